@@ -1,0 +1,1 @@
+"""Gathering more evidence about a suspect."""

@@ -1,0 +1,23 @@
+"""The one kind of error that users are meant to read."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class GpuperfError(Exception):
+    """Bad input, or something that cannot be measured. The message names the cause and the fix."""
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Return the choice that ``word`` is most likely a misspelling of."""
+    return next(iter(difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)), None)
+
+
+def suggest(word: str, choices: Iterable[str], most: int = 16) -> str:
+    """Return the end of an error message: the nearest choice, or else the list of them."""
+    known = list(choices)
+    if match := nearest(word, known):
+        return f"did you mean {match!r}?"
+    return "choose from " + ", ".join(known[:most]) + (", ..." if len(known) > most else "")

@@ -1,0 +1,1 @@
+"""Pure statistics and verdicts: numbers in, a judgement out."""

@@ -1,0 +1,72 @@
+"""How a result becomes, or is added to, a baseline entry."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from .. import units
+from ..records import Anchor, Entry, Result, Run
+from . import screen, stats
+
+RUNS_KEPT = 8
+
+
+class Change(NamedTuple):
+    id: str
+    action: Literal["added", "replaced", "kept", "skipped"]
+    old_s: float | None
+    new_s: float
+    why: str = ""
+
+
+def fresh(result: Result, run: Run) -> Entry:
+    reading = stats.reading_of(result)
+    anchor = Anchor(
+        median_s=stats.rounded(result.median_s),
+        low_s=stats.rounded(reading.low_s) if reading.low_s else None,
+        jitter=None if reading.jitter is None else stats.rounded(reading.jitter, 2),
+        cpu_share=result.cpu_share,
+        probes_s=result.probes_s,
+        peak_bytes=result.peak_bytes,
+        host_s=result.host_s,
+        commit=run.commit,
+        sources=result.sources,
+        versions=run.versions,
+    )
+    return Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
+
+
+def with_run(entry: Entry, result: Result) -> Entry:
+    """Add a run to the noise figures. The anchor stays, or small slowdowns would add up unseen."""
+    return replace(entry, runs_s=(*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:], kernel=result.kernel)
+
+
+def apply(entries: MutableMapping[str, Entry], run: Run) -> list[Change]:
+    """Apply ``--gpuperf-update``: add a run to an entry within tolerance, and start any other afresh."""
+    changes = []
+    for result in run.results:
+        entry = entries.get(result.id)
+        old_s = entry.anchor.median_s if entry else None
+        if result.spoiled:
+            changes.append(Change(result.id, "skipped", old_s, result.median_s, result.detail))
+        elif entry is None:
+            entries[result.id] = fresh(result, run)
+            changes.append(Change(result.id, "added", None, result.median_s))
+        elif why := _outdated(entry, result):
+            entries[result.id] = fresh(result, run)
+            changes.append(Change(result.id, "replaced", old_s, result.median_s, why))
+        else:
+            entries[result.id] = with_run(entry, result)
+            changes.append(Change(result.id, "kept", old_s, result.median_s, "within tolerance, so the anchor stays"))
+    return changes
+
+
+def _outdated(entry: Entry, result: Result) -> str | None:
+    allowed = 1 + (result.tolerance or 0.0)
+    if changes := screen.differences(entry.workload, result.workload):
+        return ", ".join(changes)
+    if not 1 / allowed <= result.median_s / entry.anchor.median_s <= allowed:
+        return f"outside the tolerance of {units.percent(allowed - 1)}"
+    return None

@@ -1,0 +1,71 @@
+"""The entry point. Every pytest run in the environment imports this, so the work lives in modules loaded on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from . import hookspecs
+from .session import options, selection
+
+if TYPE_CHECKING:
+    import torch
+
+    from .session.fixture import GpuperfFixture
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.declare(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "gpuperf(kernel=None, requires=None, **settings): name a benchmark's kernel, the device type that it needs, "
+        "and its settings",
+    )
+    if options.is_on(config):
+        from .session import startup
+
+        config.pluginmanager.register(startup.Startup(config), "gpuperf-startup")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
+    with options.as_usage_error():
+        selection.mark(items)
+        selection.keep_kernels(config, items)
+    return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    selection.skip_if_elsewhere(item)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if idle := options.idle_flags(config):
+        terminalreporter.line(f"gpuperf: nothing was timed or compared; {idle[0]} needs --gpuperf", yellow=True)
+
+
+@pytest.fixture
+def gpuperf(request: pytest.FixtureRequest) -> GpuperfFixture:
+    """Time a function: ``gpuperf(fn, *args, **kwargs)``, or ``gpuperf.measure(fn, *args, **settings)``.
+
+    Without ``--gpuperf`` the function is called once and nothing is timed.
+    """
+    from .session.fixture import GpuperfFixture
+
+    return GpuperfFixture(request.node)
+
+
+@pytest.fixture(scope="session")
+def gpuperf_device(pytestconfig: pytest.Config) -> torch.device:
+    """The device that benchmarks run on: an accelerator if there is one, else the CPU, or ``--gpuperf-device``."""
+    return selection.device_for_test(pytestconfig)

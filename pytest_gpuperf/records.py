@@ -1,0 +1,170 @@
+"""The plain records that pass between timers, the gate, files and renderers. Units are in the field names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+Verdict = Literal["unchanged", "faster", "slower", "inconclusive", "new", "incomparable"]
+JUDGED = ("slower", "faster", "unchanged")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Calls:
+    """How often the user's function was called. The three add up to the real count."""
+
+    warmup: int = 0
+    timed: int = 0
+    other: int = 0
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something to know about a measurement. One that ``spoils`` it keeps it from being judged or recorded."""
+
+    code: str
+    text: str
+    spoils: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """What must be equal for two times to be comparable."""
+
+    method: str
+    l2: str | None = None
+    threads: int | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    inputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """One pass of samples, reduced to what the gate needs."""
+
+    median_s: float
+    low_s: float | None = None
+    """The 10th percentile."""
+    jitter: float | None = None
+    """Interquartile range over the median, scaled to a standard deviation. None with too few samples."""
+    cpu_share: float | None = None
+    """How much of the time a CPU benchmark spent computing rather than sleeping."""
+    probes_s: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The project files a test had loaded, relative to the git root, and a hash of their contents."""
+
+    hash: str
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Anchor(Reading):
+    """The reference that a benchmark is judged against."""
+
+    peak_bytes: int | None = None
+    host_s: float | None = None
+    commit: str | None = None
+    sources: Sources | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One benchmark's baseline on one device."""
+
+    anchor: Anchor
+    runs_s: tuple[float, ...]
+    """Medians of the last few recorded runs, oldest first. They show noise, and never move the anchor."""
+    kernel: str
+    workload: Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One measurement and its verdict: an element of ``results`` in the run file."""
+
+    id: str
+    kernel: str
+    method: str
+    verdict: Verdict
+    reason: str
+    detail: str = ""
+    ratio: float | None = None
+    interval: tuple[float, ...] | None = None
+    old_s: float | None = None
+    new_s: float | None = None
+    tolerance: float | None = None
+    budget_s: float | None = None
+    median_s: float
+    calls: Calls
+    host_s: float | None = None
+    peak_bytes: int | None = None
+    tflops: float | None = None
+    gbps: float | None = None
+    l2: str | None = None
+    threads: int | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    inputs: tuple[str, ...] = ()
+    cpu_share: float | None = None
+    probes_s: Mapping[str, float] = field(default_factory=dict)
+    sources: Sources | None = None
+    attempt: int = 1
+    notes: tuple[Note, ...] = ()
+    samples_s: tuple[float, ...]
+
+    @property
+    def workload(self) -> Workload:
+        return Workload(method=self.method, l2=self.l2, threads=self.threads, params=self.params, inputs=self.inputs)
+
+    @property
+    def spoiled(self) -> bool:
+        return any(note.spoils for note in self.notes)
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    """A selected benchmark that gave no result."""
+
+    id: str
+    why: str
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    key: str
+    name: str = ""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    run_id: str
+    started: str | None = None
+    commit: str | None
+    dirty: bool = False
+    device: DeviceInfo
+    versions: Mapping[str, str] = field(default_factory=dict)
+    unmeasured: tuple[Unmeasured, ...] = ()
+    results: tuple[Result, ...]
+
+
+@dataclass(frozen=True)
+class Measurement(Generic[T]):
+    """What ``gpuperf.measure`` returns. With the plugin off, ``measured`` is false and the timing fields are empty."""
+
+    result: T
+    measured: bool = False
+    method: str | None = None
+    l2: str | None = None
+    median_s: float | None = None
+    samples_s: tuple[float, ...] = ()
+    calls: Calls | None = None
+    host_s: float | None = None
+    peak_bytes: int | None = None
+    tflops: float | None = None
+    gbps: float | None = None

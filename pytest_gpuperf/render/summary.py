@@ -1,0 +1,100 @@
+"""The terminal summary: a row for every benchmark, judged or not, with what needs attention first."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from .. import units
+from ..gate.update import Change
+from ..records import JUDGED, Run
+from ..values import VERDICTS
+from . import lines
+
+_COLOURS = {"slower": "red", "faster": "green", "unchanged": None, "added": "green", "kept": None}
+_ACTIONS = ("skipped", "replaced", "added", "kept")
+MAX_NAME_COLUMN = 60
+
+
+class Line(NamedTuple):
+    text: str
+    colour: str | None = None
+
+
+def render(run: Run, baselines: str, changes: Sequence[Change] | None = None) -> Iterator[Line]:
+    """``changes`` are given after an update, whose rows show what happened to each entry."""
+    names = lines.short_names([*(result.id for result in run.results), *(missing.id for missing in run.unmeasured)])
+    modes = dict.fromkeys(result.method + (f", {result.l2} L2" if result.l2 else "") for result in run.results)
+    yield Line(
+        "gpuperf: " + ", ".join(filter(None, (run.device.name or run.device.key, " / ".join(modes)))) + f"; {baselines}"
+    )
+    rows = list(_verdict_rows(run, names) if changes is None else _change_rows(run, changes, names))
+    rows += [("not measured", names[missing.id], "", lines.printable(missing.why)) for missing in run.unmeasured]
+    widths = [min(max((len(row[column]) for row in rows), default=0), MAX_NAME_COLUMN) for column in range(3)]
+    for label, name, times, rest in rows:
+        colour = _COLOURS.get(label, "yellow")
+        shown = label.upper() if colour else label
+        yield Line(f"{shown:<{widths[0]}}  {name:<{widths[1]}}  {times:>{widths[2]}}  {rest}".rstrip(), colour)
+    yield from (Line(text) for text in notes(run, names))
+    if changes is None:
+        yield from (Line(text) for text in _next_steps(run))
+    yield Line(tally(run) if changes is None else _recorded(run, changes), "bold")
+
+
+def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[tuple[str, str, str, str]]:
+    for result in sorted(run.results, key=lambda result: (VERDICTS.index(result.verdict), result.id)):
+        rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
+        yield result.verdict, names[result.id], lines.times(result), rest
+
+
+def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[tuple[str, str, str, str]]:
+    results = {result.id: result for result in run.results}
+    for change in sorted(changes, key=lambda change: (_ACTIONS.index(change.action), change.id)):
+        result, times, parts = results[change.id], units.seconds(change.new_s), [lines.printable(change.why)]
+        if change.old_s:
+            times = f"{units.seconds(change.old_s)} -> {times}"
+            parts.insert(0, units.change(change.new_s / change.old_s))
+        parts += [result.detail if result.reason == "over-budget" else "", lines.figures(result)]
+        yield change.action, names[change.id], times, "; ".join(filter(None, parts))
+
+
+def notes(run: Run, names: Mapping[str, str]) -> Iterator[str]:
+    """Each distinct note once, with the benchmarks that it is about."""
+    about = defaultdict(list)
+    for result in run.results:
+        for note in result.notes:
+            if not note.spoils:
+                about[note.text].append(names[result.id])
+        if result.attempt > 1:
+            about["judged on a repeat of the test, which gave it more than one chance"].append(names[result.id])
+    for text, whom in about.items():
+        subject = ", ".join(whom) if len(whom) <= 3 else f"{whom[0]} and {len(whom) - 1} more"
+        yield f"note ({subject}): {lines.printable(text)}"
+
+
+def _next_steps(run: Run) -> Iterator[str]:
+    if any(result.verdict in ("new", "incomparable") for result in run.results):
+        yield "to gate new and incomparable benchmarks, record them with --gpuperf-update and commit the baseline"
+
+
+def tally(run: Run) -> str:
+    counts = Counter[str](result.verdict for result in run.results)
+    counts["not measured"] = len(run.unmeasured)
+    total = len(run.results) + len(run.unmeasured)
+    if not total:
+        return "0 of 0 judged: no selected test uses the gpuperf fixture"
+
+    def listed(kinds: Sequence[str]) -> str:
+        return ", ".join(f"{counts[kind]} {kind}" for kind in kinds if counts[kind])
+
+    judged, rest = listed(JUDGED), listed(("inconclusive", "incomparable", "new", "not measured"))
+    return f"{sum(counts[kind] for kind in JUDGED)} of {total} judged: " + "; ".join(filter(None, (judged, rest)))
+
+
+def _recorded(run: Run, changes: Sequence[Change]) -> str:
+    counts = Counter[str](change.action for change in changes)
+    parts = [f"{counts[action]} {action}" for action in ("added", "replaced", "kept", "skipped") if action in counts]
+    parts += [f"{len(run.unmeasured)} not measured"] if run.unmeasured else []
+    recorded = len(changes) - counts["skipped"]
+    return f"{recorded} of {len(changes) + len(run.unmeasured)} recorded: {', '.join(parts)}"

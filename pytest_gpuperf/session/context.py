@@ -1,0 +1,94 @@
+"""What is fixed for a whole run: settings, device, baselines and identity. Bad input is found here, up front."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import settings, values
+from ..errors import GpuperfError
+from ..records import DeviceInfo
+from ..settings import Settings
+from ..store import baselines, writing
+from ..store.git import GitError, Repo
+from ..timing import methods
+from ..timing.device import open_device
+from . import options, selection
+
+
+class Context:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.settings, self.sources = options.resolve(config)
+        self.update: bool = config.getoption("gpuperf_update")
+        self.strict: bool = config.getoption("gpuperf_strict")
+        self.json_path = self._output("--gpuperf-json")
+        self.device = open_device(selection.device(config))
+        self.device_info = DeviceInfo(self.device_key(), self.device.name, self.device.facts())
+        self.versions = self.device.versions()
+        folder = config.rootpath / Path(self.settings.baselines).expanduser()
+        self.baselines = baselines.Baselines(baselines.path_for(folder, self.device_info.key))
+        if self.update:
+            writing.check_writable(self.baselines.path, self.sources.get("baselines", "--gpuperf-update"))
+        if self.json_path and self.json_path.resolve() == self.baselines.path.resolve():
+            raise GpuperfError(f"--gpuperf-json would overwrite the baselines, {self.json_path}; use --gpuperf-update")
+        self.repo = Repo.around(config.rootpath)
+        try:
+            self.commit, self.dirty = (self.repo.head, bool(self.repo.modified)) if self.repo else (None, False)
+        except GitError:
+            self.repo, self.commit, self.dirty = None, None, False
+        fresh_id = "-".join(filter(None, (self.settings.run_prefix, str(uuid.uuid4()))))
+        self.run_id: str = getattr(config, "workerinput", {}).get("gpuperf_run_id", fresh_id)
+        self.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+    def _output(self, flag: str) -> Path | None:
+        given = self.config.getoption(flag)
+        if given is None:
+            return None
+        path = self.config.invocation_params.dir / Path(given).expanduser()
+        writing.check_writable(path, flag)
+        return path
+
+    def device_key(self) -> str:
+        if self.settings.device_key:
+            return self.settings.device_key
+        default = self.device.key
+        key = self.config.hook.pytest_gpuperf_device_key(config=self.config, device=self.device.torch, default=default)
+        return default if key is None else str(settings.checked(values.file_name, "device key", key, "its hook"))
+
+    def settings_for(self, item: pytest.Item, given: Mapping[str, Any] | None = None) -> Settings:
+        resolved = self.settings
+        for layer in (*selection.marked(item).layers, given or {}):
+            resolved = resolved.overlay(layer)
+        return resolved
+
+    def method(self, resolved: Settings, source: str) -> methods.Method:
+        def lookup(name: str) -> Any:
+            return self.config.hook.pytest_gpuperf_timer(config=self.config, method=name, device=self.device.torch)
+
+        try:
+            return methods.choose(resolved, self.device, lookup)
+        except GpuperfError as error:
+            origin = self.sources["method"] if resolved.method == self.settings.method else source
+            raise GpuperfError(f"bad method {resolved.method!r} from {origin}: {error}") from None
+
+    def check(self, items: Iterable[pytest.Item]) -> None:
+        """Check what needs the tests and their conftest files to have been loaded."""
+        if (key := self.device_key()) != self.device_info.key:
+            raise GpuperfError(
+                f"pytest_gpuperf_device_key gave {key!r} only after collection began; move it to the top conftest.py"
+            )
+        self.method(self.settings, "")
+        for item in items:
+            skipped = item.get_closest_marker("skip") or item.get_closest_marker("skipif")
+            if not skipped and selection.marked(item).requires in (None, self.device.torch.type):
+                self.method(self.settings_for(item), f"the gpuperf marker of {item.nodeid}")
+
+    def shown(self, path: Path) -> str:
+        start = self.config.invocation_params.dir
+        return str(path.relative_to(start) if path.is_relative_to(start) else path)

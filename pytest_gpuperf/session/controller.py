@@ -1,0 +1,113 @@
+"""Gathers results from reports, and alone writes files and the summary, with or without xdist."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+from ..errors import GpuperfError
+from ..gate import update
+from ..records import JUDGED, Run
+from ..render import summary
+from ..settings import TUNABLEOP
+from ..store import baselines, runs
+from . import bridge, selection
+from .context import Context
+from .ledger import Ledger
+
+
+class Controller:
+    def __init__(self, context: Context) -> None:
+        self._context, self._config = context, context.config
+        self._ledger = Ledger()
+        self._run: Run | None = None
+        self._changes: list[update.Change] | None = None
+        self._problems: list[str] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["gpuperf_run_id"] = self._context.run_id
+
+    def pytest_report_header(self) -> list[str]:
+        context = self._context
+        header = [f"gpuperf: {context.device.name}; {self._baselines_text()}; run {context.run_id}"]
+        for name, variable in TUNABLEOP.items():
+            if context.sources.get(name) == variable:
+                header.append(f"gpuperf: {name} {getattr(context.settings, name):g} is taken from {variable}")
+        return header
+
+    def _baselines_text(self) -> str:
+        path = self._context.baselines.path
+        return self._context.shown(path) + ("" if path.exists() else " (not recorded yet)")
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for item in filter(selection.uses_fixture, session.items):
+            self._ledger.expect(item.nodeid)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for result in self._ledger.add(report):
+            self._config.hook.pytest_gpuperf_result(config=self._config, result=result)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
+    def pytest_sessionfinish_around_benchmark(self) -> Generator[None, None, None]:
+        # pytest-benchmark saves at the very start of this hook.
+        bridge.publish(self._config, self._ledger.results, self._context.run_id)
+        return (yield)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        bridge.hide_table(self._config)
+        dry = any(self._config.getoption(name, False) for name in ("collectonly", "setuponly", "showfixtures"))
+        if dry or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        context = self._context
+        self._run = run = Run(
+            run_id=context.run_id,
+            started=context.started,
+            commit=context.commit,
+            dirty=context.dirty,
+            device=context.device_info,
+            versions=context.versions,
+            unmeasured=self._ledger.unmeasured,
+            results=self._ledger.results,
+        )
+        self._write(run)
+        if context.strict and context.update and not any(change.action != "skipped" for change in self._changes or ()):
+            self._problems.append("--gpuperf-strict: nothing was recorded")
+        elif context.strict and not context.update and not any(result.verdict in JUDGED for result in run.results):
+            self._problems.append("--gpuperf-strict: nothing was judged")
+        if self._problems and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write(self, run: Run) -> None:
+        """Write each file that can be written: one failure must not cost the others."""
+        context = self._context
+        if run.results and (cache := getattr(self._config, "cache", None)):
+            with contextlib.suppress(GpuperfError, OSError):
+                runs.save(run, cache.mkdir("gpuperf") / runs.CACHE_NAME)
+        if context.json_path:
+            with self._reporting_problems():
+                runs.save(run, context.json_path)
+        if context.update and run.results:
+            with self._reporting_problems():
+                with baselines.editing(context.baselines.path, run.device) as entries:
+                    changes = update.apply(entries, run)
+                self._changes = changes
+
+    @contextlib.contextmanager
+    def _reporting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except GpuperfError as error:
+            self._problems.append(str(error))
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._run is None:
+            return
+        terminalreporter.section("gpuperf")
+        for text, colour in summary.render(self._run, self._baselines_text(), self._changes):
+            terminalreporter.line(text, **({colour: True} if colour else {}))
+        for problem in self._problems:
+            terminalreporter.line(f"ERROR: gpuperf: {problem}", red=True)

@@ -1,0 +1,120 @@
+"""The object behind the ``gpuperf`` fixture."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import pytest
+
+from .. import settings, values
+from ..errors import GpuperfError
+from ..records import Measurement
+from ..timing.subject import Subject
+
+T = TypeVar("T")
+_SOURCE = "gpuperf.measure()"
+_KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call of the fixture, checked."""
+
+    item: pytest.Item
+    subject: Subject
+    name: str | None = None
+    flops: float | None = None
+    nbytes: float | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.item.nodeid if self.name is None else f"{self.item.nodeid}::{self.name}"
+
+
+class Measurer(Protocol):
+    def measure(self, request: Request) -> Measurement[Any]: ...
+
+
+MEASURER = pytest.StashKey[Measurer]()
+"""Absent while the plugin is off."""
+
+
+def call_once(request: Request) -> Measurement[Any]:
+    __tracebackhide__ = True
+    request.subject.prepare()
+    request.subject.call()
+    return Measurement(request.subject.result)
+
+
+class GpuperfFixture:
+    """Times functions for one test. Use the ``gpuperf`` fixture to get one."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self._item = item
+        self._names: set[str | None] = set()
+
+    def __repr__(self) -> str:
+        return "<gpuperf>"
+
+    def __call__(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Time ``function(*args, **kwargs)``, and return what its first call returned."""
+        __tracebackhide__ = True
+        return self.measure(function, *args, kwargs=kwargs).result
+
+    def measure(
+        self,
+        function: Callable[..., T],
+        /,
+        *args: Any,
+        kwargs: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        setup: Callable[[], object] | None = None,
+        flops: float | None = None,
+        nbytes: float | None = None,
+        **given: Any,
+    ) -> Measurement[T]:
+        """Time ``function(*args, **kwargs)`` with settings of its own, and return the measurement.
+
+        ``name`` tells a test's measurements apart. ``setup`` runs before every call, untimed. ``flops`` and ``nbytes``
+        are one call's work, and add TFLOP/s and GB/s to the output. Any other keyword is a setting.
+        """
+        __tracebackhide__ = True
+        try:
+            _check_callable("the first argument", function)
+            if setup is not None:
+                _check_callable("setup", setup)
+            request = Request(
+                self._item,
+                Subject(function, args, kwargs, setup),
+                self._claim(_optional(values.text, "name", name)),
+                _optional(values.positive, "flops", flops),
+                _optional(values.positive, "nbytes", nbytes),
+                settings.from_keywords(given, _SOURCE, others=_KEYWORDS),
+            )
+            measurer = self._item.config.stash.get(MEASURER, None)
+            return call_once(request) if measurer is None else measurer.measure(request)
+        except GpuperfError as error:
+            message = f"gpuperf: {error}"
+        pytest.fail(message, pytrace=False)
+
+    def _claim(self, name: str | None) -> str | None:
+        if name in self._names:
+            raise GpuperfError(
+                "a second measurement in one test needs a name: gpuperf.measure(fn, name=...)"
+                if name is None
+                else f"this test already has a measurement named {name!r}; give each its own name"
+            )
+        self._names.add(name)
+        return name
+
+
+def _optional(parse: Callable[[object], Any], name: str, value: object) -> Any:
+    return None if value is None else settings.checked(parse, name, value, _SOURCE)
+
+
+def _check_callable(what: str, value: object) -> None:
+    if not callable(value):
+        raise GpuperfError(f"{what} must be a function, not {type(value).__name__}: pass it without calling it")

@@ -1,0 +1,118 @@
+"""Declaring the flags and config keys, and resolving the settings for the whole run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pytest
+
+from .. import settings
+from ..errors import GpuperfError, suggest
+from ..settings import TABLE, Setting, Settings
+
+
+class Resolved(NamedTuple):
+    settings: Settings
+    sources: dict[str, str]
+    """Where each setting that is not a default came from."""
+
+
+_RESOLVED = pytest.StashKey[Resolved]()
+
+
+def declare(parser: pytest.Parser) -> None:
+    add = parser.getgroup("gpuperf", "GPU kernel benchmarks (gpuperf)").addoption
+    add("--gpuperf", action="store_true", help="Time benchmarks and compare them with their baselines.")
+    add("--gpuperf-update", action="store_true", help="Record the results as baselines. Implies --gpuperf.")
+    add("--gpuperf-strict", action="store_true", help="Also fail on new and incomparable, and if nothing was judged.")
+    add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
+    add("--gpuperf-json", metavar="PATH", help="Write the run file: every result with its samples.")
+    # Native TOML tables are typed, and only pytest 9.2 and later let a key take either a number or text.
+    kind: Any = (str | int | float | bool) if pytest.version_tuple[:2] >= (9, 2) else "string"
+    for setting in TABLE.values():
+        text = f"{setting.help}. Default: {setting.shown}."
+        add(setting.flag, dest=setting.key, metavar=setting.name.split("_")[-1].upper(), help=text.replace("%", "%%"))
+        parser.addini(setting.key, text, type=kind, default=None)
+
+
+def is_on(config: pytest.Config) -> bool:
+    return bool(config.getoption("gpuperf") or config.getoption("gpuperf_update"))
+
+
+def idle_flags(config: pytest.Config) -> list[str]:
+    """Flags that promise a comparison or a file, given while the plugin is off."""
+    return [] if is_on(config) else [flag for flag in ("--gpuperf-strict", "--gpuperf-json") if config.getoption(flag)]
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except GpuperfError as error:
+        raise pytest.UsageError(f"gpuperf: {error}") from None
+
+
+def resolve(config: pytest.Config) -> Resolved:
+    if _RESOLVED not in config.stash:
+        flags = {
+            s.name: s.read(value, s.flag) for s in TABLE.values() if (value := config.getoption(s.key)) is not None
+        }
+        layers = [
+            (settings.from_tunableop(os.environ), settings.TUNABLEOP),
+            (_from_config(config), {s.name: _config_source(config, s) for s in TABLE.values()}),
+            (settings.from_environment(os.environ), {s.name: s.variable for s in TABLE.values()}),
+            (flags, {s.name: s.flag for s in TABLE.values()}),
+        ]
+        resolved, sources = Settings(), dict[str, str]()
+        for given, names in layers:
+            resolved = resolved.overlay(given)
+            if given.keys() & settings.TUNABLEOP.keys():
+                sources = {name: source for name, source in sources.items() if name not in settings.TUNABLEOP}
+            sources |= {name: names[name] for name in given}
+        config.stash[_RESOLVED] = Resolved(resolved, sources)
+    return config.stash[_RESOLVED]
+
+
+def device_name(config: pytest.Config) -> tuple[str, str]:
+    """The ``device`` setting and its source. It is the only setting that counts while the plugin is off."""
+    setting = TABLE["device"]
+    for value, source in (
+        (config.getoption(setting.key), setting.flag),
+        (os.environ.get(setting.variable, "").strip(), setting.variable),
+        (config.getini(setting.key), _config_source(config, setting)),
+    ):
+        if value:
+            return str(value).strip(), source
+    return "auto", "default"
+
+
+def _config_source(config: pytest.Config, setting: Setting) -> str:
+    return f"{setting.key} in {config.inipath.name if config.inipath else 'the configuration'}"
+
+
+def _from_config(config: pytest.Config) -> dict[str, Any]:
+    keys = [setting.key for setting in TABLE.values()]
+    # pytest only warns of an unknown key, and has no public list of those in the file.
+    for key in getattr(config, "_inicfg" if hasattr(config, "_inicfg") else "inicfg", ()):
+        if key.startswith("gpuperf_") and key not in keys and not _declared(config, key):
+            raise GpuperfError(f"unknown config key {key!r} in {config.inipath or '-o'}: {suggest(key, keys)}")
+    given = {}
+    for setting in TABLE.values():
+        try:
+            value = config.getini(setting.key)
+        except (TypeError, ValueError, pytest.UsageError) as error:
+            raise GpuperfError(f"{error}. Write it as one quoted string") from None
+        if value not in (None, ""):
+            given[setting.name] = setting.read(value, _config_source(config, setting))
+    return given
+
+
+def _declared(config: pytest.Config, key: str) -> bool:
+    try:
+        config.getini(key)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,64 @@
+"""Guessing which baseline entry a new or changed benchmark used to be."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..errors import nearest
+from ..records import Entry, Result, Workload
+
+
+class Renames:
+    def __init__(self, entries: Mapping[str, Entry], root: Path) -> None:
+        self._entries, self._root = entries, root
+        self.collected: set[str] = set()
+        """Every test id in the files that were collected, selected or not."""
+
+    @functools.cached_property
+    def _by_workload(self) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for key, entry in self._entries.items():
+            groups[_fingerprint(entry.workload)].append(key)
+        return groups
+
+    @functools.cached_property
+    def _gone(self) -> set[str]:
+        files = {test.partition("::")[0] for test in self.collected}
+
+        @functools.cache
+        def checked(file: str) -> bool:
+            return file in files or not (self._root / file).exists()
+
+        return {key for key in self._entries if checked(key.partition("::")[0]) and not self._test_of(key)}
+
+    def _test_of(self, key: str) -> str | None:
+        return next((test for test in (key, key.rpartition("::")[0]) if test in self.collected), None)
+
+    def hint(self, result: Result, *, is_new: bool) -> str:
+        twins = [key for key in self._by_workload.get(_fingerprint(result.workload), ()) if key != result.id]
+        stem = _without_case(result.id)
+        if result.params and (moved := next((key for key in twins if _without_case(key) == stem), None)):
+            return f"these parameters were recorded as {_name(moved, result)} (explicit ids survive reordering)"
+        if not is_new:
+            return ""
+        test = self._test_of(result.id)
+        # A test that has gone comes first; failing that, another of this test's own measurements.
+        gone = [key for key in twins if key in self._gone][:200]
+        own = [key for key in twins if self._test_of(key) == test]
+        old = nearest(result.id, gone, cutoff=0.0) or nearest(result.id, own, cutoff=0.93)
+        return f"renamed from {_name(old, result)}?" if old else ""
+
+
+def _fingerprint(workload: Workload) -> str:
+    return repr((sorted(workload.params.items()), workload.inputs))
+
+
+def _without_case(key: str) -> tuple[str, str]:
+    return key.partition("[")[0], key.rpartition("]")[2] if "[" in key else ""
+
+
+def _name(key: str, beside: Result) -> str:
+    return key.removeprefix(beside.id.partition("::")[0] + "::")

@@ -1,0 +1,109 @@
+"""The hooks of the process that runs tests. Verdicts are raised in the call phase, after the test's own assertions."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pytest
+
+from ..errors import GpuperfError
+from ..gate import policy
+from ..records import Measurement, Result
+from ..render import lines
+from . import options, params, selection
+from .context import Context
+from .fixture import Request
+from .judge import Judge
+from .payload import Payload
+
+
+@dataclass
+class _Attempt:
+    results: list[Result] = field(default_factory=list)
+    failing: list[Result] = field(default_factory=list)
+    over: bool = False
+    gated: bool = False
+
+
+_ATTEMPT = pytest.StashKey[_Attempt]()
+
+
+class Runner:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._judge = Judge(context)
+        self._test_files: set[str] = set()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
+        made = yield
+        cases = [node for node in made if isinstance(node, pytest.Function)] if isinstance(made, list) else []
+        if cases:
+            self._judge.renames.collected.update(case.nodeid for case in cases)
+            self._test_files.add(str(cases[0].path))
+            if selection.uses_fixture(cases[0]):
+                params.describe_cases(cases)
+        return made
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._judge.provenance:
+            self._judge.provenance.collected(self._test_files)
+        with options.as_usage_error():
+            self._context.check(filter(selection.uses_fixture, session.items))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        item.stash[_ATTEMPT] = _Attempt()
+        item.user_properties[:] = [pair for pair in item.user_properties if not pair[0].startswith("gpuperf.")]
+        self._judge.activate()
+        return (yield)
+
+    def measure(self, request: Request) -> Measurement[Any]:
+        __tracebackhide__ = True
+        item, context = request.item, self._context
+        attempt = item.stash[_ATTEMPT]
+        if attempt.over:
+            raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
+        settings = context.settings_for(item, request.settings)
+        result = replace(self._judge.measure(request, settings), attempt=getattr(item, "execution_count", 1))
+        attempt.results.append(result)
+        if policy.fails(result.verdict, settings.fail_on, strict=context.strict, update=context.update):
+            attempt.failing.append(result)
+        names = ("method", "l2", "median_s", "samples_s", "calls", "host_s", "peak_bytes", "tflops", "gbps")
+        return Measurement(request.subject.result, True, **{name: getattr(result, name) for name in names})
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        attempt = item.stash[_ATTEMPT]
+        try:
+            yield
+        finally:
+            attempt.over = True
+        for result in attempt.results:
+            item.user_properties.extend(_properties(result, item.nodeid))
+        if attempt.failing:
+            attempt.gated = True
+            pytest.fail(lines.failure(attempt.failing, item.nodeid), pytrace=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        attempt = item.stash.get(_ATTEMPT, None) or _Attempt()
+        # Subtests report while the test is still running, under its id.
+        if report.when == "call" and attempt.over and attempt.results:
+            Payload(tuple(attempt.results), attempt.gated).attach(report)
+            item.stash[_ATTEMPT] = _Attempt(over=True)
+        elif report.when == "setup" and selection.uses_fixture(item):
+            Payload().attach(report)
+        return report
+
+
+def _properties(result: Result, nodeid: str) -> list[tuple[str, object]]:
+    """What JUnit XML shows: ``gpuperf.verdict``, or ``gpuperf.<name>.verdict`` for a named measurement."""
+    prefix = "gpuperf" + result.id.removeprefix(nodeid).replace("::", ".", 1)
+    names = ("verdict", "reason", "median_s", "old_s", "new_s", "ratio", "tolerance", "budget_s", "peak_bytes")
+    return [(f"{prefix}.{name}", value) for name in names if (value := getattr(result, name)) is not None]

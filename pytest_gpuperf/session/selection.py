@@ -1,0 +1,101 @@
+"""The ``gpuperf`` marker: reading it, giving it to every benchmark, and choosing tests by it."""
+
+from __future__ import annotations
+
+import fnmatch
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pytest
+
+from .. import settings, values
+from ..errors import GpuperfError, suggest
+from . import options
+
+if TYPE_CHECKING:
+    import torch
+
+_DEVICE_TYPE = values.choice("cuda", "cpu", "xpu", "mps", "hpu", "mtia", "npu", "xla")
+
+
+class Marked(NamedTuple):
+    kernel: str
+    requires: str | None
+    layers: tuple[dict[str, Any], ...]
+    """Parsed settings from the module's, the class's and the test's markers, in rising precedence."""
+
+
+_MARKED = pytest.StashKey[Marked]()
+DEVICE = pytest.StashKey["torch.device"]()
+
+
+def uses_fixture(item: pytest.Item) -> bool:
+    return "gpuperf" in getattr(item, "fixturenames", ())
+
+
+def marked(item: pytest.Item) -> Marked:
+    if _MARKED not in item.stash:
+        source = f"the gpuperf marker of {item.nodeid}"
+        kernel, requires, layers = getattr(item, "originalname", item.name).removeprefix("test_"), None, []
+        for marker in reversed(list(item.iter_markers("gpuperf"))):
+            if marker.args:
+                raise GpuperfError(f"{source} takes keywords only: write kernel={marker.args[0]!r}")
+            given = dict(marker.kwargs)
+            if (value := given.pop("kernel", None)) is not None:
+                kernel = settings.checked(values.text, "kernel", value, source)
+            if (value := given.pop("requires", None)) is not None:
+                requires = settings.checked(_DEVICE_TYPE, "requires", value, source)
+            layers.append(settings.from_keywords(given, source, others=("kernel", "requires")))
+        item.stash[_MARKED] = Marked(kernel, requires, tuple(layers))
+    return item.stash[_MARKED]
+
+
+def mark(items: list[pytest.Item]) -> None:
+    """Check every marker, and make ``-m gpuperf`` and ``-m "gpuperf(kernel='x')"`` find every benchmark."""
+    for item in items:
+        markers = list(item.iter_markers("gpuperf"))
+        if markers or uses_fixture(item):
+            kernel = marked(item).kernel
+            if not any(marker.kwargs.get("kernel") == kernel for marker in markers):
+                item.add_marker(pytest.mark.gpuperf(kernel=kernel))
+
+
+def keep_kernels(config: pytest.Config, items: list[pytest.Item]) -> None:
+    given = config.getoption("gpuperf_kernel")
+    if not given:
+        return
+    kernels = {item.stash[_MARKED].kernel for item in items if _MARKED in item.stash}
+    wanted: set[str] = set()
+    for pattern in [part.strip() for text in given for part in text.split(",") if part.strip()] or given:
+        matches = {kernel for kernel in kernels if kernel == pattern or fnmatch.fnmatchcase(kernel, pattern)}
+        if not matches:
+            advice = suggest(pattern, sorted(kernels)) if kernels else "no benchmark was collected"
+            raise GpuperfError(f"--gpuperf-kernel={pattern!r} matches no kernel: {advice}")
+        wanted |= matches
+    kept = {item for item in items if _MARKED in item.stash and item.stash[_MARKED].kernel in wanted}
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
+
+
+def device(config: pytest.Config) -> torch.device:
+    if DEVICE not in config.stash:
+        from ..timing.device import resolve
+
+        name, source = options.device_name(config)
+        try:
+            config.stash[DEVICE] = resolve(name)
+        except GpuperfError as error:
+            raise GpuperfError(f"{error} (set by {source})") from None
+    return config.stash[DEVICE]
+
+
+def device_for_test(config: pytest.Config) -> torch.device:
+    try:
+        return device(config)
+    except GpuperfError as error:
+        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
+
+
+def skip_if_elsewhere(item: pytest.Item) -> None:
+    requires = item.stash[_MARKED].requires if _MARKED in item.stash else None
+    if requires and device_for_test(item.config).type != requires:
+        item.add_marker(pytest.mark.skip(reason=f"requires {requires}"))

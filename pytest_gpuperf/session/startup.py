@@ -1,0 +1,32 @@
+"""Switching the plugin on: one object measures in the process that runs tests, and one gathers and writes."""
+
+from __future__ import annotations
+
+import warnings
+
+import pytest
+
+from . import bridge, options
+from .fixture import MEASURER
+
+
+class Startup:
+    def __init__(self, config: pytest.Config) -> None:
+        with options.as_usage_error():
+            options.resolve(config)
+            bridge.refuse_conflicts(config)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = session.config
+        with options.as_usage_error(), warnings.catch_warnings():
+            warnings.simplefilter("default")  # Under `filterwarnings = error`, torch's import warnings are not ours.
+            from .context import Context
+            from .controller import Controller
+            from .runner import Runner
+
+            context = Context(config)
+        config.stash[MEASURER] = runner = Runner(context)
+        config.pluginmanager.register(runner, "gpuperf-runner")
+        if not hasattr(config, "workerinput"):
+            config.pluginmanager.register(Controller(context), "gpuperf-controller")

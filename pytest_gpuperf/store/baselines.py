@@ -1,0 +1,112 @@
+"""Baseline files: one a device, sorted, one line an entry."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, MutableMapping
+from pathlib import Path
+
+from ..errors import GpuperfError
+from ..records import DeviceInfo, Entry
+from . import reading, writing
+from .codec import from_json, to_json
+
+_GAP = re.compile(r"[\s,:]*")
+
+
+class Baselines(MutableMapping[str, Entry]):
+    """The entries of one file, by benchmark id. An entry that is not assigned to keeps its text when saved."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.device: DeviceInfo | None = None
+        self.changed = False
+        self._entries: dict[str, Entry] = {}
+        self._assigned: set[str] = set()
+        self._text = ""
+        try:
+            path.lstat()
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise GpuperfError(f"cannot read {path}: {error.strerror}. Check the baselines setting") from None
+        try:
+            self._text = reading.read_text(path)
+            data = reading.parse(self._text, path)
+            reading.validate(data, "baseline", path)
+        except reading.BadFile as error:
+            fix = "Mend it, restore it from git, or delete it and record again with --gpuperf-update"
+            raise reading.BadFile(f"{error}. {fix}") from None
+        self.device = from_json(DeviceInfo, data["device"])
+        self._entries = {key: from_json(Entry, entry) for key, entry in data["entries"].items()}
+
+    def __getitem__(self, key: str) -> Entry:
+        return self._entries[key]
+
+    def __setitem__(self, key: str, entry: Entry) -> None:
+        if self._entries.get(key) != entry:
+            self._entries[key] = entry
+            self._assigned.add(key)
+            self.changed = True
+
+    def __delitem__(self, key: str) -> None:
+        del self._entries[key]
+        self.changed = True
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def dumps(self) -> str:
+        old = self._text.replace("\r\n", "\n")
+        members = _members(old)
+        kept = _members(members.pop("entries")[1]) if members else {}
+        lines = [
+            _member(key, self._entries[key]) if key in self._assigned else "".join(kept[key]) for key in sorted(self)
+        ]
+        head = ["".join(member) for member in members.values()]
+        head = head or [_member("format", reading.FORMAT), _member("device", self.device)]
+        # The blank lines let git merge changes to neighbouring entries.
+        text = "{\n" + ",\n".join(head) + ',\n"entries": {\n\n' + ",\n\n".join(lines) + "\n\n}\n}\n"
+        return text.replace("\n", "\r\n") if old != self._text else text
+
+
+def _member(key: str, value: object) -> str:
+    return f"{json.dumps(key)}: {json.dumps(to_json(value, sparse=True), allow_nan=False)}"
+
+
+def _members(text: str) -> dict[str, tuple[str, str]]:
+    """Split valid JSON object text into each member's own text: that up to its value, and the value."""
+    decoder, found = json.JSONDecoder(), {}
+
+    def skip(position: int) -> int:
+        return match.end() if (match := _GAP.match(text, position)) else position
+
+    start = skip(text.find("{") + 1)
+    while text.startswith('"', start):
+        key, end = decoder.raw_decode(text, start)
+        middle = skip(end)
+        end = decoder.raw_decode(text, middle)[1]
+        found[key] = (text[start:middle], text[middle:end])
+        start = skip(end)
+    return found
+
+
+def path_for(folder: Path, device_key: str) -> Path:
+    return folder / f"{device_key}.json"
+
+
+@contextlib.contextmanager
+def editing(path: Path, device: DeviceInfo | None = None) -> Iterator[Baselines]:
+    """Load, change and save a file under a lock, so that updates made at the same time all land."""
+    with writing.locked(path.parent):
+        baselines = Baselines(path)
+        if baselines.device is None and device is not None:
+            baselines.device = DeviceInfo(device.key, device.name)
+        yield baselines
+        if baselines.changed:
+            writing.write_text(path, baselines.dumps())

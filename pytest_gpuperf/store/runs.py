@@ -1,0 +1,34 @@
+"""Run files: everything one pytest run measured and decided."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..records import Run
+from . import reading, writing
+from .codec import from_json, to_json
+
+CACHE_NAME = "last-run.json"
+
+
+def dumps(run: Run) -> str:
+    """One line a result, so that a file with thousands of samples stays small and can still be grepped."""
+    data = {"format": reading.FORMAT, **to_json(run)}
+    results = ",\n".join(json.dumps(result, allow_nan=False) for result in data.pop("results"))
+    head = "".join(f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)},\n" for key, value in data.items())
+    return f'{{\n{head}"results": [\n{results}\n]\n}}\n'
+
+
+def save(run: Run, path: Path) -> None:
+    writing.write_text(path, dumps(run))
+
+
+def from_data(data: Any, path: Path) -> Run:
+    reading.validate(data, "run", path)
+    return from_json(Run, data)
+
+
+def load(path: Path) -> Run:
+    return from_data(reading.parse(reading.read_text(path), path), path)

@@ -1,0 +1,1 @@
+"""Turning a function into durations. Nothing here knows about pytest or baselines."""

@@ -1,0 +1,78 @@
+"""A finite spin kernel that holds a stream while the host queues work behind it, and the events that time that work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+
+from ..errors import GpuperfError
+from ..gate import stats
+from . import clock
+
+CALIBRATION_CYCLES = 400_000
+FIRST_WAKE_S = 0.2
+LATER_WAKE_S = 0.15
+
+
+class Stopwatch:
+    """A pair of timing events, tied to the current device."""
+
+    def __init__(self) -> None:
+        self.start, self.stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        # The driver creates an event when it is first recorded, which must not happen inside a sample.
+        self.start.record()
+        self.stop.record()
+
+    def seconds(self) -> float:
+        return max(float(self.start.elapsed_time(self.stop)) / 1000, 1e-9)
+
+
+class Blocker:
+    def __init__(self) -> None:
+        self._watch = Stopwatch()
+        self._rate = 2e9
+        self._best_rate = 0.0
+        self.empty_s = 0.0
+        """What the events read with nothing between them."""
+        self.floor_s = 0.0
+        """What they read around a kernel that does nothing."""
+
+    def hold(self, seconds: float) -> None:
+        torch.cuda._sleep(round(seconds * self._rate))
+
+    def time(self, enqueue: Callable[[], object]) -> float:
+        """Time some of our own work, queued behind a hold that is known to have been long enough."""
+        stream, watch = torch.cuda.current_stream(), self._watch
+        for hold_s in (2e-4, 1e-3, 1e-2, 5e-2):
+            self.hold(hold_s)
+            watch.start.record(stream)
+            enqueue()
+            watch.stop.record(stream)
+            held = not watch.start.query()
+            stream.synchronize()
+            if held:
+                break
+        return watch.seconds()
+
+    def spin_time(self) -> float:
+        """The time of a fixed number of cycles, which follows the SM clock."""
+        return self.time(lambda: torch.cuda._sleep(CALIBRATION_CYCLES))
+
+    def wake(self) -> None:
+        """Keep the device busy until its clock is as high as it has been seen, and calibrate the hold to it."""
+        first, began = not self._best_rate, clock.now()
+        while True:
+            self._rate = CALIBRATION_CYCLES / self.spin_time()
+            if not 1e6 < self._rate < 1e11:
+                raise GpuperfError("torch.cuda._sleep does not hold this device's streams; use method='wall'")
+            if clock.now() - began >= (FIRST_WAKE_S if first else LATER_WAKE_S):
+                self._best_rate = self._rate
+                break
+            if not first and self._rate >= 0.98 * self._best_rate:
+                self._best_rate = max(self._best_rate, self._rate)
+                break
+            self.hold(0.005)
+        if first:
+            self.empty_s = stats.median([self.time(lambda: None) for _ in range(15)])
+            self.floor_s = stats.median([self.time(lambda: torch.cuda._sleep(0)) for _ in range(15)])

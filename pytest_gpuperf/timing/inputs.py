@@ -1,0 +1,64 @@
+"""Finding the tensors that a test hands to its function."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import inspect
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+from .subject import Subject
+
+MAX_DEPTH = 4
+MAX_LISTED = 24
+
+
+def tensors(subject: Subject, test_file: str) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+    """Return the tensors passed as arguments, and those that a lambda or helper in the test's file refers to."""
+    function, given = subject.function, [subject.args, subject.kwargs]
+    while isinstance(function, functools.partial):
+        given = [function.args, function.keywords, *given]
+        function = function.func
+    referred: list[Any] = [getattr(function, "__self__", None)]
+    # What a kernel defined elsewhere closes over is its own business: a new workspace must not excuse it from the gate.
+    if inspect.isfunction(function) and function.__code__.co_filename == test_file:
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):
+                referred.append(cell.cell_contents)
+        referred += [function.__defaults__, *(function.__globals__.get(name) for name in function.__code__.co_names)]
+    return list(_walk(given, 0)), list(_walk(referred, 0))
+
+
+def describe(passed: Iterable[torch.Tensor], referred: Iterable[torch.Tensor]) -> tuple[str, ...]:
+    """Shapes and dtypes. Those merely referred to are sorted, so that renaming a variable changes nothing."""
+    found = [*map(label, passed), *sorted(set(map(label, referred)))]
+    if len(found) > MAX_LISTED:
+        found[MAX_LISTED:] = [f"and {len(found) - MAX_LISTED} more ({digest(found[MAX_LISTED:])})"]
+    return tuple(found)
+
+
+def label(tensor: torch.Tensor) -> str:
+    shape = "nested" if tensor.is_nested else ",".join(map(str, tensor.shape))
+    return f"{str(tensor.dtype).removeprefix('torch.')}[{shape}]"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:8]
+
+
+def _walk(value: Any, depth: int) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif depth < MAX_DEPTH:
+        if isinstance(value, dict):
+            value = [value[key] for key in sorted(value, key=str)]
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            value = [getattr(value, spec.name, None) for spec in dataclasses.fields(value)]
+        if isinstance(value, (list, tuple)) and not (len(value) > 1000 and isinstance(value[0], (int, float, str))):
+            for item in value:
+                yield from _walk(item, depth + 1)

@@ -1,0 +1,92 @@
+"""When to stop warming up and when to stop sampling. These rules see only numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..gate import stats
+
+WARMUP_CAP_S = 1.0
+WINDOW_S = 0.010
+WINDOW_CALLS = 3
+STILL_FALLING = 0.98
+
+DEFAULT_MAX_S = 0.2
+STRETCHED_MAX_S = 2.0
+WANTED_SAMPLES = 5
+PRECISE_SAMPLES = 10
+PRECISE_AFTER_S = 0.05
+MAX_SAMPLES = 2000
+
+
+class Warmup:
+    """Told about each finished call, says whether another is due."""
+
+    def __init__(self, ms: float | None, iters: int | None) -> None:
+        self._automatic = ms is None and iters is None
+        # A limit of 0 is not in force. It must never enter a min() with the other one.
+        self._seconds = ms / 1000 if ms else None
+        self._iters = iters or None
+        self._calls = 0
+        self._window: list[float] = []
+        self._window_began = 0.0
+        self._best: float | None = None
+        self.done = not (self._automatic or self._seconds or self._iters)
+        self.cut_short = False
+
+    def add(self, seconds: float, elapsed: float) -> None:
+        """Count a call that took ``seconds`` and ended ``elapsed`` after the first call did."""
+        self._calls += 1
+        if self._automatic:
+            steady = self._calls > 1 and self._settled(seconds, elapsed)
+            self.cut_short = not steady and elapsed >= WARMUP_CAP_S
+            self.done = steady or self.cut_short
+        else:
+            self.done = (self._iters is not None and self._calls >= self._iters) or (
+                self._seconds is not None and elapsed >= self._seconds
+            )
+
+    def _settled(self, seconds: float, elapsed: float) -> bool:
+        """Steady means that a whole window of calls was no faster than the best window before it."""
+        self._window.append(seconds)
+        if len(self._window) < WINDOW_CALLS or elapsed - self._window_began < WINDOW_S:
+            return False
+        typical, best = stats.median(self._window), self._best
+        self._window, self._window_began, self._best = [], elapsed, typical
+        return best is not None and typical >= best * STILL_FALLING
+
+
+@dataclass
+class Sampling:
+    """The caps on one pass of samples, and the precision at which it may end sooner."""
+
+    max_ms: float | None
+    max_iters: int | None
+    tolerance: float
+    _next_check: int = PRECISE_SAMPLES
+
+    def room(self, calls: int) -> int:
+        """The most calls that the next sample may use. Under a cap, enough are left for ten samples."""
+        if self.max_iters is None:
+            return 1_000_000
+        return max(1, min(self.max_iters - calls, self.max_iters // PRECISE_SAMPLES))
+
+    def done(self, samples: Sequence[float], calls: int, elapsed: float) -> bool:
+        if not samples:
+            return False
+        if self.max_iters is not None and calls >= self.max_iters:
+            return True
+        if self.max_ms is not None:
+            cap = self.max_ms / 1000
+        else:
+            cap = DEFAULT_MAX_S if len(samples) >= WANTED_SAMPLES else STRETCHED_MAX_S
+        return elapsed >= cap or len(samples) >= MAX_SAMPLES or (elapsed >= PRECISE_AFTER_S and self._precise(samples))
+
+    def _precise(self, samples: Sequence[float]) -> bool:
+        """Whether the median is known to within a tenth of the tolerance."""
+        if len(samples) < self._next_check:
+            return False
+        self._next_check = len(samples) + 1 + len(samples) // 8  # Sorting after every sample would cost too much.
+        low, high = stats.median_interval(samples)
+        return (high - low) / 2 <= stats.median(samples) * self.tolerance / 10

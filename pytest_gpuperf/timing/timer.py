@@ -1,0 +1,56 @@
+"""What every timer has in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from ..records import Note
+from . import clock
+from .device import Device
+from .subject import Subject
+
+
+class Sample(NamedTuple):
+    seconds: float | None
+    """The time of one call, or None if this attempt cannot be trusted."""
+    calls: int = 1
+    """How many calls it stands for, counted against ``max_iters``."""
+
+
+class Timer(ABC):
+    """Measures one subject. Warmup and stopping rules live elsewhere."""
+
+    includes_host = True
+    """Whether the host's speed shows in the samples."""
+
+    def __init__(self, subject: Subject, device: Device, l2: str) -> None:
+        self.subject, self.device, self.cold = subject, device, l2 == "cold"
+        self.host_times: list[float] = []
+        """How long calls took to return, where that differs from how long their work took."""
+
+    def warm_call(self) -> float:
+        """Make one untimed call, wait for the device, and return how long that took on the host's clock."""
+        __tracebackhide__ = True
+        self.subject.prepare()
+        began = clock.now()
+        self.subject.call()
+        self.device.synchronize()
+        return clock.now() - began
+
+    def begin(self) -> None:  # noqa: B027
+        """Get ready for a pass of samples."""
+
+    @abstractmethod
+    def sample(self, room: int) -> Sample:
+        """Take one sample, of at most ``room`` calls."""
+
+    def end(self, samples: list[float]) -> list[float]:
+        """Finish a pass, and return its final samples."""
+        return samples
+
+    def close(self) -> None:  # noqa: B027
+        """Release everything. Called after a failure too."""
+
+    def notes(self, median_s: float) -> list[Note]:
+        return []

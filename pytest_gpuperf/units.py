@@ -1,0 +1,34 @@
+"""Numbers as people read them."""
+
+from __future__ import annotations
+
+
+def three_digits(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    return f"{value:.0f}" if rounded >= 100 else f"{rounded:#.3g}"
+
+
+def seconds(value: float) -> str:
+    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
+        if value * scale < 999.5:
+            return f"{three_digits(value * scale)} {unit}"
+    return f"{three_digits(value)} s"
+
+
+def size(value: int) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if value >= scale:
+            return f"{three_digits(value / scale)} {unit}"
+    return f"{value} B"
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction * 100:.4g}%"
+
+
+def change(ratio: float) -> str:
+    return f"{(ratio - 1) * 100:+.1f}%"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,45 @@
+import os
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def scripted():
+    from tests import scripted
+
+    with scripted.installed() as time:
+        yield time
+
+
+@pytest.fixture
+def gpu():
+    """A simulated CUDA machine."""
+    from tests import sim
+
+    with sim.installed() as machine:
+        yield machine
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    """An empty project that pytest can be run in."""
+    from tests.project import CHECKOUT, Project
+
+    for name in list(os.environ):
+        if name.startswith(("GPUPERF_", "PYTORCH_TUNABLEOP_", "FBGEMM_", "PYTEST_XDIST_", "GIT_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONPATH", str(CHECKOUT), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Tests rewrite a file within the resolution of its timestamp.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("COLUMNS", "200")
+
+    # pytester unloads whatever an inner run imported, which torch does not survive. Unload only the project's own.
+    def unload(_snapshot):
+        for name, module in list(sys.modules.items()):
+            if str(vars(module).get("__file__") if module else "").startswith(str(pytester.path)):
+                del sys.modules[name]
+
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", unload)
+    return Project(pytester)

@@ -1,0 +1,64 @@
+"""The package as users get it."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.project import CHECKOUT, git
+
+BENCHMARK = """
+    import time, pytest_gpuperf
+    def test_nap(gpuperf):
+        assert pytest_gpuperf.__file__.startswith({site!r})
+        gpuperf(time.sleep, {seconds})
+"""
+
+
+def copy_checkout(target, *names):
+    shutil.copytree(
+        CHECKOUT / "pytest_gpuperf", target / "pytest_gpuperf", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for name in names:
+        shutil.copy(CHECKOUT / name, target)
+
+
+def pip(*args):
+    done = subprocess.run(
+        [sys.executable, "-m", "pip", *map(str, args), "--no-deps", "--no-build-isolation", "--no-index"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("how", ["wheel", "git"])
+def test_a_new_project_records_passes_and_fails(project, tmp_path, monkeypatch, how):
+    source, site = tmp_path / "source", tmp_path / "site"
+    copy_checkout(source, "pyproject.toml", "README.md", "LICENSE")
+    if how == "wheel":
+        pip("wheel", source, "-w", tmp_path)
+    else:
+        for args in (["init"], ["add", "-A"], ["commit", "-m", "release"]):
+            git(source, *args)
+    pip("install", "--target", site, next(tmp_path.glob("*.whl"), f"git+{source.as_uri()}"))
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+
+    def run(seconds, flag):
+        project.write("test_nap.py", BENCHMARK.format(site=str(site), seconds=seconds))
+        return project.pytester.runpytest_subprocess(flag, "--gpuperf-device=cpu", "--gpuperf-tolerance=50%")
+
+    run(0.02, "--gpuperf-update").assert_outcomes(passed=1)
+    run(0.02, "--gpuperf").stdout.fnmatch_lines(["1 of 1 judged: 1 unchanged"])
+    run(0.06, "--gpuperf").stdout.fnmatch_lines(["*slower: * ms -> * ms*", "*1 failed*"])
+
+
+def test_a_bare_checkout_needs_no_install(project, monkeypatch):
+    copy_checkout(project.path, "conftest.py")
+    monkeypatch.delenv("PYTHONPATH")
+    project.write("test_nap.py", BENCHMARK.format(site=str(project.path), seconds=0.001))
+    project.pytester.runpytest_subprocess("--gpuperf", "test_nap.py").stdout.fnmatch_lines(
+        ["0 of 1 judged: 1 new", "*1 passed*"]
+    )

@@ -1,0 +1,71 @@
+"""`torch.profiler` for the simulated device, with the traps of real traces."""
+
+import contextlib
+import types
+
+from torch.autograd import DeviceType
+
+HOST_SKEW = -7000
+"""Launch records come from another clock than ranges do."""
+DEVICE_SKEW = -90_000
+LOST_AT_START = 2
+
+
+def event(name, start, end, *, correlation, kind):
+    facts = {
+        "name": name,
+        "start_ns": start,
+        "end_ns": end,
+        "duration_ns": end - start,
+        "correlation_id": correlation,
+        "device_type": DeviceType.CUDA if kind in ("kernel", "gpu_user_annotation", "cuda_sync") else DeviceType.CPU,
+        "is_user_annotation": kind.endswith("user_annotation"),
+        "start_thread_id": 1,
+    }
+    return types.SimpleNamespace(**{key: (lambda value=value: value) for key, value in facts.items()})
+
+
+class Trace:
+    def __init__(self, sim):
+        self.sim, self.events, self.launches = sim, [], 0
+
+    def launched(self, api_name, began, ended, spans):
+        self.launches += 1
+        number = self.launches
+        self.events.append(event(api_name, began + HOST_SKEW, ended + HOST_SKEW, correlation=number, kind="runtime"))
+        # Operators number themselves apart from launches, so their ids collide with those of other kernels.
+        self.events.append(event("aten::op", began, ended, correlation=number - 1, kind="cpu_op"))
+        if number > LOST_AT_START and not (self.sim.lose_records and self.sim.lose_records(number)):
+            for name, start, end in spans:
+                self.events.append(
+                    event(name, start + DEVICE_SKEW, end + DEVICE_SKEW, correlation=number, kind="kernel")
+                )
+
+    def annotated(self, name, began, ended):
+        number = self.launches
+        self.events.append(event(name, began, ended, correlation=number, kind="user_annotation"))
+        self.events.append(event(name, began, ended, correlation=number, kind="gpu_user_annotation"))
+        self.events.append(event("Context Sync", began, ended, correlation=number, kind="cuda_sync"))
+
+
+def names(sim):
+    @contextlib.contextmanager
+    def profile(*, activities):
+        assert {activity.name for activity in activities} == {"CPU", "CUDA"}
+        trace = sim.trace = Trace(sim)
+        session = types.SimpleNamespace(profiler=types.SimpleNamespace(kineto_results=None))
+        try:
+            yield session
+        finally:
+            sim.trace = None  # As in torch, an inner profiler's stop ends the outer one too.
+            sim.random.shuffle(trace.events)
+            session.profiler.kineto_results = types.SimpleNamespace(events=lambda: trace.events)
+
+    @contextlib.contextmanager
+    def record_function(name):
+        began = sim.now
+        yield
+        if sim.trace is not None:
+            sim.trace.annotated(name, began, sim.now)
+
+    return {"profile": profile, "record_function": record_function}
