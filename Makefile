@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+RESULTS ?= build
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs gpu-check
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
@@ -19,7 +20,11 @@ lint: $(READY)
 docs: $(READY)
 	$(BIN)/python scripts/doc_tables.py
 
+# Uses the environment it finds, and no network. Choose steps with STEPS="contract accuracy".
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check --results=$(RESULTS) $(STEPS)
+
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e ".[all]"
 	touch $@

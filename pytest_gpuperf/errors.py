@@ -21,3 +21,7 @@ def suggest(word: str, choices: Iterable[str], most: int = 16) -> str:
     if match := nearest(word, known):
         return f"did you mean {match!r}?"
     return "choose from " + ", ".join(known[:most]) + (", ..." if len(known) > most else "")
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -99,6 +99,7 @@ class Result:
     old_s: float | None = None
     new_s: float | None = None
     tolerance: float | None = None
+    memory_tolerance: float | None = None
     budget_s: float | None = None
     median_s: float
     calls: Calls

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from . import values
 from .errors import GpuperfError, nearest, suggest
 
-METHODS = ("auto", "wall", "events")
+METHODS = ("auto", "wall", "events", "graph", "profiler")
 TUNABLEOP = {
     "warmup_ms": "PYTORCH_TUNABLEOP_MAX_WARMUP_DURATION_MS",
     "warmup_iters": "PYTORCH_TUNABLEOP_MAX_WARMUP_ITERATIONS",
@@ -39,13 +39,14 @@ class Settings:
     max_iters: int | None = _setting(None, values.count(least=1), "none", "Stop sampling after this many calls")
     tolerance: float = _setting(0.05, values.fraction, "5%", "The slowdown that is allowed, as 2.5% or 0.025")
     budget: float | None = _setting(None, values.duration, "none", "An absolute limit such as 500us; needs no baseline")
+    memory_tolerance: float = _setting(0.1, values.fraction, "10%", "The growth in peak device memory that is allowed")
     method: str = _setting(
-        "auto", values.text, "auto", "The timer: wall, events, or one from a hook. auto is events on CUDA, else wall"
+        "auto", values.text, "auto", "wall, events, graph, profiler, or a hook's. auto is events on CUDA, else wall"
     )
     l2: str | None = _setting(
         None,
         values.choice("cold", "warm"),
-        "cold for events, else warm",
+        "cold for events and profiler, else warm",
         "cold flushes the L2 cache before each call; warm does not",
     )
     fail_on: frozenset[str] = _setting(

@@ -1,5 +1,6 @@
 import os
 import sys
+import tempfile
 
 import pytest
 
@@ -21,8 +22,14 @@ def gpu():
         yield machine
 
 
+def _simulated_only():
+    from tests import sim
+
+    return "cuda" if sim.active() else None
+
+
 @pytest.fixture
-def project(pytester, monkeypatch):
+def project(pytester, monkeypatch, tmp_path_factory, request):
     """An empty project that pytest can be run in."""
     from tests.project import CHECKOUT, Project
 
@@ -34,6 +41,12 @@ def project(pytester, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Tests rewrite a file within the resolution of its timestamp.
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setenv("COLUMNS", "200")
+    scratch = tmp_path_factory.mktemp("tmp")  # Keeps this project's locks and exports apart from other tests'.
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    if "real" not in getattr(getattr(request.node, "callspec", None), "params", {}).values():
+        monkeypatch.setattr("pytest_gpuperf.timing.device._accelerator", _simulated_only)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     # pytester unloads whatever an inner run imported, which torch does not survive. Unload only the project's own.
     def unload(_snapshot):

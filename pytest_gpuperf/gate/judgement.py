@@ -14,6 +14,7 @@ REASONS: dict[str, tuple[Verdict, str]] = {
     "faster-beyond-noise": ("faster", "Faster than the baseline by more than noise explains"),
     "slower-beyond-noise": ("slower", "Slower than the baseline by more than noise explains"),
     "over-budget": ("slower", "Every pass was over the budget"),
+    "more-memory": ("slower", "Peak device memory grew by more than `memory_tolerance`"),
     "within-noise": ("inconclusive", "Over the tolerance, but noise could explain it"),
     "clocks": ("inconclusive", "Over the tolerance, but the GPU's clock is lower by as much"),
     "machine-faster": ("inconclusive", "The machine is much faster than at the baseline, and the benchmark is not"),

@@ -9,6 +9,8 @@ from ..records import Entry, Reading
 from . import noise, stats
 from .judgement import Judgement
 
+MEMORY_SLACK = 1024
+
 
 def judge(entry: Entry, passes: Sequence[Reading], tolerance: float) -> Judgement:
     """A change counts only if every pass shows it, by more than the tolerance, noise and the machine's own speed."""
@@ -48,6 +50,20 @@ def judge_budget(passes: Sequence[Reading], budget_s: float) -> Judgement:
     if best > budget_s:
         return Judgement("over-budget", f"over its budget of {units.seconds(budget_s)}", new_s=best)
     return Judgement("within-budget", f"within its budget of {units.seconds(budget_s)}", new_s=best)
+
+
+def grew(old_bytes: int | None, new_bytes: int | None, tolerance: float) -> bool:
+    return old_bytes is not None and new_bytes is not None and new_bytes > old_bytes * (1 + tolerance) + MEMORY_SLACK
+
+
+def with_memory(judgement: Judgement, old_bytes: int | None, new_bytes: int | None, tolerance: float) -> Judgement:
+    """Add the memory gate to a judgement on time. The allocator's counts are exact, so they need no confirming."""
+    if not grew(old_bytes, new_bytes, tolerance):
+        return judgement
+    text = f"peak memory {units.size(old_bytes or 0)} -> {units.size(new_bytes or 0)}, limit {units.percent(tolerance)}"
+    if judgement.verdict == "slower":
+        return judgement.adding(text)
+    return Judgement("more-memory", text, notes=judgement.notes)
 
 
 def _low_ratio(anchor: Reading, reading: Reading) -> float:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from .. import units
 from ..records import Anchor, Entry, Result, Run
-from . import screen, stats
+from . import screen, stats, stored
 
 RUNS_KEPT = 8
 
@@ -69,4 +69,7 @@ def _outdated(entry: Entry, result: Result) -> str | None:
         return ", ".join(changes)
     if not 1 / allowed <= result.median_s / entry.anchor.median_s <= allowed:
         return f"outside the tolerance of {units.percent(allowed - 1)}"
+    old, new, limit = entry.anchor.peak_bytes, result.peak_bytes, result.memory_tolerance or 0.0
+    if stored.grew(old, new, limit) or stored.grew(new, old, limit):
+        return f"peak memory {units.size(old or 0)} -> {units.size(new or 0)}"
     return None

@@ -27,6 +27,11 @@ class Context:
         self.settings, self.sources = options.resolve(config)
         self.update: bool = config.getoption("gpuperf_update")
         self.strict: bool = config.getoption("gpuperf_strict")
+        self.trace: bool = config.getoption("gpuperf_trace")
+        if self.trace and (self.update or self.strict):
+            raise GpuperfError(
+                "--gpuperf-trace times nothing, so it cannot go with --gpuperf-update or --gpuperf-strict"
+            )
         self.json_path = self._output("--gpuperf-json")
         self.device = open_device(selection.device(config))
         self.device_info = DeviceInfo(self.device_key(), self.device.name, self.device.facts())

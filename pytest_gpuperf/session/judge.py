@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..confirm.rerun import Rerun
-from ..gate import screen, stats
+from ..gate import screen, stats, stored
 from ..gate.judgement import Judgement
 from ..records import Result
 from ..settings import Settings
@@ -21,20 +21,16 @@ from .renames import Renames
 class Judge:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._active = False
         self.renames = Renames(context.baselines, context.config.rootpath)
         self.provenance = Provenance(context.repo) if context.repo else None
-
-    def activate(self) -> None:
-        if not self._active:
-            self._active = True
-            self._context.device.activate()
 
     def measure(self, request: Request, settings: Settings) -> Result:
         __tracebackhide__ = True
         context, item = self._context, request.item
         method = context.method(settings, "gpuperf.measure()")
-        shapes = inputs.describe(*inputs.tensors(request.subject, str(item.path)))
+        passed, referred = inputs.tensors(request.subject, str(item.path))
+        inputs.check_devices(passed, context.device.torch)
+        shapes = inputs.describe(passed, referred)
         with sampling(request.subject, context.device, method, settings) as sampler:
             first = sampler.take_pass()
             median_s = stats.rounded(first.reading.median_s, 7)
@@ -45,10 +41,12 @@ class Judge:
                 verdict="new",
                 reason="no-baseline",
                 tolerance=settings.tolerance,
+                memory_tolerance=settings.memory_tolerance,
                 budget_s=settings.budget,
                 median_s=median_s,
                 calls=sampler.calls,
                 host_s=sampler.host_s,
+                peak_bytes=sampler.timer.peak_bytes,
                 tflops=stats.rounded(request.flops / median_s / 1e12) if request.flops else None,
                 gbps=stats.rounded(request.nbytes / median_s / 1e9) if request.nbytes else None,
                 l2=method.l2,
@@ -79,4 +77,5 @@ class Judge:
             judgement = screen.unmatched(entry, result.workload)
             return judgement.adding(self.renames.hint(result, is_new=entry is None))
         judgement = rerun.against_entry(entry, settings.tolerance)
+        judgement = stored.with_memory(judgement, entry.anchor.peak_bytes, result.peak_bytes, settings.memory_tolerance)
         return judgement.adding("", *screen.version_notes(entry.anchor.versions, context.versions))

@@ -35,6 +35,8 @@ class Ledger:
         if payload is not None:
             test.is_benchmark, test.results = True, payload.results
             self._missing[report.nodeid] = "did not finish"
+            if payload.traced and report.passed:
+                test.why_not = "traced, not timed"
         if str(report.outcome) == "rerun" or not (report.passed or (payload and payload.gated)):
             is_skipped_subtest = report.skipped and hasattr(report, "context")
             test.why_not = test.why_not or (None if is_skipped_subtest else _why(report))

@@ -30,6 +30,11 @@ def declare(parser: pytest.Parser) -> None:
     add("--gpuperf-strict", action="store_true", help="Also fail on new and incomparable, and if nothing was judged.")
     add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
     add("--gpuperf-json", metavar="PATH", help="Write the run file: every result with its samples.")
+    add(
+        "--gpuperf-trace",
+        action="store_true",
+        help="Time nothing; make one warmed call in an NVTX range, for ncu or nsys.",
+    )
     # Native TOML tables are typed, and only pytest 9.2 and later let a key take either a number or text.
     kind: Any = (str | int | float | bool) if pytest.version_tuple[:2] >= (9, 2) else "string"
     for setting in TABLE.values():
@@ -39,7 +44,7 @@ def declare(parser: pytest.Parser) -> None:
 
 
 def is_on(config: pytest.Config) -> bool:
-    return bool(config.getoption("gpuperf") or config.getoption("gpuperf_update"))
+    return any(config.getoption(name) for name in ("gpuperf", "gpuperf_update", "gpuperf_trace"))
 
 
 def idle_flags(config: pytest.Config) -> list[str]:

@@ -16,6 +16,7 @@ class Payload:
     results: tuple[Result, ...] = ()
     gated: bool = False
     """The test's own assertions held, and it was the gate that failed it."""
+    traced: bool = False
 
     def attach(self, report: pytest.TestReport) -> None:
         report.gpuperf = json.dumps(to_json(self))  # type: ignore[attr-defined]

@@ -12,6 +12,7 @@ from ..errors import GpuperfError
 from ..gate import policy
 from ..records import Measurement, Result
 from ..render import lines
+from ..timing.sampler import trace_once
 from . import options, params, selection
 from .context import Context
 from .fixture import Request
@@ -25,6 +26,7 @@ class _Attempt:
     failing: list[Result] = field(default_factory=list)
     over: bool = False
     gated: bool = False
+    traced: bool = False
 
 
 _ATTEMPT = pytest.StashKey[_Attempt]()
@@ -58,7 +60,6 @@ class Runner:
         __tracebackhide__ = True
         item.stash[_ATTEMPT] = _Attempt()
         item.user_properties[:] = [pair for pair in item.user_properties if not pair[0].startswith("gpuperf.")]
-        self._judge.activate()
         return (yield)
 
     def measure(self, request: Request) -> Measurement[Any]:
@@ -68,6 +69,10 @@ class Runner:
         if attempt.over:
             raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
         settings = context.settings_for(item, request.settings)
+        if context.trace:
+            attempt.traced = True
+            trace_once(request.subject, context.device, settings, request.id)
+            return Measurement(request.subject.result)
         result = replace(self._judge.measure(request, settings), attempt=getattr(item, "execution_count", 1))
         attempt.results.append(result)
         if policy.fails(result.verdict, settings.fail_on, strict=context.strict, update=context.update):
@@ -77,7 +82,6 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        __tracebackhide__ = True
         attempt = item.stash[_ATTEMPT]
         try:
             yield
@@ -94,8 +98,8 @@ class Runner:
         report = yield
         attempt = item.stash.get(_ATTEMPT, None) or _Attempt()
         # Subtests report while the test is still running, under its id.
-        if report.when == "call" and attempt.over and attempt.results:
-            Payload(tuple(attempt.results), attempt.gated).attach(report)
+        if report.when == "call" and attempt.over and (attempt.results or attempt.traced):
+            Payload(tuple(attempt.results), attempt.gated, attempt.traced).attach(report)
             item.stash[_ATTEMPT] = _Attempt(over=True)
         elif report.when == "setup" and selection.uses_fixture(item):
             Payload().attach(report)

@@ -23,9 +23,12 @@ class Startup:
             warnings.simplefilter("default")  # Under `filterwarnings = error`, torch's import warnings are not ours.
             from .context import Context
             from .controller import Controller
+            from .health import Health
             from .runner import Runner
 
             context = Context(config)
+        # Registered first, so that its wrappers run inside the runner's: a lost device comes before any verdict.
+        config.pluginmanager.register(Health(context.device), "gpuperf-health")
         config.stash[MEASURER] = runner = Runner(context)
         config.pluginmanager.register(runner, "gpuperf-runner")
         if not hasattr(config, "workerinput"):

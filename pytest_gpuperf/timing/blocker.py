@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 
 import torch
@@ -13,6 +14,14 @@ from . import clock
 CALIBRATION_CYCLES = 400_000
 FIRST_WAKE_S = 0.2
 LATER_WAKE_S = 0.15
+
+
+def launches_block() -> str | None:
+    """The variable, if any, that makes every launch wait for the device, and so defeats any blocker."""
+    names = ("CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING", "AMD_SERIALIZE_KERNEL")
+    return next(
+        (name for name in names[: 3 if torch.version.hip else 1] if os.environ.get(name, "0") not in ("", "0")), None
+    )
 
 
 class Stopwatch:
@@ -37,6 +46,13 @@ class Blocker:
         """What the events read with nothing between them."""
         self.floor_s = 0.0
         """What they read around a kernel that does nothing."""
+        self.latency_s = 0.0
+        """How long the host waits for that kernel on an idle device."""
+
+    def is_empty(self, seconds: float) -> bool:
+        """Whether a reading is clearly less than any kernel gives."""
+        gap = self.floor_s - self.empty_s
+        return gap > 0.5e-6 and seconds <= self.empty_s + gap / 4
 
     def hold(self, seconds: float) -> None:
         torch.cuda._sleep(round(seconds * self._rate))
@@ -51,7 +67,7 @@ class Blocker:
             watch.stop.record(stream)
             held = not watch.start.query()
             stream.synchronize()
-            if held:
+            if held or launches_block():
                 break
         return watch.seconds()
 
@@ -76,3 +92,10 @@ class Blocker:
         if first:
             self.empty_s = stats.median([self.time(lambda: None) for _ in range(15)])
             self.floor_s = stats.median([self.time(lambda: torch.cuda._sleep(0)) for _ in range(15)])
+            self.latency_s = stats.median([self._round_trip() for _ in range(15)])
+
+    def _round_trip(self) -> float:
+        torch.cuda._sleep(0)
+        began = clock.now()
+        torch.cuda.synchronize()
+        return clock.now() - began

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import platform
 import re
 from collections.abc import Callable, Iterator
@@ -12,7 +13,8 @@ from typing import Any
 
 import torch
 
-from ..errors import GpuperfError
+from .. import units
+from ..errors import GpuperfError, first_line
 from ..records import Note
 from . import host, probes
 
@@ -97,6 +99,7 @@ class Device:
     def release(self) -> None:
         """Give memory back until the next ``activate``."""
         self._flush_buffer = None
+        gc.collect()
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
@@ -104,6 +107,15 @@ class Device:
 
     def synchronize(self) -> None:
         pass
+
+    def look_around(self) -> None:
+        """Find out which other devices the function has used, so that ``synchronize`` waits for those too."""
+
+    @contextlib.contextmanager
+    def marked(self, name: str) -> Iterator[None]:
+        """A named range for an outside profiler."""
+        with torch.profiler.record_function(name):
+            yield
 
     def wake(self) -> None:
         """Bring the clocks up, without calling the user's function."""
@@ -113,8 +125,14 @@ class Device:
 
     def flush_l2(self) -> None:
         if self._flush_buffer is None:
-            with torch.inference_mode(False):
-                self._flush_buffer = torch.empty(2 * self.l2_bytes() // 4, dtype=torch.int32, device=self.torch)
+            size = 2 * self.l2_bytes()
+            try:
+                with torch.inference_mode(False):
+                    self._flush_buffer = torch.empty(size // 4, dtype=torch.int32, device=self.torch)
+            except torch.OutOfMemoryError:
+                raise GpuperfError(
+                    f"no room on the device for the {units.size(size)} that flushes L2; use l2='warm'"
+                ) from None
         self._overwrite(self._flush_buffer)
 
     def _overwrite(self, buffer: torch.Tensor) -> None:
@@ -144,23 +162,47 @@ class Accelerator(Device):
 
     asynchronous = True
 
-    def _properties(self) -> Any:
-        getter = getattr(torch.get_device_module(self.torch.type), "get_device_properties", None)
-        return getter(self.torch.index) if getter else None
+    def _call(self, name: str) -> Any:
+        """Call one of the back end's functions on this device, if it has that function."""
+        function = getattr(torch.get_device_module(self.torch.type), name, None)
+        return function(self.torch.index) if function else None
+
+    @functools.cached_property
+    def properties(self) -> Any:
+        return self._call("get_device_properties")
 
     @functools.cached_property
     def name(self) -> str:
-        return str(getattr(self._properties(), "name", None) or host.processor_name())  # MPS is part of the processor.
+        return str(getattr(self.properties, "name", None) or host.processor_name())  # MPS is part of the processor.
 
     def activate(self) -> None:
-        if select := getattr(torch.get_device_module(self.torch.type), "set_device", None):
-            select(self.torch.index)
+        self._call("set_device")
         self._probes = {"python": probes.python}
 
     def synchronize(self) -> None:
         torch.accelerator.synchronize(self.torch)
 
     def l2_bytes(self) -> int:
-        if size := getattr(self._properties(), "last_level_cache_size", None):
+        if size := getattr(self.properties, "last_level_cache_size", None):
             return int(size)
         raise GpuperfError(f"l2='cold' needs the size of the cache, which {self.backend} does not report; use warm")
+
+    def _bytes(self, level: str) -> int | None:
+        counters = self._call("memory_stats") or {}
+        # Requested bytes are exact. Allocated ones depend on which cached blocks happened to be free.
+        kind = "requested" if counters.get("requested_bytes.all.peak") else "allocated"
+        return int(counters[key]) if (key := f"{kind}_bytes.all.{level}") in counters else None
+
+    def reset_peak(self) -> int | None:
+        self._call("reset_peak_memory_stats")
+        return self._bytes("current")
+
+    def peak(self) -> int:
+        return self._bytes("peak") or 0
+
+    def lost(self) -> str | None:
+        try:
+            self.synchronize()
+        except RuntimeError as error:
+            return first_line(error)
+        return None

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ..errors import GpuperfError
 from .subject import Subject
 
 MAX_DEPTH = 4
@@ -40,6 +41,16 @@ def describe(passed: Iterable[torch.Tensor], referred: Iterable[torch.Tensor]) -
     if len(found) > MAX_LISTED:
         found[MAX_LISTED:] = [f"and {len(found) - MAX_LISTED} more ({digest(found[MAX_LISTED:])})"]
     return tuple(found)
+
+
+def check_devices(passed: Iterable[torch.Tensor], device: torch.device) -> None:
+    """Refuse inputs on a kind of accelerator that the timer would never wait for."""
+    for tensor in passed:
+        if tensor.device.type not in (device.type, "cpu", "meta"):
+            raise GpuperfError(
+                f"an input is on {tensor.device}, but the run's device is {device}, so only the launch would be timed; "
+                "put inputs on gpuperf_device, or change --gpuperf-device"
+            )
 
 
 def label(tensor: torch.Tensor) -> str:

@@ -17,7 +17,6 @@ STRETCHED_MAX_S = 2.0
 WANTED_SAMPLES = 5
 PRECISE_SAMPLES = 10
 PRECISE_AFTER_S = 0.05
-MAX_SAMPLES = 2000
 
 
 class Warmup:
@@ -81,7 +80,7 @@ class Sampling:
             cap = self.max_ms / 1000
         else:
             cap = DEFAULT_MAX_S if len(samples) >= WANTED_SAMPLES else STRETCHED_MAX_S
-        return elapsed >= cap or len(samples) >= MAX_SAMPLES or (elapsed >= PRECISE_AFTER_S and self._precise(samples))
+        return elapsed >= cap or (elapsed >= PRECISE_AFTER_S and self._precise(samples))
 
     def _precise(self, samples: Sequence[float]) -> bool:
         """Whether the median is known to within a tenth of the tolerance."""

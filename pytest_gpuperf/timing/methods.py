@@ -10,12 +10,18 @@ from ..settings import METHODS, Settings
 from .cuda import CudaDevice
 from .device import Device
 from .events import EventsTimer
+from .graph import GraphTimer
+from .profiler import ProfilerTimer
 from .subject import Subject
 from .timer import Timer
 from .wall import CustomTimer, HookTimer, WallTimer
 
-_CUDA_TIMERS = {"events": EventsTimer}
-_COLD_BY_DEFAULT = ("events",)
+_CUDA_TIMERS: dict[str, Callable[[Subject, CudaDevice, str], Timer]] = {
+    "events": EventsTimer,
+    "graph": GraphTimer,
+    "profiler": ProfilerTimer,
+}
+_COLD_BY_DEFAULT = ("events", "profiler")
 
 
 class Method(NamedTuple):

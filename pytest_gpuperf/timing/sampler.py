@@ -5,19 +5,27 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from .. import units
 from ..gate import noise, stats
 from ..records import Calls, Note, Reading
 from ..settings import Settings
 from . import clock, limits
 from .device import Device
-from .methods import Method
+from .methods import Method, choose
 from .subject import Subject
 from .timer import Timer
+from .wall import WallTimer
 
 PROBE_EVERY_S = 0.02
+DRIFT = 1.08
+TURN_S = 1e-3
+LONG_CALL_S = 1.5e-3
+"""Above this a turn is one sample after the refilling call."""
+SLOW_CALL_S = 0.05
+"""Above this the caches do not matter, and a turn is a single call."""
 
 
 class Pass(NamedTuple):
@@ -42,6 +50,36 @@ def sampling(subject: Subject, device: Device, method: Method, settings: Setting
             timer.close()
 
 
+def trace_once(subject: Subject, device: Device, settings: Settings, name: str) -> None:
+    """Warm up, then make one untimed call in a named range. Nothing of ours runs inside that range."""
+    __tracebackhide__ = True
+    with device.current():
+        _warm_up(WallTimer(subject, device, "warm"), settings, after_first=lambda: None)
+        subject.prepare()
+        device.synchronize()
+        with device.marked(name):
+            subject.call()
+            device.synchronize()
+
+
+def _warm_up(timer: Timer, settings: Settings, after_first: Callable[[], None]) -> limits.Warmup:
+    __tracebackhide__ = True
+    rule, began = limits.Warmup(settings.warmup_ms, settings.warmup_iters), None
+    while not rule.done:
+        seconds = timer.warm_call()
+        if began is None:
+            after_first()
+            began = clock.now()
+        rule.add(seconds, clock.now() - began)
+    return rule
+
+
+def measure_once(function: Callable[[], object], device: Device, settings: Settings) -> Pass:
+    """One warmed pass outside pytest, on a device that has been activated."""
+    with sampling(Subject(function), device, choose(settings, device, lambda name: None), settings) as sampler:
+        return sampler.take_pass()
+
+
 class Sampler:
     def __init__(self, timer: Timer, settings: Settings) -> None:
         self.timer, self._settings = timer, settings
@@ -49,6 +87,7 @@ class Sampler:
         self._warmup_calls = 0
         self._timed_calls: int | None = None
         self._notes: list[Note] = []
+        self._turn_s = 0.0
         self.host_s: float | None = None
 
     @property
@@ -59,14 +98,8 @@ class Sampler:
 
     def warm_up(self) -> None:
         __tracebackhide__ = True
-        rule = limits.Warmup(self._settings.warmup_ms, self._settings.warmup_iters)
-        began = None
-        while not rule.done:
-            seconds = self.timer.warm_call()
-            if began is None:
-                self._device.wake()  # The device may have idled through a long compile.
-                began = clock.now()
-            rule.add(seconds, clock.now() - began)
+        # The device may idle through a long compile in the first call.
+        rule = _warm_up(self.timer, self._settings, after_first=self._device.wake)
         self._warmup_calls = self._subject.calls
         if rule.cut_short:
             text = f"warmup ended at its {limits.WARMUP_CAP_S:g} s cap before timings were steady; set warmup_iters"
@@ -78,30 +111,55 @@ class Sampler:
 
     def take_pass(self) -> Pass:
         __tracebackhide__ = True
-        rule = limits.Sampling(self._settings.max_ms, self._settings.max_iters, self._settings.tolerance)
-        samples: list[float] = []
+        conditions = self._device.conditions()
         probes, share = _Probes(self.timer), _CpuShare()
-        spent = timed = 0
-        self.timer.begin()
-        began = clock.now()
-        while not rule.done(samples, spent, clock.now() - began):
-            with share.watching():
-                sample = self.timer.sample(rule.room(spent))
-            if sample.seconds is not None:
-                samples.append(sample.seconds)
-                spent += sample.calls
-                timed += sample.calls
-            # torch's threads spin on after a probe, which would make a sleeping function look busy.
-            if self._device.asynchronous or share.of_thread() >= noise.SLEEPING_SHARE:
-                probes.take_if_due()
+        samples, timed = self._take_samples(probes, share)
         probes.take_if_due()
-        samples = [stats.rounded(seconds, 6) for seconds in self.timer.end(samples)]
         if self._timed_calls is None:
             self._timed_calls = timed
             self.host_s = stats.rounded(stats.median(self.timer.host_times)) if self.timer.host_times else None
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
-        notes = (*self._notes, *self.timer.notes(reading.median_s), *self._device.conditions())
-        return Pass(tuple(samples), reading, notes)
+        notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]
+        notes += _drift(samples) if not self.timer.includes_host else []
+        return Pass(tuple(samples), reading, tuple({note.code: note for note in notes}.values()))
+
+    def turn(self) -> float:
+        """One short turn of a race: a call to refill the caches, then the median of a few samples."""
+        __tracebackhide__ = True
+        samples: list[float] = []
+        room, slow = limits.Sampling(None, self._settings.max_iters, 0).room(0), self._turn_s > SLOW_CALL_S
+        self.timer.begin(room)
+        began = clock.now()
+        while not samples or (not slow and len(samples) < 20 and (len(samples) < 4 or clock.now() - began < TURN_S)):
+            if (seconds := self.timer.sample(room).seconds) is not None:
+                samples.append(seconds)
+            self.timer.read_peak()
+            if self._turn_s > LONG_CALL_S and len(samples) == 2:
+                break
+        samples = self.timer.end(samples)
+        self._turn_s = stats.median(samples[1:] or samples)
+        return self._turn_s
+
+    def _take_samples(self, probes: _Probes, share: _CpuShare) -> tuple[list[float], int]:
+        __tracebackhide__ = True
+        rule = limits.Sampling(self._settings.max_ms, self._settings.max_iters, self._settings.tolerance)
+        samples: list[float] = []
+        spent, timed = 0, self.timer.begin(rule.room(0))
+        began, before = clock.now(), self._subject.calls
+        while len(samples) < self.timer.max_samples and not rule.done(samples, spent, clock.now() - began):
+            with share.watching():
+                sample = self.timer.sample(rule.room(spent))
+            self.timer.read_peak()
+            if sample.seconds is not None:
+                samples.append(sample.seconds)
+                spent += sample.calls
+                timed += self._subject.calls - before
+            before = self._subject.calls
+            # torch's threads spin on after a probe, which would make a sleeping function look busy.
+            if self._device.asynchronous or share.of_thread() >= noise.SLEEPING_SHARE:
+                probes.take_if_due()
+        final = self.timer.end(samples)
+        return [stats.rounded(seconds, 6) for seconds in final], timed - (len(samples) - len(final))
 
 
 class _Probes:
@@ -146,3 +204,11 @@ class _CpuShare:
 def _traced() -> bool:
     monitoring = getattr(sys, "monitoring", None)
     return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.COVERAGE_ID)))
+
+
+def _drift(samples: list[float]) -> list[Note]:
+    third = len(samples) // 3
+    if third < 3 or 1 / DRIFT < (ratio := stats.median(samples[-third:]) / stats.median(samples[:third])) < DRIFT:
+        return []
+    cause = "power or heat is lowering the clock, or state builds up" if ratio > 1 else "it needs a longer warmup"
+    return [Note("drift", f"late samples differ from early ones by {units.change(ratio)}: {cause}")]

@@ -23,11 +23,29 @@ class Timer(ABC):
 
     includes_host = True
     """Whether the host's speed shows in the samples."""
+    max_samples = 2000
 
     def __init__(self, subject: Subject, device: Device, l2: str) -> None:
         self.subject, self.device, self.cold = subject, device, l2 == "cold"
         self.host_times: list[float] = []
         """How long calls took to return, where that differs from how long their work took."""
+        self.peak_bytes: int | None = None
+        """The most device memory that one call took, above what was in use when it began."""
+        self.returned_after_s = 0.0
+        self._level: int | None = None
+        self._watched = 0
+
+    def prepare(self) -> None:
+        """Run the user's setup for a sample. Memory is read around the first two: the first may allocate for good."""
+        __tracebackhide__ = True
+        self.subject.prepare()
+        if self._watched < 2:
+            self._watched += 1
+            self._level = self.device.reset_peak()
+
+    def read_peak(self) -> None:
+        if self._level is not None:
+            self.peak_bytes, self._level = max(0, self.device.peak() - self._level), None
 
     def warm_call(self) -> float:
         """Make one untimed call, wait for the device, and return how long that took on the host's clock."""
@@ -35,11 +53,15 @@ class Timer(ABC):
         self.subject.prepare()
         began = clock.now()
         self.subject.call()
+        self.returned_after_s = clock.now() - began
+        if self.subject.calls == 1:
+            self.device.look_around()
         self.device.synchronize()
         return clock.now() - began
 
-    def begin(self) -> None:  # noqa: B027
-        """Get ready for a pass of samples."""
+    def begin(self, room: int) -> int:
+        """Get ready for samples of at most ``room`` calls, and return how many calls made here will be timed."""
+        return 0
 
     @abstractmethod
     def sample(self, room: int) -> Sample:

@@ -22,7 +22,7 @@ class WallTimer(Timer):
 
     def _ready(self) -> None:
         __tracebackhide__ = True
-        self.subject.prepare()
+        self.prepare()
         if self.cold:
             self.device.flush_l2()  # After setup, whose writes would land in the cache again.
         self.device.synchronize()
@@ -53,6 +53,8 @@ class WallTimer(Timer):
         returned = clock.now()
         if not self.device.asynchronous:
             return returned - began
+        if self.subject.calls == 1:
+            self.device.look_around()
         self.device.synchronize()
         seconds = clock.now() - began
         self.host_times.append(returned - began)

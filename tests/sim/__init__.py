@@ -19,6 +19,10 @@ from .model import Machine
 _machines = []
 
 
+def active():
+    return bool(_machines)
+
+
 def machine():
     """The machine that is installed now."""
     return _machines[-1]

@@ -1,0 +1,165 @@
+"""Replays of a CUDA graph that holds many calls, so that the event floor is spread over all of them."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+
+import torch
+
+from ..errors import GpuperfError, first_line
+from ..gate import stats
+from ..records import Note
+from .blocker import launches_block
+from .cuda import CudaDevice
+from .events import SYNCHRONISES, EventsTimer
+from .subject import Subject
+from .timer import Sample, Timer
+
+REPLAY_S = 1e-3
+MAX_CALLS = 500
+CHECKS = 3
+ADVICE = "use method='events' or 'profiler'"
+
+
+class _Replays(EventsTimer):
+    """The events timer, with a replay where the call would be. A replay runs kernels and no Python."""
+
+    graph: torch.cuda.CUDAGraph
+
+    def _launch(self) -> None:
+        self.graph.replay()
+
+
+class GraphTimer(Timer):
+    includes_host = False
+    device: CudaDevice
+
+    def __init__(self, subject: Subject, device: CudaDevice, l2: str) -> None:
+        if subject.setup is not None:
+            raise GpuperfError(f"method='graph' replays kernels without Python, so setup cannot run; {ADVICE}")
+        if variable := launches_block():
+            raise GpuperfError(f"method='graph' cannot work under {variable}; unset it")
+        super().__init__(subject, device, l2)
+        self._eager, self._replays = EventsTimer(subject, device, "warm"), _Replays(subject, device, l2)
+        self.host_times = self._eager.host_times
+        self._calls = 0
+
+    def warm_call(self) -> float:
+        __tracebackhide__ = True
+        return self._eager.warm_call()
+
+    def begin(self, room: int) -> int:
+        __tracebackhide__ = True
+        if self._calls:
+            return 0
+        self.device.synchronize()
+        # Our own stream context, because torch.cuda.graph leaves its stream current when a capture fails.
+        with torch.cuda.stream(torch.cuda.Stream()):
+            call_s = self._check()
+            # A flush cannot go between calls inside a graph without being timed, so a cold graph holds one call.
+            calls = 1 if self.cold else max(1, min(round(REPLAY_S / call_s), MAX_CALLS, room))
+            self._replays.graph = self._capture(calls)
+        self._calls = calls
+        self._replays.graph.replay()  # The first replay also uploads the graph.
+        self.device.synchronize()
+        return calls
+
+    def _check(self) -> float:
+        """Return a call's rough time, or refuse what would fail in capture: that can break the whole process."""
+        __tracebackhide__ = True
+        eager, samples = self._eager, list[float]()
+        eager.warm_call()  # Libraries set up workspaces for each new stream.
+        while len(samples) < CHECKS:
+            if (seconds := eager.sample(1).seconds) is not None:
+                samples.append(seconds)
+            eager.read_peak()
+        self.peak_bytes = eager.peak_bytes
+        if eager.includes_host:
+            raise GpuperfError(f"method='graph' cannot capture this: {SYNCHRONISES}; {ADVICE}")
+        for note in eager.notes(stats.median(samples)):
+            if note.spoils:
+                raise GpuperfError(f"method='graph' cannot capture this: {note.text}")
+        try:
+            with _syncs_forbidden():
+                self.subject.call()
+        except RuntimeError as error:
+            if "synchronizing" not in str(error):
+                raise
+            raise GpuperfError(f"method='graph' cannot capture this: {SYNCHRONISES}; {ADVICE}") from None
+        self.device.synchronize()
+        return max(stats.median(samples) - self.device.blocker.empty_s, 1e-6)
+
+    def _capture(self, calls: int) -> torch.cuda.CUDAGraph:
+        __tracebackhide__ = True
+        try:
+            graph, empty = _captured(lambda: self.subject.repeat(calls))
+        except Exception as error:
+            self.device.broken = self._damage()
+            raise GpuperfError(f"the graph capture failed: {first_line(error)}; {ADVICE}") from error
+        if empty:
+            raise GpuperfError(f"the captured graph is empty: the function launched nothing on its stream; {ADVICE}")
+        return graph
+
+    def _damage(self) -> str | None:
+        """Try to recover from a failed capture, and say what is still broken."""
+        with contextlib.suppress(Exception):
+            _captured(lambda: torch.cuda._sleep(0))  # A capture that ends well takes the generator out of capture mode.
+        try:
+            torch.rand(8, device=self.device.torch)
+            torch.cuda.empty_cache()
+            self.device.synchronize()
+        except RuntimeError as error:
+            return f"after a failed graph capture: {first_line(error)}"
+        return None
+
+    def sample(self, room: int) -> Sample:
+        seconds = self._replays.sample(1).seconds
+        return Sample(None if seconds is None else seconds / self._calls, self._calls)
+
+    def notes(self, median_s: float) -> list[Note]:
+        if self._replays.includes_host:
+            return [Note("replay-blocked", f"replays could not be queued ahead of the device; {ADVICE}", spoils=True)]
+        if median_s * self._calls < 4 * self.device.blocker.floor_s:
+            why = "l2='cold'" if self.cold else "max_iters"
+            return [Note("near-floor", f"{why} leaves so few calls in the graph that the event floor is in the time")]
+        return []
+
+    def close(self) -> None:
+        if self._calls:
+            with contextlib.suppress(RuntimeError):
+                self._replays.graph.reset()
+
+
+def _captured(enqueue: Callable[[], None]) -> tuple[torch.cuda.CUDAGraph, bool]:
+    """Capture on the current stream. Returns the graph and whether it is empty, of which torch only warns."""
+    __tracebackhide__ = True
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(capture_error_mode="thread_local")
+    try:
+        enqueue()
+    except BaseException:
+        with contextlib.suppress(RuntimeError), warnings.catch_warnings():  # Its error would hide the first one.
+            warnings.simplefilter("ignore")
+            graph.capture_end()
+        raise
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        graph.capture_end()
+    return graph, any("Graph is empty" in str(warning.message) for warning in caught)
+
+
+@contextlib.contextmanager
+def _syncs_forbidden() -> Iterator[None]:
+    def set_mode(mode: int | str) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch calls it a prototype.
+            torch.cuda.set_sync_debug_mode(mode)
+
+    before = torch.cuda.get_sync_debug_mode()
+    set_mode("error")
+    try:
+        yield
+    finally:
+        set_mode(before)

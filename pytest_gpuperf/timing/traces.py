@@ -1,0 +1,130 @@
+"""Taking a torch.profiler trace, and assigning its device records to the calls that launched them."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import torch
+
+from ..errors import GpuperfError
+from . import clock
+
+LABEL = "gpuperf call"
+PAD_S = 100e-6
+"""Launch records and ranges come from different clocks, so nothing is launched this close to a range's start."""
+THROWAWAY_KERNELS = 32
+
+_API = re.compile(r"(cuda|cu|hip)[A-Z]")
+_LAUNCH = re.compile(r"Launch(Cooperative)?Kernel|GraphLaunch")
+_NOT_WORK = re.compile(r"(Context|Stream|Event) Sync|Stream Wait Event")
+
+
+class Record(NamedTuple):
+    kind: Literal["range", "api", "device", "operator"]
+    name: str
+    start_ns: int
+    end_ns: int
+    correlation: int
+
+
+class Call(NamedTuple):
+    work: list[Record]
+    complete: bool
+    """Whether every kernel launch has its device record."""
+
+
+class Trace:
+    """Open from construction until ``stop``."""
+
+    def __init__(self, *, cuda: bool) -> None:
+        if torch.autograd._profiler_enabled():  # type: ignore[attr-defined]
+            raise GpuperfError("another torch profiler is running, and a second would empty both; stop that one")
+        kinds = torch.profiler.ProfilerActivity
+        self._stack = contextlib.ExitStack()
+        with _quiet():
+            self._session = self._stack.enter_context(
+                torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA] if cuda else [kinds.CPU])
+            )
+        if cuda:
+            for _ in range(THROWAWAY_KERNELS):  # The first records of a trace can go missing.
+                torch.cuda._sleep(1000)
+
+    @contextlib.contextmanager
+    def call(self) -> Iterator[None]:
+        """Mark one call. The device must be idle on entry, and be waited for before leaving."""
+        clock.sleep(PAD_S)
+        with torch.profiler.record_function(LABEL):
+            clock.sleep(PAD_S)
+            yield
+        clock.sleep(PAD_S)
+
+    def close(self) -> None:
+        with _quiet():
+            self._stack.close()
+
+    def stop(self) -> list[Record]:
+        self.close()
+        profiler: Any = self._session.profiler
+        return list(_records(profiler.kineto_results.events()))
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _records(events: Iterable[Any]) -> Iterator[Record]:
+    for event in events:
+        name, start = event.name(), event.start_ns()
+        facts = (name, start, start + event.duration_ns(), event.correlation_id())
+        if event.device_type().name != "CPU":
+            # Annotations and waits also appear as device events.
+            if not (event.is_user_annotation() or name == LABEL or _NOT_WORK.fullmatch(name)):
+                yield Record("device", *facts)
+        elif name == LABEL:
+            yield Record("range", *facts)
+        elif not event.is_user_annotation():
+            yield Record("api" if _API.match(name) else "operator", *facts)
+
+
+def in_ranges(records: Sequence[Record], kind: str) -> list[list[Record]]:
+    """The host records of one kind that began in each call. By time, since autograd launches from another thread."""
+    ranges = sorted((record.start_ns, record.end_ns) for record in records if record.kind == "range")
+    starts, found = [start for start, _ in ranges], [list[Record]() for _ in ranges]
+    for record in records:
+        position = bisect.bisect_right(starts, record.start_ns) - 1
+        if record.kind == kind and position >= 0 and record.start_ns <= ranges[position][1]:
+            found[position].append(record)
+    return found
+
+
+def calls(records: Sequence[Record]) -> list[Call]:
+    """Match by correlation id. Device timestamps would let the flush in, and names would drop the user's own fills."""
+    work = defaultdict(list)
+    for record in records:
+        if record.kind == "device":
+            work[record.correlation].append(record)
+    return [
+        Call(
+            [record for number in {api.correlation for api in apis} for record in work.get(number, ())],
+            all(api.correlation in work for api in apis if _LAUNCH.search(api.name)),
+        )
+        for apis in in_ranges(records, "api")
+    ]
+
+
+def busy_seconds(records: Iterable[Record]) -> float:
+    """The union of the intervals. A sum would count overlap twice, and first to last would count host gaps."""
+    total, reached = 0, None
+    for start, end in sorted((record.start_ns, record.end_ns) for record in records):
+        total += max(0, end - (start if reached is None else max(start, reached)))
+        reached = end if reached is None else max(end, reached)
+    return total / 1e9

@@ -1,0 +1,171 @@
+"""What the timers assume of torch.cuda. If the real card fails one of these, the simulation is wrong."""
+
+import inspect
+import warnings
+
+import pytest
+import torch
+
+from pytest_gpuperf.timing import clock, traces
+from pytest_gpuperf.timing.monitor import Monitor
+from tests.gpu.work import dawdle, spin
+from tests.sim import api
+
+
+@pytest.fixture(autouse=True)
+def idle(backend):
+    torch.ones(1, device="cuda").zero_()
+    spin(1)
+    torch.cuda.synchronize()
+
+
+def timed(enqueue, hold_us=20_000):
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    stop.record()
+    torch.cuda.synchronize()
+    if hold_us:
+        spin(hold_us)
+    start.record()
+    enqueue()
+    stop.record()
+    held = not start.query()
+    torch.cuda.synchronize()
+    return start.elapsed_time(stop), held
+
+
+def test_an_event_that_was_never_recorded_is_complete():
+    assert torch.cuda.Event().query()
+
+
+def test_elapsed_time_refuses_untimed_unrecorded_and_pending_events():
+    plain, unrecorded, start, stop = (torch.cuda.Event(enable_timing=bool(n)) for n in range(4))
+    plain.record()
+    start.record()
+    spin(50_000)
+    stop.record()
+    with pytest.raises(RuntimeError):
+        start.elapsed_time(stop)
+    torch.cuda.synchronize()
+    for other in (plain, unrecorded):
+        with pytest.raises((ValueError, RuntimeError)):
+            start.elapsed_time(other)
+
+
+def test_sleep_is_asynchronous_and_events_are_in_milliseconds():
+    began = clock.now()
+    milliseconds, held = timed(lambda: spin(100_000))
+    assert held
+    assert 0.5 < milliseconds / 1000 / (clock.now() - began) < 1
+
+
+def test_sleep_takes_whole_cycles_only():
+    with pytest.raises((RuntimeError, TypeError)):
+        torch.cuda._sleep(1e6)
+
+
+def test_events_on_an_idle_stream_count_host_time_and_a_blocker_hides_it():
+    def slow_launch():
+        dawdle(2000)
+        spin(10)
+
+    assert timed(slow_launch, hold_us=0)[0] > 1.5
+    assert timed(slow_launch)[0] < 0.1
+
+
+def test_an_empty_pair_of_events_reads_less_than_any_kernel():
+    empty, kernel = (sorted(timed(enqueue, 1000)[0] for _ in range(21))[10] for enqueue in (lambda: 0, lambda: spin(0)))
+    assert empty + 0.0005 < kernel < 0.008
+
+
+def test_a_blocking_copy_outlasts_the_blocker_and_sync_debug_mode_catches_it():
+    x = torch.ones(1, device="cuda")
+    assert not timed(x.item)[1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            with pytest.raises(RuntimeError, match="synchronizing"):
+                x.item()
+        finally:
+            torch.cuda.set_sync_debug_mode(0)
+
+
+def test_a_full_queue_blocks_the_host():
+    assert not timed(lambda: [spin(0) for _ in range(20_000)], hold_us=1_000_000)[1]
+
+
+def test_events_see_one_stream_and_synchronize_waits_for_all():
+    side, done = torch.cuda.Stream(), torch.cuda.Event()
+
+    def elsewhere():
+        with torch.cuda.stream(side):
+            spin(60_000)
+            done.record()
+
+    assert timed(elsewhere)[0] < 0.1
+    assert done.query()
+
+
+def test_capture_runs_no_kernel_and_replay_runs_them_all():
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin(capture_error_mode="thread_local")
+        for _ in range(4):
+            spin(1000)
+        graph.capture_end()
+    graph.replay()
+    assert timed(graph.replay)[0] == pytest.approx(4 * timed(lambda: spin(1000))[0], rel=0.3)
+
+
+def test_an_empty_graph_only_warns():
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()), pytest.warns(UserWarning, match="Graph is empty"):
+        graph.capture_begin(capture_error_mode="thread_local")
+        graph.capture_end()
+
+
+def test_requested_bytes_are_exact_and_out_of_memory_is_not_sticky():
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    torch.empty(1_000_001, dtype=torch.uint8, device="cuda")
+    assert torch.cuda.memory_stats()["requested_bytes.all.peak"] - before == 1_000_001
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.empty(2**44, dtype=torch.uint8, device="cuda")
+    torch.cuda.synchronize()
+
+
+def test_nvml_finds_the_card_by_uuid():
+    pytest.importorskip("pynvml")
+    monitor = Monitor(str(torch.cuda.get_device_properties(0).uuid))
+    assert monitor.throttle_reasons() is not None
+    assert monitor.power_limit_w() > 10
+    assert Monitor("00000000-0000-0000-0000-000000000000").handle is None
+
+
+def test_a_trace_links_device_records_to_their_launches():
+    trace = traces.Trace(cuda=True)
+    for count in (1, 2, 3):
+        spin(500)
+        torch.cuda.synchronize()
+        with trace.call():
+            for _ in range(count):
+                spin(100)
+            torch.cuda.synchronize()
+    assert [(len(call.work), call.complete) for call in traces.calls(trace.stop())] == [(1, True), (2, True), (3, True)]
+
+
+REAL = {name: getattr(torch.cuda, name) for name in dir(torch.cuda)}
+
+
+def test_the_simulation_takes_no_argument_that_torch_does_not():
+    def names(function):
+        return [name for name in inspect.signature(function).parameters if name not in ("self", "cls", "_queue")]
+
+    pairs = [(fake, REAL[name]) for name, fake in vars(api.Cuda).items() if name in REAL and not name.startswith("__")]
+    for kind in api.CLASSES:
+        methods = [name for name in vars(kind) if name[0] != "_" and callable(getattr(kind, name))]
+        pairs += [(getattr(kind, name), getattr(REAL[kind.__name__], name)) for name in methods]
+    assert len(pairs) > 25
+    for fake, real in pairs:
+        assert names(fake) == names(real)[: len(names(fake))], fake

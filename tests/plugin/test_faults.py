@@ -1,0 +1,261 @@
+"""Faults that only the simulated device can be made to have."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from pytest_gpuperf.cli import main
+from pytest_gpuperf.timing import blocker, device, sharing
+from tests import sim
+
+KERNEL = "gpuperf(sim.machine().kernel, 100)"
+
+
+def nothing_recorded(project):
+    return not list(project.path.glob("baselines/*"))
+
+
+@pytest.mark.parametrize("method", ["graph", "profiler"])
+@pytest.mark.parametrize("us", [2, 100, 10_000])
+def test_graph_and_profiler_have_little_offset_and_count_their_calls(project, gpu, scripted_calls, method, us):
+    row = project.one(f"gpuperf(lambda: (work(0), sim.machine().kernel({us})))", f"method={method!r}").run().only
+    assert row["median_s"] * 1e6 == pytest.approx(us, abs=1.5, rel=0.002)
+    assert (row["l2"], sum(row["calls"].values())) == ("warm" if method == "graph" else "cold", scripted_calls())
+
+
+@pytest.fixture
+def scripted_calls():
+    from tests.scripted import time
+
+    before = time.calls
+    return lambda: time.calls - before
+
+
+@pytest.mark.parametrize("method", ["graph", "profiler"])
+def test_the_flush_cools_the_cache_and_is_not_counted(project, gpu, method):
+    project.one("gpuperf(sim.machine().kernel, reads=[('x', 45e6)])", f"method={method!r}")
+    cold, warm = (project.run(f"--gpuperf-l2={mode}").only["median_s"] * 1e6 for mode in ("cold", "warm"))
+    assert 15 <= round(cold) <= 18
+    assert 8 <= round(warm) <= 10
+
+
+@pytest.mark.parametrize(("bits", "verdict", "note"), [(0x40, "inconclusive", "throttled"), (0x4, "new", "power-cap")])
+def test_throttling(project, gpu, bits, verdict, note):
+    gpu.card.throttle_reasons = bits
+    outcome = project.one(KERNEL).record()
+    assert (outcome.only["verdict"], outcome.notes, nothing_recorded(project)) == (verdict, {note}, note == "throttled")
+
+
+def test_a_spoiled_update_keeps_the_old_entry(project, gpu):
+    project.one(KERNEL).record()
+    before, gpu.card.strangers = project.baseline.read_bytes(), 1
+    project.record().says("SKIPPED", "another process was using the GPU", "0 of 1 recorded")
+    assert project.baseline.read_bytes() == before
+    assert project.run("--gpuperf-update", "--gpuperf-strict").code == 1
+
+
+def test_a_lower_clock_makes_a_slowdown_inconclusive_unless_it_is_larger(project, gpu):
+    project.one(KERNEL).record()
+    gpu.card.hz /= 1.2
+    assert project.run().only["reason"] == "clocks"
+    assert project.one("gpuperf(sim.machine().kernel, 130)").run().only["verdict"] == "slower"
+
+
+def test_a_clock_that_falls_while_sampling_is_noted(project, gpu):
+    project.one(
+        "gpuperf.measure(lambda: sim.machine().kernel(100 if work(0) < first + 20 else 117), warmup_iters=2, max_iters=40)"
+    )
+    project.write("test_k.py", (project.path / "test_k.py").read_text() + "first = time.calls\n")
+    project.run().says("late samples differ from early ones by +16")
+
+
+def test_the_card_is_found_by_uuid_and_others_are_left_alone(project):
+    with sim.installed(cards=2) as machine:
+        machine.cards[0].strangers = 1
+        assert project.one(KERNEL).run("--gpuperf-device=cuda:1").notes == set()
+        assert not machine.cards[0].has_context
+        assert project.run("--gpuperf-device=cuda:0").notes >= {"other-process"}
+
+
+def test_our_own_idle_workers_are_not_strangers(project, gpu):
+    join = (
+        f"from pytest_gpuperf.timing.sharing import Members; m = Members('{gpu.card.uuid}'); m.join(); print(); input()"
+    )
+    gpu.card.relatives = 1
+    with subprocess.Popen([sys.executable, "-uc", join], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        worker.stdout.readline()
+        assert project.one(KERNEL).run().notes == set()
+        worker.kill()
+    assert "other-process" in project.run().notes
+    assert not list(sharing.folder(str(gpu.card.uuid)).glob(f"{worker.pid}-*"))
+
+
+def test_missing_nvml_is_said_and_spoils_nothing(project):
+    with sim.installed(has_nvml=False):
+        assert project.one(KERNEL).run().says("pytest-gpuperf[nvml]").only["verdict"] == "new"
+    with sim.installed() as machine:
+        machine.nvml_unsupported.add("nvmlDeviceGetComputeRunningProcesses")
+        project.run().says("not checked for other processes; NVML does not show that here")
+
+
+def test_work_on_another_card(project):
+    project.tests("""
+        def test_k(gpuperf):
+            x = torch.ones(2**28, device="cuda:1")
+            gpuperf(lambda: (sim.machine().kernel(10), x.mul_(2)))
+    """)
+    with sim.installed(cards=2):
+        assert project.run().notes == {"stray-work"}
+        assert project.run("--gpuperf-method=wall").only["median_s"] > 300e-6
+
+
+def test_stray_work_is_found_without_warmup(project, gpu):
+    project.tests("""
+        def test_k(gpuperf):
+            def call(side=torch.cuda.Stream()):
+                with torch.cuda.stream(side): sim.machine().kernel(1000)
+            gpuperf.measure(call, warmup_iters=0)
+    """)
+    assert project.run().notes == {"stray-work"}
+
+
+def test_launch_blocking(project, monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
+    with sim.installed():
+        assert project.one(KERNEL).record().says("CUDA_LAUNCH_BLOCKING makes every launch wait").notes == {
+            "launch-blocking"
+        }
+        assert nothing_recorded(project)
+        project.run("--gpuperf-method=graph").counts(failed=1).says("CUDA_LAUNCH_BLOCKING")
+
+
+def test_a_shallow_queue_is_reported_like_a_sync(project):
+    with sim.installed(queue_depth=32):
+        assert (
+            "synchronises" in project.one("gpuperf(lambda: [sim.machine().kernel(5) for _ in range(40)])").run().notes
+        )
+
+
+@pytest.mark.parametrize(("leftover", "survives"), [("rng", True), ("allocator", False)])
+def test_what_a_failed_capture_leaves(project, gpu, leftover, survives):
+    gpu.capture_leftovers = (leftover,)
+    outcome = project.tests("""
+        def test_capture(gpuperf):
+            gpuperf.measure(lambda m=sim.machine(): (m.kernel(9), m.capture and m.item()), method="graph")
+        def test_after(gpuperf): gpuperf(torch.randn, 2**22, device="cuda")
+    """).run()
+    outcome.counts(failed=1, passed=int(survives)).says("capture failed: CUDA error: operation not permitted")
+    assert ("test_capture left the device unusable" in outcome.text) != survives
+    assert (gpu.card.current, gpu.sync_debug) == (gpu.card.default, 0)
+
+
+def test_a_graph_that_comes_out_empty_is_an_error(project, gpu):
+    project.one("gpuperf(lambda m=sim.machine(): m.capture or m.kernel(9))", "method='graph'").run().counts(
+        failed=1
+    ).says("graph is empty")
+
+
+@pytest.mark.parametrize(
+    "culprit",
+    [
+        "def test_culprit(): sim.machine().illegal_access()",
+        "def test_culprit(gpuperf): gpuperf(sim.machine().illegal_access)",
+        "@pytest.mark.xfail\ndef test_culprit(): sim.machine().illegal_access()",
+        "def test_culprit(gpuperf, request): request.addfinalizer(sim.machine().illegal_access); " + KERNEL,
+    ],
+    ids=["plain test", "while measuring", "xfail", "teardown"],
+)
+def test_a_sticky_error_stops_and_fails_the_run(project, gpu, culprit):
+    outcome = project.tests(f"{culprit}\ndef test_after(gpuperf): {KERNEL}").run("--gpuperf-update")
+    assert outcome.says("test_k.py::test_culprit left the device unusable").code == 1
+    assert nothing_recorded(project)
+
+
+def test_no_room_for_the_flush_is_an_error_not_a_warm_cache(project, gpu):
+    gpu.card.memory_bytes = 2**20
+    project.one(KERNEL).run().counts(failed=1).says("no room on the device for the 100 MiB that flushes L2")
+    project.run("--gpuperf-l2=warm").counts(passed=1)
+
+
+def test_lost_profiler_records(project, gpu):
+    project.one("gpuperf(lambda: [sim.machine().kernel(50) for _ in range(2)])", "method='profiler'")
+    gpu.lose_records = lambda number: number % 20 == 0
+    row = project.run().only
+    assert (min(row["samples_s"]), row["notes"]) == (pytest.approx(100e-6, rel=0.01), [])
+    assert row["calls"]["timed"] == len(row["samples_s"]) and row["calls"]["other"] > 0
+    gpu.lose_records = lambda number: number > 60
+    assert project.run().notes == {"records-lost"}
+    gpu.lose_records = lambda number: True
+    project.run().counts(failed=1).says("the profiler recorded nothing from the device")
+
+
+def test_the_profiler_does_not_nest_and_is_closed_after_a_failure(project, gpu):
+    project.one(
+        f"with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]): {KERNEL}"
+    )
+    project.run("--gpuperf-method=profiler").counts(failed=1).says("another torch profiler is running")
+    project.one("gpuperf(lambda: sim.machine().trace and 1 / 0)").run("--gpuperf-method=profiler").counts(failed=1)
+    assert gpu.trace is None
+
+
+def test_memory_is_gated_and_updated(project, gpu):
+    def peak(mib):
+        return project.one(f"gpuperf(lambda: (sim.machine().kernel(100), torch.empty({mib} << 18, device='cuda')))")
+
+    peak(100).record()
+    peak(109).run().counts(passed=1)
+    assert (
+        peak(112).run().counts(failed=1).says("peak memory 100 MiB -> 112 MiB, limit 10%").only["reason"]
+        == "more-memory"
+    )
+    project.run("--gpuperf-memory-tolerance=15%").counts(passed=1)
+    project.record()
+    project.run().counts(passed=1)
+
+
+def test_trace_makes_one_warmed_call_in_a_range_and_times_nothing(project, gpu):
+    outcome = project.one(KERNEL, "warmup_iters=3").run("--gpuperf-trace").counts(passed=1).says("traced, not timed")
+    assert [entry for entry in gpu.log if entry[1]] == [("kernel", ("gpuperf", "test_k.py::test_k"))]
+    assert ([name for name, _ in gpu.log].count("kernel"), outcome.results) == (4, {})
+    project.run("--gpuperf-trace", "--gpuperf-update").refused("times nothing")
+
+
+def test_rocm_uses_the_same_timers_under_its_own_key(project):
+    with sim.installed(rocm=True):
+        outcome = project.one(KERNEL).run()
+    assert (outcome.run["device"]["key"], outcome.only["method"], outcome.run["versions"]["rocm"]) == (
+        "rocm-simulated-gpu",
+        "events",
+        "6.4",
+    )
+
+
+@pytest.mark.parametrize("kind", ["xpu", "mps"])
+def test_other_accelerators_use_the_synchronised_wall_timer(project, scripted, monkeypatch, kind):
+    queued = []
+    monkeypatch.setattr(device, "_accelerator", lambda: kind)
+    monkeypatch.setattr(torch, "get_device_module", lambda name: type("Backend", (), {"device_count": lambda: 1}))
+    monkeypatch.setattr(torch.accelerator, "synchronize", lambda device: queued and scripted.sleep(queued.pop()))
+    monkeypatch.setattr(scripted, "queued", queued, raising=False)
+    outcome = project.one("gpuperf(time.queued.append, 0.002)").run()
+    assert (outcome.only["method"], outcome.only["median_s"]) == ("wall", pytest.approx(0.002))
+    assert outcome.run["device"]["key"].startswith(kind)
+
+
+def test_doctor_passes_a_healthy_card_and_fails_a_lying_timer(project, gpu, capsys, monkeypatch):
+    assert main(["doctor", "--json"]) == 0
+    findings = json.loads(capsys.readouterr().out)
+    assert [check["method"] for check in findings["methods"]] == ["events", "graph", "wall", "profiler"]
+    assert 0 < findings["sensitivity"]["by_race"] < findings["sensitivity"]["by_stored"]
+    seconds = blocker.Stopwatch.seconds
+    monkeypatch.setattr(blocker.Stopwatch, "seconds", lambda self: seconds(self) * 1.03)
+    assert main(["doctor"]) == 1
+    assert "events: FAILED, the slope is off" in capsys.readouterr().out
+
+
+def test_doctor_refuses_an_absent_device(capsys):
+    assert main(["doctor", "--device=cuda:99"]) == 2
+    assert "not available" in capsys.readouterr().err
