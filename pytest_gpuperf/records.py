@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Generic, Literal, TypeVar
 
 Verdict = Literal["unchanged", "faster", "slower", "inconclusive", "new", "incomparable"]
@@ -38,6 +38,8 @@ class Workload:
     threads: int | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
+    imported: bool | None = None
+    """It came from pytest-benchmark, which records no threads or inputs, and other text for parameters."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +96,8 @@ class Result:
     verdict: Verdict
     reason: str
     detail: str = ""
+    cause: str = ""
+    """Which kernels or operators are new or have grown."""
     ratio: float | None = None
     interval: tuple[float, ...] | None = None
     old_s: float | None = None
@@ -101,7 +105,9 @@ class Result:
     tolerance: float | None = None
     memory_tolerance: float | None = None
     budget_s: float | None = None
+    min_speedup: float | None = None
     median_s: float
+    jitter: float | None = None
     calls: Calls
     host_s: float | None = None
     peak_bytes: int | None = None
@@ -111,6 +117,7 @@ class Result:
     threads: int | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
+    imported: bool | None = None
     cpu_share: float | None = None
     probes_s: Mapping[str, float] = field(default_factory=dict)
     sources: Sources | None = None
@@ -120,7 +127,7 @@ class Result:
 
     @property
     def workload(self) -> Workload:
-        return Workload(method=self.method, l2=self.l2, threads=self.threads, params=self.params, inputs=self.inputs)
+        return Workload(**{spec.name: getattr(self, spec.name) for spec in fields(Workload)})
 
     @property
     def spoiled(self) -> bool:

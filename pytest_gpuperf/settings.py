@@ -56,7 +56,16 @@ class Settings:
         "Verdicts that fail a test, comma-separated; none only reports",
     )
     confirm: str = _setting(
-        "auto", values.choice("auto", "rerun", "off"), "auto", "How a suspect is confirmed: auto, rerun or off"
+        "auto",
+        values.choice("auto", "race", "rerun", "off"),
+        "auto",
+        "auto races suspects; race, everything; rerun suits tests with side effects; off",
+    )
+    race_timeout: float = _setting(
+        120.0, values.duration, "120s", "How long a race worker may take to reach the measurement"
+    )
+    build_command: str | None = _setting(
+        None, values.text, "none", "A shell command that builds an exported commit in place, for a race", run=True
     )
     device: str = _setting(
         "auto", values.text, "auto", "A torch device such as cuda:1. auto is an accelerator, else the CPU", run=True

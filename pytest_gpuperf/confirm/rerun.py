@@ -17,7 +17,7 @@ class Rerun:
     """The passes of one measurement. They are taken inside the fixture call, so autocast and no_grad still hold."""
 
     def __init__(self, sampler: Sampler, first: Pass, *, allowed: bool) -> None:
-        self._sampler, self._allowed = sampler, allowed
+        self.sampler, self._allowed = sampler, allowed
         self.readings: list[Reading] = [first.reading]
         self._spoiled: Judgement | None = None
 
@@ -27,8 +27,8 @@ class Rerun:
             return False
         if pause_s:
             clock.sleep(pause_s)
-        self._sampler.timer.device.wake()
-        taken = self._sampler.take_pass()
+        self.sampler.timer.device.wake()
+        taken = self.sampler.take_pass()
         self.readings.append(taken.reading)
         if any(note.spoils for note in taken.notes):
             self._spoiled = screen.spoiled(taken.notes)
@@ -43,7 +43,7 @@ class Rerun:
     def against_entry(self, entry: Entry, tolerance: float) -> Judgement:
         __tracebackhide__ = True
         judgement = stored.judge(entry, self.readings, tolerance)
-        while judgement.verdict != "unchanged" and self._another(PASSES):
+        while judgement.reason != "steady" and self._another(PASSES):
             judgement = stored.judge(entry, self.readings, tolerance)
         for extra, pause_s in enumerate(PAUSES_S, 1):
             if (

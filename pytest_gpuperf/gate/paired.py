@@ -33,6 +33,11 @@ class Estimate(NamedTuple):
         return self.old_s * self.ratio
 
 
+def enough(rounds: Sequence[Round], elapsed: float) -> bool:
+    """Whether there are enough rounds to look at the interval. Slow benchmarks get fewer."""
+    return len(rounds) >= (MIN_ROUNDS if elapsed < 1 else FEWEST_ROUNDS)
+
+
 def estimate(rounds: Sequence[Round]) -> Estimate:
     logs = [math.log(new_s / old_s) for old_s, new_s in rounds]
     low, high = stats.median_interval(logs, Z)

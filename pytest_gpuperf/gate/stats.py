@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ..records import Reading, Result
 
-_IQR_PER_SIGMA = 1.349
+IQR_PER_SIGMA = 1.349
 
 
 def quantile(values: Sequence[float], share: float) -> float:
@@ -31,7 +31,7 @@ def median_interval(values: Sequence[float], z: float = 1.96) -> tuple[float, fl
 def jitter(values: Sequence[float]) -> float | None:
     if len(values) < 3:
         return None
-    return (quantile(values, 0.75) - quantile(values, 0.25)) / _IQR_PER_SIGMA / median(values)
+    return (quantile(values, 0.75) - quantile(values, 0.25)) / IQR_PER_SIGMA / median(values)
 
 
 def summarise(
@@ -49,7 +49,9 @@ def summarise(
 
 def reading_of(result: Result) -> Reading:
     if not result.samples_s:
-        return Reading(median_s=result.median_s)
+        return Reading(
+            median_s=result.median_s, jitter=result.jitter, cpu_share=result.cpu_share, probes_s=result.probes_s
+        )
     return summarise(result.samples_s, result.probes_s, result.cpu_share)
 
 

@@ -39,7 +39,7 @@ def judge(entry: Entry, passes: Sequence[Reading], tolerance: float) -> Judgemen
         low / min(f, 1) < 1 / beyond_noise for low, f in zip(lows, factors, strict=True)
     ):
         return conclude("faster-beyond-noise")
-    if all(low / factor > beyond_noise for low, factor in zip(lows, factors, strict=True)):
+    if all(factor < 1 / allowed and low / factor > allowed for low, factor in zip(lows, factors, strict=True)):
         return conclude("machine-faster", "the machine is faster than at the baseline, which could hide a regression")
     settled = expected.steady and typical / anchor.median_s >= 1 / allowed
     return conclude("steady" if settled and 1 / allowed <= stats.median(factors) <= allowed else "within-tolerance")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -19,6 +19,11 @@ class Change(NamedTuple):
     old_s: float | None
     new_s: float
     why: str = ""
+
+
+def recordable(result: Result) -> bool:
+    """Spoiled results cannot be trusted, and those with ``versus`` are gated on a ratio and need no baseline."""
+    return not result.spoiled and result.min_speedup is None
 
 
 def fresh(result: Result, run: Run) -> Entry:
@@ -43,13 +48,19 @@ def with_run(entry: Entry, result: Result) -> Entry:
     return replace(entry, runs_s=(*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:], kernel=result.kernel)
 
 
-def apply(entries: MutableMapping[str, Entry], run: Run) -> list[Change]:
+def rehomed(entry: Entry, result: Result, run: Run) -> Entry:
+    """Give an anchor that can no longer be raced this run's commit and libraries. Its reference time stays."""
+    anchor = replace(entry.anchor, commit=run.commit, sources=result.sources, versions=run.versions)
+    return replace(entry, anchor=anchor, workload=result.workload)
+
+
+def apply(entries: MutableMapping[str, Entry], run: Run, is_lost: Callable[[Anchor, Result], bool]) -> list[Change]:
     """Apply ``--gpuperf-update``: add a run to an entry within tolerance, and start any other afresh."""
     changes = []
     for result in run.results:
         entry = entries.get(result.id)
         old_s = entry.anchor.median_s if entry else None
-        if result.spoiled:
+        if not recordable(result):
             changes.append(Change(result.id, "skipped", old_s, result.median_s, result.detail))
         elif entry is None:
             entries[result.id] = fresh(result, run)
@@ -57,6 +68,11 @@ def apply(entries: MutableMapping[str, Entry], run: Run) -> list[Change]:
         elif why := _outdated(entry, result):
             entries[result.id] = fresh(result, run)
             changes.append(Change(result.id, "replaced", old_s, result.median_s, why))
+        elif is_lost(entry.anchor, result):
+            entries[result.id] = rehomed(with_run(entry, result), result, run)
+            changes.append(
+                Change(result.id, "kept", old_s, result.median_s, "within tolerance; races now use this code")
+            )
         else:
             entries[result.id] = with_run(entry, result)
             changes.append(Change(result.id, "kept", old_s, result.median_s, "within tolerance, so the anchor stays"))

@@ -26,7 +26,7 @@ def times(result: Result) -> str:
 
 
 def change(result: Result) -> str:
-    if result.ratio is None:
+    if result.ratio is None or result.min_speedup is not None:
         return ""
     text = units.change(result.ratio)
     if result.interval and result.verdict != "unchanged":
@@ -53,17 +53,20 @@ def figures(result: Result) -> str:
 def advice(result: Result) -> str:
     if result.reason == "over-budget":
         return "intended? raise its budget"
+    if result.min_speedup is not None:
+        return "intended? lower its min_speedup"
     if result.verdict in ("slower", "faster"):
         return "intended? run it again with --gpuperf-update, and commit the baseline"
     return "record it with --gpuperf-update" if result.verdict in ("new", "incomparable") else ""
 
 
-def failure(results: Sequence[Result], nodeid: str) -> str:
+def failure(results: Sequence[Result], nodeid: str, *, advise: bool) -> str:
     """The first line carries the numbers, because short summaries and CI annotations show only that."""
     lines = []
     for result in results:
         name = printable(result.id.removeprefix(nodeid).removeprefix("::"))
         lines.append(f"{f'{name} ' if name else ''}{result.verdict}: {times(result)}  {findings(result)}")
+        lines += [f"  {printable(result.cause)}"] if result.cause else []
         lines += [f"  note: {note.text}" for note in result.notes if not note.spoils]
-        lines += [f"  {advice(result)}"] if advice(result) else []
+        lines += [f"  {advice(result)}"] if advise and advice(result) else []
     return "gpuperf: " + "\n".join(lines)

@@ -22,7 +22,7 @@ class Line(NamedTuple):
     colour: str | None = None
 
 
-def render(run: Run, baselines: str, changes: Sequence[Change] | None = None) -> Iterator[Line]:
+def render(run: Run, baselines: str, changes: Sequence[Change] | None = None, *, advise: bool = True) -> Iterator[Line]:
     """``changes`` are given after an update, whose rows show what happened to each entry."""
     names = lines.short_names([*(result.id for result in run.results), *(missing.id for missing in run.unmeasured)])
     modes = dict.fromkeys(result.method + (f", {result.l2} L2" if result.l2 else "") for result in run.results)
@@ -33,11 +33,14 @@ def render(run: Run, baselines: str, changes: Sequence[Change] | None = None) ->
     rows += [("not measured", names[missing.id], "", lines.printable(missing.why)) for missing in run.unmeasured]
     widths = [min(max((len(row[column]) for row in rows), default=0), MAX_NAME_COLUMN) for column in range(3)]
     for label, name, times, rest in rows:
+        if not label:
+            yield Line(" " * (widths[0] + 2) + rest)
+            continue
         colour = _COLOURS.get(label, "yellow")
         shown = label.upper() if colour else label
         yield Line(f"{shown:<{widths[0]}}  {name:<{widths[1]}}  {times:>{widths[2]}}  {rest}".rstrip(), colour)
     yield from (Line(text) for text in notes(run, names))
-    if changes is None:
+    if changes is None and advise:
         yield from (Line(text) for text in _next_steps(run))
     yield Line(tally(run) if changes is None else _recorded(run, changes), "bold")
 
@@ -46,6 +49,8 @@ def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[tuple[str, str
     for result in sorted(run.results, key=lambda result: (VERDICTS.index(result.verdict), result.id)):
         rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
         yield result.verdict, names[result.id], lines.times(result), rest
+        if result.cause:
+            yield "", "", "", lines.printable(result.cause)
 
 
 def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[tuple[str, str, str, str]]:

@@ -18,7 +18,7 @@ from ..store import baselines, writing
 from ..store.git import GitError, Repo
 from ..timing import methods
 from ..timing.device import open_device
-from . import options, selection
+from . import options, selection, workloads
 
 
 class Context:
@@ -47,9 +47,26 @@ class Context:
             self.commit, self.dirty = (self.repo.head, bool(self.repo.modified)) if self.repo else (None, False)
         except GitError:
             self.repo, self.commit, self.dirty = None, None, False
+        self.against = self._resolve_against(config.getoption("gpuperf_against"))
         fresh_id = "-".join(filter(None, (self.settings.run_prefix, str(uuid.uuid4()))))
         self.run_id: str = getattr(config, "workerinput", {}).get("gpuperf_run_id", fresh_id)
         self.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+    def _resolve_against(self, ref: str | None) -> str | None:
+        if ref is None:
+            return None
+        if self.update:
+            raise GpuperfError("--gpuperf-against uses no baselines, so it cannot go with --gpuperf-update")
+        if self.repo is None:
+            raise GpuperfError(f"--gpuperf-against needs git, and {self.config.rootpath} is not in a git repository")
+        if commit := self.repo.resolve(ref):
+            return commit
+        fix = (
+            "this clone is shallow, so run `git fetch --unshallow`"
+            if self.repo.shallow_ends
+            else "check it, or fetch it"
+        )
+        raise GpuperfError(f"--gpuperf-against={ref!r} is not a commit here; {fix}")
 
     def _output(self, flag: str) -> Path | None:
         given = self.config.getoption(flag)
@@ -73,11 +90,8 @@ class Context:
         return resolved
 
     def method(self, resolved: Settings, source: str) -> methods.Method:
-        def lookup(name: str) -> Any:
-            return self.config.hook.pytest_gpuperf_timer(config=self.config, method=name, device=self.device.torch)
-
         try:
-            return methods.choose(resolved, self.device, lookup)
+            return methods.choose(resolved, self.device, workloads.timer_lookup(self.config, self.device))
         except GpuperfError as error:
             origin = self.sources["method"] if resolved.method == self.settings.method else source
             raise GpuperfError(f"bad method {resolved.method!r} from {origin}: {error}") from None

@@ -9,11 +9,12 @@ from typing import Any
 import pytest
 
 from ..errors import GpuperfError
-from ..gate import update
-from ..records import JUDGED, Run
+from ..gate import screen, update
+from ..records import JUDGED, Anchor, Result, Run
 from ..render import summary
 from ..settings import TUNABLEOP
 from ..store import baselines, runs
+from ..store.anchors import Finder
 from . import bridge, selection
 from .context import Context
 from .ledger import Ledger
@@ -40,6 +41,8 @@ class Controller:
         return header
 
     def _baselines_text(self) -> str:
+        if self._context.against:
+            return f"against {self._config.getoption('gpuperf_against')} ({self._context.against[:7]})"
         path = self._context.baselines.path
         return self._context.shown(path) + ("" if path.exists() else " (not recorded yet)")
 
@@ -91,9 +94,15 @@ class Controller:
             with self._reporting_problems():
                 runs.save(run, context.json_path)
         if context.update and run.results:
+            finder = Finder(context.repo, context.baselines.path) if context.repo else None
+
+            def is_lost(anchor: Anchor, result: Result) -> bool:
+                upgraded = screen.changed_library(anchor.versions, run.versions)
+                return bool(upgraded or (finder and anchor.sources != result.sources and finder.is_lost(anchor)))
+
             with self._reporting_problems():
                 with baselines.editing(context.baselines.path, run.device) as entries:
-                    changes = update.apply(entries, run)
+                    changes = update.apply(entries, run, is_lost)
                 self._changes = changes
 
     @contextlib.contextmanager
@@ -107,7 +116,9 @@ class Controller:
         if self._run is None:
             return
         terminalreporter.section("gpuperf")
-        for text, colour in summary.render(self._run, self._baselines_text(), self._changes):
+        for text, colour in summary.render(
+            self._run, self._baselines_text(), self._changes, advise=not self._context.against
+        ):
             terminalreporter.line(text, **({colour: True} if colour else {}))
         for problem in self._problems:
             terminalreporter.line(f"ERROR: gpuperf: {problem}", red=True)

@@ -15,7 +15,7 @@ from ..timing.subject import Subject
 
 T = TypeVar("T")
 _SOURCE = "gpuperf.measure()"
-_KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes")
+_KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes", "versus", "min_speedup")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Request:
     flops: float | None = None
     nbytes: float | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    versus: Subject | None = None
+    min_speedup: float = 1.0
 
     @property
     def id(self) -> str:
@@ -74,18 +76,25 @@ class GpuperfFixture:
         setup: Callable[[], object] | None = None,
         flops: float | None = None,
         nbytes: float | None = None,
+        versus: Callable[..., object] | None = None,
+        min_speedup: float | None = None,
         **given: Any,
     ) -> Measurement[T]:
         """Time ``function(*args, **kwargs)`` with settings of its own, and return the measurement.
 
         ``name`` tells a test's measurements apart. ``setup`` runs before every call, untimed. ``flops`` and ``nbytes``
-        are one call's work, and add TFLOP/s and GB/s to the output. Any other keyword is a setting.
+        are one call's work, and add TFLOP/s and GB/s to the output. ``versus`` is timed in turns with
+        ``function``, on the same arguments, and the test is gated on ``min_speedup`` (by default 1) instead of on a
+        baseline. Any other keyword is a setting.
         """
         __tracebackhide__ = True
         try:
             _check_callable("the first argument", function)
-            if setup is not None:
-                _check_callable("setup", setup)
+            for keyword, value in (("setup", setup), ("versus", versus)):
+                if value is not None:
+                    _check_callable(keyword, value)
+            if min_speedup is not None and versus is None:
+                raise GpuperfError("min_speedup needs versus=, the function to be faster than")
             request = Request(
                 self._item,
                 Subject(function, args, kwargs, setup),
@@ -93,6 +102,8 @@ class GpuperfFixture:
                 _optional(values.positive, "flops", flops),
                 _optional(values.positive, "nbytes", nbytes),
                 settings.from_keywords(given, _SOURCE, others=_KEYWORDS),
+                None if versus is None else Subject(versus, args, kwargs, setup),
+                _optional(values.positive, "min_speedup", min_speedup) or 1.0,
             )
             measurer = self._item.config.stash.get(MEASURER, None)
             return call_once(request) if measurer is None else measurer.measure(request)

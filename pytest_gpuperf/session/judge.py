@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..confirm import versus
+from ..confirm.evidence import Evidence
 from ..confirm.rerun import Rerun
 from ..gate import screen, stats, stored
 from ..gate.judgement import Judgement
-from ..records import Result
+from ..records import Result, Workload
 from ..settings import Settings
-from ..timing import inputs
+from ..timing.methods import Method
 from ..timing.sampler import Pass, Sampler, sampling
-from . import params, selection
+from . import racing, selection, workloads
 from .context import Context
 from .fixture import Request
 from .provenance import Provenance
@@ -23,59 +25,73 @@ class Judge:
         self._context = context
         self.renames = Renames(context.baselines, context.config.rootpath)
         self.provenance = Provenance(context.repo) if context.repo else None
+        self.benchmark_files: set[str] = set()
+        self._progress = racing.Progress(context.config)
+        launch = racing.launch(context, self.benchmark_files)
+        self.evidence = Evidence(context.repo, context.baselines.path, context.versions, launch, self._progress)
 
     def measure(self, request: Request, settings: Settings) -> Result:
         __tracebackhide__ = True
-        context, item = self._context, request.item
+        context = self._context
         method = context.method(settings, "gpuperf.measure()")
-        passed, referred = inputs.tensors(request.subject, str(item.path))
-        inputs.check_devices(passed, context.device.torch)
-        shapes = inputs.describe(passed, referred)
+        workload = workloads.describe(request, context.device, method)
         with sampling(request.subject, context.device, method, settings) as sampler:
             first = sampler.take_pass()
-            median_s = stats.rounded(first.reading.median_s, 7)
-            result = Result(
-                id=request.id,
-                kernel=selection.marked(item).kernel,
-                method=method.name,
-                verdict="new",
-                reason="no-baseline",
-                tolerance=settings.tolerance,
-                memory_tolerance=settings.memory_tolerance,
-                budget_s=settings.budget,
-                median_s=median_s,
-                calls=sampler.calls,
-                host_s=sampler.host_s,
-                peak_bytes=sampler.timer.peak_bytes,
-                tflops=stats.rounded(request.flops / median_s / 1e12) if request.flops else None,
-                gbps=stats.rounded(request.nbytes / median_s / 1e9) if request.nbytes else None,
-                l2=method.l2,
-                threads=context.device.threads(),
-                params=params.of(item),
-                inputs=shapes,
-                cpu_share=first.reading.cpu_share,
-                probes_s=first.reading.probes_s,
-                sources=self.provenance.sources(item) if self.provenance else None,
-                notes=first.notes,
-                samples_s=first.samples_s,
+            result = self._unjudged(request, settings, workload, sampler, first)
+            if context.update:
+                settings = replace(settings, confirm="off")
+            judgement = self._decide(
+                request, result, Rerun(sampler, first, allowed=settings.confirm != "off"), method, settings
             )
-            judgement = self._decide(result, sampler, first, settings)
             return replace(judgement.applied_to(result), calls=sampler.calls)
 
-    def _decide(self, result: Result, sampler: Sampler, first: Pass, settings: Settings) -> Judgement:
+    def _unjudged(
+        self, request: Request, settings: Settings, workload: Workload, sampler: Sampler, first: Pass
+    ) -> Result:
+        median_s, stored_later = stats.rounded(first.reading.median_s, 7), request.versus is None
+        return Result(
+            id=request.id,
+            kernel=selection.marked(request.item).kernel,
+            verdict="new",
+            reason="no-baseline",
+            tolerance=settings.tolerance if stored_later else None,
+            memory_tolerance=settings.memory_tolerance if stored_later else None,
+            budget_s=settings.budget,
+            min_speedup=None if stored_later else request.min_speedup,
+            median_s=median_s,
+            jitter=None if first.reading.jitter is None else stats.rounded(first.reading.jitter, 3),
+            calls=sampler.calls,
+            host_s=sampler.host_s,
+            peak_bytes=sampler.timer.peak_bytes,
+            tflops=stats.rounded(request.flops / median_s / 1e12) if request.flops else None,
+            gbps=stats.rounded(request.nbytes / median_s / 1e9) if request.nbytes else None,
+            cpu_share=first.reading.cpu_share,
+            probes_s=first.reading.probes_s,
+            sources=self.provenance.sources(request.item) if self.provenance else None,
+            notes=first.notes,
+            samples_s=first.samples_s,
+            **vars(workload),
+        )
+
+    def _decide(self, request: Request, result: Result, rerun: Rerun, method: Method, settings: Settings) -> Judgement:
         __tracebackhide__ = True
         context = self._context
-        entry = context.baselines.get(result.id)
         if result.spoiled:
             return screen.spoiled(result.notes)
-        rerun = Rerun(sampler, first, allowed=settings.confirm != "off" and not context.update)
-        if settings.budget is not None:
-            judgement = rerun.against_budget(settings.budget)
-            if judgement.verdict != "unchanged" or entry is None:
-                return judgement
-        if entry is None or entry.workload != result.workload:
-            judgement = screen.unmatched(entry, result.workload)
-            return judgement.adding(self.renames.hint(result, is_new=entry is None))
-        judgement = rerun.against_entry(entry, settings.tolerance)
+        budget = None if settings.budget is None else rerun.against_budget(settings.budget)
+        if budget and budget.verdict != "unchanged":
+            return budget
+        if request.versus is not None:
+            with sampling(request.versus, context.device, method, settings) as theirs:
+                return versus.compare(rerun.sampler, theirs, request.min_speedup)
+        self._progress.begin(request.id)
+        entrant, entry = racing.entrant(context, request, result, settings), context.baselines.get(result.id)
+        if context.against:
+            return self.evidence.against_commit(context.against, result, entrant, settings)
+        if entry is None and budget:
+            return budget
+        if entry is None or screen.differences(entry.workload, result.workload):
+            return screen.unmatched(entry, result.workload).adding(self.renames.hint(result, is_new=entry is None))
+        judgement = self.evidence.against_entry(entry, entrant, rerun, settings)
         judgement = stored.with_memory(judgement, entry.anchor.peak_bytes, result.peak_bytes, settings.memory_tolerance)
         return judgement.adding("", *screen.version_notes(entry.anchor.versions, context.versions))

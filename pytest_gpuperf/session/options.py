@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -21,12 +22,14 @@ class Resolved(NamedTuple):
 
 
 _RESOLVED = pytest.StashKey[Resolved]()
+_PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
 
 
 def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("gpuperf", "GPU kernel benchmarks (gpuperf)").addoption
     add("--gpuperf", action="store_true", help="Time benchmarks and compare them with their baselines.")
     add("--gpuperf-update", action="store_true", help="Record the results as baselines. Implies --gpuperf.")
+    add("--gpuperf-against", metavar="REF", help="Race every benchmark against this git ref. Implies --gpuperf.")
     add("--gpuperf-strict", action="store_true", help="Also fail on new and incomparable, and if nothing was judged.")
     add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
     add("--gpuperf-json", metavar="PATH", help="Write the run file: every result with its samples.")
@@ -43,7 +46,14 @@ def declare(parser: pytest.Parser) -> None:
         parser.addini(setting.key, text, type=kind, default=None)
 
 
+def pristine(config: pytest.Config) -> tuple[dict[str, str], list[str]]:
+    """The environment and import path from before any conftest changed them: the old commit has its own conftest."""
+    return config.stash.setdefault(_PRISTINE, (dict(os.environ), [os.path.abspath(entry) for entry in sys.path]))
+
+
 def is_on(config: pytest.Config) -> bool:
+    if config.getoption("gpuperf_against") is not None:
+        return True
     return any(config.getoption(name) for name in ("gpuperf", "gpuperf_update", "gpuperf_trace"))
 
 

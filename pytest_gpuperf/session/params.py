@@ -15,6 +15,7 @@ import pytest
 import torch
 
 from ..timing.inputs import digest, label
+from . import selection
 
 MAX_DEPTH = 5
 MAX_LENGTH = 80
@@ -27,12 +28,18 @@ def of(item: pytest.Item) -> dict[str, Any]:
     return item.stash[_PARAMS]
 
 
+def cases(made: object) -> list[pytest.Function]:
+    """The tests among what pytest made of one name in a module or class."""
+    return [node for node in made if isinstance(node, pytest.Function)] if isinstance(made, list) else []
+
+
 def describe_cases(cases: Sequence[pytest.Item]) -> None:
     """Describe all cases of one test function, before any of them has run and changed a value.
 
     Tensor values and lambda bodies normally stay out: random inputs and edited kernels must still be compared. They
     come in only where nothing else tells two cases apart but a position in their ids.
     """
+    cases = [case for case in cases if selection.uses_fixture(case)]
     keys = [(re.sub(r"\d+", "", case.name), repr(of(case))) for case in cases]
     counts = Counter(keys)
     for case, key in zip(cases, keys, strict=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -41,19 +42,29 @@ class Runner:
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
         made = yield
-        cases = [node for node in made if isinstance(node, pytest.Function)] if isinstance(made, list) else []
-        if cases:
+        if cases := params.cases(made):
             self._judge.renames.collected.update(case.nodeid for case in cases)
             self._test_files.add(str(cases[0].path))
-            if selection.uses_fixture(cases[0]):
-                params.describe_cases(cases)
+            params.describe_cases(cases)
         return made
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        # A test may also ask for the fixture by name as it runs, so a file that mentions it counts.
+        files = {item.path: False for item in session.items} | {
+            item.path: True for item in filter(selection.uses_fixture, session.items)
+        }
+        self._judge.benchmark_files.update(str(path) for path, sure in files.items() if sure or _mentions_us(path))
         if self._judge.provenance:
             self._judge.provenance.collected(self._test_files)
         with options.as_usage_error():
             self._context.check(filter(selection.uses_fixture, session.items))
+
+    def pytest_unconfigure(self) -> None:
+        self._judge.evidence.close()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._judge.evidence.close()  # Before xdist is told that this worker is done, and may end it.
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -91,7 +102,7 @@ class Runner:
             item.user_properties.extend(_properties(result, item.nodeid))
         if attempt.failing:
             attempt.gated = True
-            pytest.fail(lines.failure(attempt.failing, item.nodeid), pytrace=False)
+            pytest.fail(lines.failure(attempt.failing, item.nodeid, advise=not self._context.against), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -104,6 +115,10 @@ class Runner:
         elif report.when == "setup" and selection.uses_fixture(item):
             Payload().attach(report)
         return report
+
+
+def _mentions_us(path: Path) -> bool:
+    return path.is_file() and b"gpuperf" in path.read_bytes()
 
 
 def _properties(result: Result, nodeid: str) -> list[tuple[str, object]]:

@@ -31,7 +31,7 @@ def run(cwd: Path, *args: str, stdin: str = "", env: Mapping[str, str] | None = 
             timeout=timeout,
         )
     except subprocess.TimeoutExpired:
-        raise GitError(f"git {args[0]} did not finish in {timeout:g} s") from None
+        raise GitError(f"git did not finish in {timeout:g} s") from None
     except OSError as error:
         raise GitError(f"git could not be run: {error.strerror}") from None
     if done.returncode:
@@ -79,6 +79,12 @@ class Repo:
         """Files that are in a commit or could be added to one: everything that is not ignored."""
         return frozenset(self._list("ls-files", "-z", "--cached", "--others", "--exclude-standard"))
 
+    @functools.cached_property
+    def shallow_ends(self) -> frozenset[str]:
+        """The commits at which a shallow clone's history is cut off."""
+        path = self.root / run(self.root, "rev-parse", "--git-path", "shallow").removesuffix("\n")
+        return frozenset(path.read_text().split() if path.exists() else ())
+
     def tree(self, commit: str) -> dict[str, str]:
         """Return the object id of each file and submodule in ``commit``."""
         if commit not in self._trees:
@@ -89,6 +95,10 @@ class Repo:
     def blobs(self, paths: Sequence[str]) -> dict[str, str]:
         """Return the object ids that files and submodules in the work tree would have if committed now."""
         missing = [path for path in paths if path not in self._blobs]
+        if self.head and len(missing) > 50:  # Reading thousands of files would be slow, and git knows which changed.
+            committed = self.tree(self.head)
+            self._blobs.update({p: committed[p] for p in missing if p in committed and p not in self.modified})
+            missing = [path for path in missing if path not in self._blobs]
         plain = [path for path in missing if (self.root / path).is_file()]
         for start in range(0, len(plain), 200):
             batch = plain[start : start + 200]

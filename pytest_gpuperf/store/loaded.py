@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 OWN_FOLDER = Path(__file__).resolve().parent.parent
+_PREFIXES = {os.path.realpath(sys.prefix), os.path.realpath(sys.base_prefix)}
 
 
 def module_file(module: object) -> str | None:
@@ -18,6 +19,19 @@ def module_file(module: object) -> str | None:
     except AttributeError:
         return None
     return file if isinstance(file, str) and os.path.isabs(file) else None
+
+
+def module_files() -> set[str]:
+    return set(filter(None, map(module_file, list(sys.modules.values()))))
+
+
+def libraries() -> set[str]:
+    """The shared libraries that this process has mapped, where the system shows them."""
+    try:
+        maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
+    except OSError:
+        return set()
+    return {line[line.index("/") :] for line in maps.splitlines() if " r-xp " in line and "/" in line}
 
 
 def is_installed(path: str) -> bool:
@@ -33,6 +47,8 @@ def in_project(path: str, root: Path) -> str | None:
         return None
     real = os.path.realpath(path)
     if not real.startswith(f"{root}{os.sep}") or real.startswith(f"{OWN_FOLDER}{os.sep}") or is_installed(real):
+        return None
+    if any(real.startswith(prefix + os.sep) and prefix.startswith(f"{root}{os.sep}") for prefix in _PREFIXES):
         return None
     return Path(real).relative_to(root).as_posix()
 

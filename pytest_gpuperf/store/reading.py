@@ -57,6 +57,16 @@ def parse(text: str, path: Path) -> Any:
         raise BadFile(f"{path} is not valid JSON: {error}") from None
 
 
+def load(path: Path) -> Any:
+    return parse(read_text(path), path)
+
+
+def kind_of(data: Any) -> str:
+    """Tell the kinds of file apart by a key that only each has. A file with none is taken for a damaged run file."""
+    keys = {"results": "run", "entries": "baseline", "benchmarks": "pytest-benchmark"}
+    return next((kind for key, kind in keys.items() if isinstance(data, dict) and key in data), "run")
+
+
 def _line(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from ..errors import GpuperfError
 from ..records import Run
-from . import reading, writing
+from . import imported, reading, writing
 from .codec import from_json, to_json
 
 CACHE_NAME = "last-run.json"
@@ -26,9 +28,18 @@ def save(run: Run, path: Path) -> None:
 
 
 def from_data(data: Any, path: Path) -> Run:
-    reading.validate(data, "run", path)
-    return from_json(Run, data)
+    if reading.kind_of(data) == "baseline":
+        raise GpuperfError(f"{path} is a baseline file; a run file comes from --gpuperf-json")
+    if reading.kind_of(data) == "pytest-benchmark":
+        run = imported.from_data(data, path)
+    else:
+        reading.validate(data, "run", path)
+        run = from_json(Run, data)
+    for key, count in Counter(result.id for result in run.results).most_common(1):
+        if count > 1:
+            raise reading.BadFile(f"{path} has {count} results for {key}; keep one")
+    return run
 
 
 def load(path: Path) -> Run:
-    return from_data(reading.parse(reading.read_text(path), path), path)
+    return from_data(reading.load(path), path)

@@ -14,15 +14,17 @@ from ..records import Sources
 from .git import Repo
 
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".ptx", ".pyx", ".rs", ".metal")
+NATIVE = "<native>"
+"""Stands for every C, C++ and CUDA source, since nothing shows which of them a binary was built from."""
 MAX_LISTED = 8
 """A package with more loaded files than this is listed as ``folder/``, meaning every ``.py`` file under it."""
 
 
 def snapshot(repo: Repo, loaded: Iterable[str]) -> Sources:
     """Describe the loaded files as they are now. Ignored files are left out, because no commit can hold them."""
-    names = {owner for path in loaded if (owner := _owner(repo, path))}
-    # Nothing shows which sources a binary was built from, so uncommitted edits to any of them count.
-    names |= {path for path in repo.modified if path.endswith(NATIVE_SUFFIXES)}
+    names = {name for path in loaded if (name := owner(repo, path))}
+    if any(map(_is_native, repo.files)):
+        names.add(NATIVE)
     packages = defaultdict(list)
     for name in names:
         if name.endswith(".py") and (package := _package(repo, name)):
@@ -39,8 +41,8 @@ def matches(repo: Repo, commit: str, sources: Sources) -> bool:
     return _digest({path: tree[path] for path in _expand(sources.files, tree) if path in tree}) == sources.hash
 
 
-def _owner(repo: Repo, path: str) -> str | None:
-    """The file itself, or the submodule that it lies in."""
+def owner(repo: Repo, path: str) -> str | None:
+    """The file itself or the submodule that it lies in, or None if git ignores it."""
     return next((name for name in (path, *map(str, PurePosixPath(path).parents)) if name in repo.files), None)
 
 
@@ -49,10 +51,15 @@ def _package(repo: Repo, path: str) -> str | None:
     return folders[-1] if folders else None
 
 
-def _expand(files: Collection[str], known: Iterable[str]) -> list[str]:
+def _expand(files: Collection[str], known: Collection[str]) -> list[str]:
     folders = tuple(name for name in files if name.endswith("/"))
     inside = {path for path in known if path.startswith(folders) and path.endswith(".py")} if folders else set()
-    return sorted(inside.union(files).difference(folders))
+    inside.update(filter(_is_native, known) if NATIVE in files else ())
+    return sorted(inside.union(files).difference(folders, [NATIVE]))
+
+
+def _is_native(path: str) -> bool:
+    return path.endswith(NATIVE_SUFFIXES) and not path.startswith("build/")
 
 
 def _digest(blobs: Mapping[str, str]) -> str:

@@ -11,10 +11,21 @@ from pathlib import Path
 
 import filelock
 
+_base: list[str] = []
+
+
+def base() -> str:
+    return _base[0] if _base else tempfile.gettempdir()
+
+
+def use_base(path: str) -> None:
+    """A race worker has a temporary folder of its own, but must look where its parent does."""
+    _base[:] = [path]
+
 
 def folder(device_id: str) -> Path:
     user = os.getuid() if hasattr(os, "getuid") else "user"
-    path = Path(tempfile.gettempdir()) / f"pytest-gpuperf-{user}" / re.sub(r"\W", "-", device_id)
+    path = Path(base()) / f"pytest-gpuperf-{user}" / re.sub(r"\W", "-", device_id)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.mkdir(exist_ok=True)
     return path

@@ -1,0 +1,51 @@
+"""``gpuperf compare``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+
+from .. import settings, values
+from ..gate import offline, policy
+from ..records import JUDGED, Entry
+from ..render import summary
+from ..store import reading, runs
+from ..store.baselines import Baselines
+from ..store.imported import UNKNOWN_DEVICE
+from . import common
+
+
+def declare(commands: common.Commands) -> None:
+    parser = common.command(commands, "compare", run, "Judge one run against another, by stored numbers alone.")
+    parser.add_argument("old", type=Path, metavar="OLD", help="a run file, pytest-benchmark JSON, or a baseline file")
+    parser.add_argument("new", type=Path, metavar="NEW", help="a run file or pytest-benchmark JSON")
+    parser.add_argument("--tolerance", help="such as 2.5%%; by default each result's own, or 5%%")
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail on new and incomparable, and if nothing was judged"
+    )
+    parser.add_argument("--json", action="store_true", help="print a run file")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    given = arguments.tolerance
+    tolerance = None if given is None else settings.checked(values.fraction, "tolerance", given, "--tolerance")
+    entries, old_key = _reference(arguments.old)
+    new = runs.load(arguments.new)
+    differs = old_key != new.device.key and UNKNOWN_DEVICE not in (old_key, new.device.key)
+    judged = offline.compare(entries, new, tolerance, old_key if differs else None)
+    if arguments.json:
+        print(runs.dumps(judged), end="")
+    else:
+        print("\n".join(line.text for line in summary.render(judged, f"against {arguments.old}", advise=False)))
+    verdicts = {result.verdict for result in judged.results}
+    failed = any(policy.fails(verdict, {"slower"}, strict=arguments.strict, update=False) for verdict in verdicts)
+    return int(failed or (arguments.strict and not verdicts.intersection(JUDGED)))
+
+
+def _reference(path: Path) -> tuple[Mapping[str, Entry], str]:
+    data = reading.load(path)
+    if reading.kind_of(data) == "baseline":
+        return Baselines(path), data["device"]["key"]
+    old = runs.from_data(data, path)
+    return offline.entries_of(old), old.device.key

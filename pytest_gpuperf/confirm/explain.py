@@ -1,0 +1,82 @@
+"""Saying why something got slower: which kernels or operators are new or have grown."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from .. import units
+from ..timing import traces
+from ..timing.cuda import CudaDevice
+from ..timing.device import Device
+from ..timing.subject import Subject
+
+Profile = Mapping[str, Sequence[float]]
+"""For each name: how often it ran in one call, and for how many seconds."""
+WORTH_NAMING = 0.2
+MAX_NAMED = 3
+
+
+def profile(subject: Subject, device: Device) -> Profile:
+    cuda, trace = isinstance(device, CudaDevice), None
+    try:
+        trace = traces.Trace(cuda=cuda)
+        for _ in range(2):  # The first call under a profiler pays for setting it up.
+            subject.prepare()
+            device.synchronize()
+            with trace.call():
+                subject.call()
+                device.synchronize()
+        records = trace.stop()
+    finally:
+        if trace is not None:
+            trace.close()
+    work = traces.calls(records)[-1].work if cuda else _outermost(traces.in_ranges(records, "operator")[-1])
+    totals: defaultdict[str, list[float]] = defaultdict(lambda: [0, 0.0])
+    for record in work:
+        totals[record.name][0] += 1
+        totals[record.name][1] += (record.end_ns - record.start_ns) / 1e9
+    return totals
+
+
+def _outermost(operators: list[traces.Record]) -> list[traces.Record]:
+    kept: list[traces.Record] = []
+    for record in sorted(operators, key=lambda record: (record.start_ns, -record.end_ns)):
+        if not kept or record.start_ns >= kept[-1].end_ns:
+            kept.append(record)
+    return kept
+
+
+def difference(olds: Sequence[Profile], news: Sequence[Profile], slowdown_s: float, on_cpu: bool) -> str:
+    old, new = (_fastest(profiles) for profiles in (olds, news))
+    if not old and not new:
+        return "the profiler saw no torch operator on either side"
+    growth = {name: seconds - old.get(name, (0, 0.0))[1] for name, (_, seconds) in new.items()}
+    recounted = {name for name in new if new[name][0] > old.get(name, (0, 0.0))[0]}
+    # A changed count is certain. A changed time, from a few profiled calls, is not.
+    suspects = [name for name in growth if name in recounted or growth[name] >= WORTH_NAMING * slowdown_s]
+    parts = [
+        "{} {:g} -> {:g}".format(
+            "operators" if on_cpu else "launches", *(sum(n for n, _ in side.values()) for side in (old, new))
+        )
+    ]
+    for name in sorted(suspects, key=lambda name: (name not in recounted, -growth[name]))[:MAX_NAMED]:
+        count, seconds = new[name]
+        if name not in old:
+            parts.append(f"new: {_short(name)}, {units.seconds(seconds)}")
+        else:
+            counts = f" x{old[name][0]:g} -> x{count:g}" if name in recounted else ""
+            parts.append(f"grew: {_short(name)}{counts}, {units.seconds(old[name][1])} -> {units.seconds(seconds)}")
+    return "; ".join(parts if suspects else [*parts, "none of them grew, so look at the code between them"])
+
+
+def _fastest(profiles: Sequence[Profile]) -> dict[str, tuple[float, float]]:
+    names = {name for found in profiles for name in found}
+    return {
+        name: min(((p[name][0], p[name][1]) for p in profiles if name in p), key=lambda pair: pair[1]) for name in names
+    }
+
+
+def _short(name: str) -> str:
+    name = name.removeprefix("void ").replace("at::native::", "").replace("(anonymous namespace)::", "")
+    return name if len(name) <= 70 else name[:67] + "..."
