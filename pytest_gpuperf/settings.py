@@ -33,7 +33,7 @@ class Settings:
     max_ms: float | None = _setting(
         None,
         values.milliseconds(zero=False),
-        "200, stretched to 2000 for five samples",
+        "100, stretched to 2000 for five samples",
         "Stop sampling after this long",
     )
     max_iters: int | None = _setting(None, values.count(least=1), "none", "Stop sampling after this many calls")

@@ -90,9 +90,7 @@ class Evidence:
             if commit := finder.commit(anchor):
                 return racer, finder.shared(commit, anchor.sources, racer.pool.commits)
             if self._repo.shallow_ends:
-                raise RaceBroke(
-                    "this shallow clone lacks the baseline's commit; run `git fetch --unshallow` (fetch-depth: 0)"
-                )
+                raise RaceBroke("this shallow clone lacks the baseline's commit; fetch it all (fetch-depth: 0)")
         except GitError as error:
             raise RaceBroke(f"git failed: {error}") from None
         raise NoRace(

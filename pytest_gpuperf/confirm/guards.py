@@ -144,4 +144,4 @@ class Guards:
             sys.base_prefix,
             loaded.OWN_FOLDER,
         ]
-        return tuple(os.path.realpath(place) + os.sep for place in places)
+        return tuple(os.path.realpath(str(place)) + os.sep for place in places)

@@ -78,7 +78,8 @@ class Pool:
 
     def pair(self, commit: str, number: int) -> Pair:
         try:
-            held = self.commits[commit] = self.commits.pop(commit, None) or self._prepare(commit)  # Most recent last.
+            held = self.commits.pop(commit) if commit in self.commits else self._prepare(commit)
+            self.commits[commit] = held  # The most recent comes last.
             if held.failure:
                 raise held.failure
             if number not in held.pairs:

@@ -98,8 +98,8 @@ class Worker:
             raise RaceBroke(f"{self.label} {reply['error']}")
         return reply
 
-    def ask(self, op: str, timeout_s: float) -> dict[str, Any]:
-        self.send(op)
+    def ask(self, op: str, timeout_s: float, **arguments: object) -> dict[str, Any]:
+        self.send(op, **arguments)
         return self.receive(timeout_s)
 
     def _obituary(self) -> str:

@@ -21,6 +21,7 @@ from . import explain
 from .errors import NoRace, OtherWorkload, RaceBroke
 from .guards import Guards
 from .pool import PROFILING, Launch, Pair, Pool
+from .process import Worker
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,15 @@ class Racer:
 
     def _heat(self, entrant: Entrant, pair: Pair) -> list[Round]:
         limit_s = min(entrant.timeout_s, 20.0) + 100 * entrant.median_s
-        old, new = (lambda worker=worker: float(worker.ask("turn", limit_s)["seconds"]) for worker in pair)
+        cores: list[int | None] = []
+
+        def turn(worker: Worker) -> float:
+            """Whoever goes second in a round takes the core that the first was on."""
+            reply = worker.ask("turn", limit_s, core=cores[-1] if len(cores) % 2 else None)
+            cores.append(reply["core"])
+            return float(reply["seconds"])
+
+        old, new = (functools.partial(turn, worker) for worker in pair)
         done = functools.partial(raced.heat_is_over, tolerance=entrant.tolerance)
         return turns.take_rounds(old, new, done, self._waiting)
 

@@ -24,5 +24,6 @@ def compare(ours: Sampler, theirs: Sampler, min_speedup: float) -> Judgement:
     if spoilers := tuple(note for note in theirs.timer.notes(found.old_s) if note.spoils):
         return screen.spoiled(spoilers).adding("that is the versus function")
     reason = "speedup-met" if found.high <= limit else "speedup-missed" if found.low > limit else "speedup-undecided"
-    detail = f"{1 / found.ratio:.2f}x as fast as versus ({1 / found.high:.2f} to {1 / found.low:.2f}), needs {min_speedup:g}x"
+    speedups = f"{1 / found.ratio:.2f}x as fast as versus ({1 / found.high:.2f} to {1 / found.low:.2f})"
+    detail = f"{speedups}, needs {min_speedup:g}x"
     return Judgement(reason, detail, found.old_s, found.new_s, (found.low, found.high))

@@ -18,13 +18,15 @@ STEADY_SPREAD = 0.01
 RUNS_TO_LEARN = 5
 
 # Allowances, on top of the tolerance.
-STEADY = 0.015
+STEADY = 0.01
 SLEEPING = 0.05
 CPU_LAYOUT = 0.10
 """Where a process's buffers happen to lie moves a CPU kernel this much, however steady its samples are."""
 CPU_NOISY = 0.25
 PRIOR = 0.35
 """For a jittery benchmark with too few recorded runs to learn from."""
+BLIND_PRIOR = 0.9
+"""The same, where there are no probes to say how fast the machine was."""
 
 
 class Noise(NamedTuple):
@@ -53,7 +55,8 @@ def estimate(entry: Entry, passes: Sequence[Reading]) -> Noise:
     if on_cpu and jitter < STEADY_JITTER:
         return Noise(max(CPU_LAYOUT, learned), steady=calm)
     if len(entry.runs_s) < RUNS_TO_LEARN:
-        return Noise(max(PRIOR, learned))
+        probed = anchor.probes_s and all(reading.probes_s for reading in passes)
+        return Noise(max(PRIOR if probed else BLIND_PRIOR, learned))
     floor = (CPU_LAYOUT if calm else CPU_NOISY) if on_cpu else 2 * STEADY
     return Noise(max(floor, learned, min(2 * jitter, PRIOR)), steady=calm)
 

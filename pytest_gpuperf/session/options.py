@@ -22,6 +22,7 @@ class Resolved(NamedTuple):
 
 
 _RESOLVED = pytest.StashKey[Resolved]()
+IN_WORKER = pytest.StashKey[bool]()
 _PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
 
 
@@ -52,6 +53,8 @@ def pristine(config: pytest.Config) -> tuple[dict[str, str], list[str]]:
 
 
 def is_on(config: pytest.Config) -> bool:
+    if IN_WORKER in config.stash:
+        return False  # A race worker measures for its parent, and judges and writes nothing.
     if config.getoption("gpuperf_against") is not None:
         return True
     return any(config.getoption(name) for name in ("gpuperf", "gpuperf_update", "gpuperf_trace"))

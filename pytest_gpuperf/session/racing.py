@@ -84,5 +84,5 @@ class Progress:
         self._due = now + max(QUIET_S, (now - self._began) / 4)
         capture = self._config.pluginmanager.getplugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-            text = f"\ngpuperf: confirming {printable(self._name)} against the old commit, {now - self._began:.0f} s so far"
+            text = f"\ngpuperf: racing {printable(self._name)}, {now - self._began:.0f} s so far"
             print(text, file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""pytest inside a race worker. It collects once, then runs whichever test the parent names, as far as one measurement."""
+"""pytest inside a race worker. It collects once, then runs the tests that the parent names, up to a measurement."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import contextlib
 import gc
 import os
 import pickle
-import random
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,9 @@ from ..records import Measurement, Workload
 from ..settings import Settings
 from ..store import loaded
 from ..store.codec import to_json
-from ..timing import sharing
+from ..timing import host, sharing
+from . import options
 from .fixture import MEASURER, Request, call_once
-
-HELD_BUFFERS = 48
 
 
 def serve(spec: Mapping[str, Any], line: Line) -> int:
@@ -53,7 +51,7 @@ class _ProjectOptions:
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self._values, self._root = spec["options"], Path(spec["root"])
         self._known: set[str] = set()
-        self._own: set[str] = set()
+        self._own = {"markexpr"}
 
     def pytest_plugin_registered(self, plugin: object, manager: pytest.PytestPluginManager) -> None:
         config = manager.get_plugin("pytestconfig")
@@ -77,11 +75,11 @@ class _Worker:
         self._broken_files: dict[str, str] = {}
         self._error: str | None = None
         self._closed = False
-        self._random = random.Random()
-        self._held = [bytearray()] * HELD_BUFFERS
 
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        session.config.stash[MEASURER] = self
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        config.stash[options.IN_WORKER], config.stash[MEASURER] = True, self
+        config.option.gpuperf = True  # For conftests and tests that look at the flag.
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -111,7 +109,7 @@ class _Worker:
             elif item := items.get(self._job["node"]):
                 self._error, self._closed = None, False
                 device.activate()
-                self._shake()
+                device.shake()
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
                 if lost := device.lost():
                     raise pytest.UsageError(f"the device is unusable: {lost}")
@@ -151,24 +149,23 @@ class _Worker:
         if self._job["purpose"] == "profile":
             with device.current():
                 call_once(request)
-                self._serve(workload, {"profile": lambda: {"profile": explain.profile(request.subject, device)}})
+                self._serve(workload, lambda: {"profile": explain.profile(request.subject, device)})
         else:
             with sampler.sampling(request.subject, device, method, settings) as timing:
                 spoiled = [note.text for note in timing.timer.notes(timing.turn()) if note.spoils]
-                turn = {"turn": lambda: {"seconds": (self._shake(), timing.turn())[1]}}
+
+                def turn(core: int | None) -> dict[str, Any]:
+                    # With several threads the kernel is on every core anyway.
+                    return {"core": host.join_core(core) if workload.threads == 1 else None, "seconds": timing.turn()}
+
                 self._serve(workload, turn, "; ".join(spoiled), timing.timer.peak_bytes)
         raise pytest.skip.Exception("the race is over")
 
-    def _serve(self, workload: Workload, ops: Mapping[str, Any], spoiled: str = "", peak: int | None = None) -> None:
+    def _serve(
+        self, workload: Workload, answer: Callable[..., dict[str, Any]], spoiled: str = "", peak: int | None = None
+    ) -> None:
         line = self._line
         line.reply(workload=to_json(workload), spoiled=spoiled, peak_bytes=peak, files=line.new_files())
-        while (op := line.receive()["op"]) != "close":
-            line.reply(**ops[op]())
+        while (request := line.receive()).pop("op") != "close":
+            line.reply(**answer(**request))
         self._closed = True
-
-    def _shake(self) -> bool:
-        """Move the heap about, so that where a kernel's output happens to lie is noise, not a bias of this process."""
-        if not self._device.asynchronous:
-            for index in self._random.sample(range(HELD_BUFFERS), self._random.randint(1, 23)):
-                self._held[index] = bytearray(self._random.randint(4 << 10, 512 << 10))
-        return True

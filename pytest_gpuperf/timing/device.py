@@ -16,7 +16,7 @@ import torch
 from .. import units
 from ..errors import GpuperfError, first_line
 from ..records import Note
-from . import host, probes
+from . import heap, host, probes
 
 
 def resolve(name: str) -> torch.device:
@@ -64,6 +64,7 @@ class Device:
     def __init__(self, device: torch.device) -> None:
         self.torch = device
         self._flush_buffer: torch.Tensor | None = None
+        self._heap = heap.Heap()
         self._probes: dict[str, Callable[[], float]] = {}
 
     @functools.cached_property
@@ -119,6 +120,10 @@ class Device:
 
     def wake(self) -> None:
         """Bring the clocks up, without calling the user's function."""
+
+    def shake(self) -> None:
+        if not self.asynchronous:
+            self._heap.shake()
 
     def l2_bytes(self) -> int:
         return host.l2_bytes() * torch.get_num_threads()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import platform
 import re
 import subprocess
@@ -37,3 +38,20 @@ def l2_bytes() -> int:
         return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip().rstrip("K")) * 1024
     except (OSError, ValueError):
         return 16 * 2**20
+
+
+def join_core(core: int | None) -> int | None:
+    """Move this thread to ``core`` without pinning it there, and return the core that it is on.
+
+    The cores of a shared machine run at different speeds, and each process tends to stay on its own.
+    """
+    if sys.platform != "linux":
+        return None
+    try:
+        allowed = os.sched_getaffinity(0)
+        if core in allowed:
+            os.sched_setaffinity(0, {core})
+            os.sched_setaffinity(0, allowed)
+        return int(Path("/proc/thread-self/stat").read_bytes().rpartition(b")")[2].split()[36])
+    except (OSError, IndexError, ValueError):
+        return None

@@ -19,7 +19,10 @@ from .subject import Subject
 from .timer import Timer
 from .wall import WallTimer
 
-PROBE_EVERY_S = 0.02
+PROBE_EVERY_S = 0.015
+SHAKE_EVERY_S = 0.005
+SHAKE_AFTER = 6
+"""Samples. The first call after a shake finds cold memory, and such calls must stay well clear of the median."""
 DRIFT = 1.08
 TURN_S = 1e-3
 LONG_CALL_S = 1.5e-3
@@ -128,6 +131,7 @@ class Sampler:
         __tracebackhide__ = True
         samples: list[float] = []
         room, slow = limits.Sampling(None, self._settings.max_iters, 0).room(0), self._turn_s > SLOW_CALL_S
+        self._device.shake()
         self.timer.begin(room)
         began = clock.now()
         while not samples or (not slow and len(samples) < 20 and (len(samples) < 4 or clock.now() - began < TURN_S)):
@@ -146,6 +150,7 @@ class Sampler:
         samples: list[float] = []
         spent, timed = 0, self.timer.begin(rule.room(0))
         began, before = clock.now(), self._subject.calls
+        shaken, shake_due = 0, began + SHAKE_EVERY_S
         while len(samples) < self.timer.max_samples and not rule.done(samples, spent, clock.now() - began):
             with share.watching():
                 sample = self.timer.sample(rule.room(spent))
@@ -155,6 +160,9 @@ class Sampler:
                 spent += sample.calls
                 timed += self._subject.calls - before
             before = self._subject.calls
+            if len(samples) >= shaken + SHAKE_AFTER and clock.now() >= shake_due:
+                self._device.shake()
+                shaken, shake_due = len(samples), clock.now() + SHAKE_EVERY_S
             # torch's threads spin on after a probe, which would make a sleeping function look busy.
             if self._device.asynchronous or share.of_thread() >= noise.SLEEPING_SHARE:
                 probes.take_if_due()
