@@ -111,13 +111,15 @@ def report(rows: list[Row]) -> Iterator[str]:
     groups = defaultdict(list)
     for row in rows:
         groups[row["case"], row["load"]].append(row)
-    yield "| Case | Load | Benchmarks | Failed | Inconclusive | Runs red | Seconds a run |\n|---|---|---|---|---|---|---|"
+    yield "| Case | Load | Benchmarks | Failed | Inconclusive | Runs red | Seconds a run |"
+    yield "|---" * 7 + "|"
     for (case, load), runs in sorted(groups.items()):
         seconds = f"{statistics.median(run['seconds'] for run in runs):.0f}"
         if case != "peers":
             counts = Counter(result["verdict"] for run in runs for result in run["results"])
             red = sum(any(result["verdict"] == "slower" for result in run["results"]) for run in runs)
-            yield f"| {case} | {load} | {counts.total()} | {counts['slower']} | {counts['inconclusive']} | {red} of {len(runs)} | {seconds} |"
+            verdicts = f"{counts.total()} | {counts['slower']} | {counts['inconclusive']}"
+            yield f"| {case} | {load} | {verdicts} | {red} of {len(runs)} | {seconds} |"
             continue
         for (rule, fails), (label, repeats) in itertools.product(
             PEER_RULES.items(), (("unchanged", 10), ("10% more work", 11))
@@ -128,7 +130,8 @@ def report(rows: list[Row]) -> Iterator[str]:
                 if (old["repeats"], new["repeats"]) == (10, repeats)
             ]
             failed = [list(map(fails, old["stats"], new["stats"])) for old, new in pairs]
-            yield f"| {rule}, {label} | {load} | {sum(map(len, failed))} | {sum(map(sum, failed))} | | {sum(map(any, failed))} of {len(failed)} | {seconds} |"
+            verdicts = f"{sum(map(len, failed))} | {sum(map(sum, failed))} |"
+            yield f"| {rule}, {label} | {load} | {verdicts} | {sum(map(any, failed))} of {len(failed)} | {seconds} |"
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""``gpuperf compare`` on real H100 timings: Liger-Kernel's public CI results (BSD-2-Clause), which are not shipped here.
+"""``gpuperf compare`` on real H100 timings: Liger-Kernel's public CI results (BSD-2-Clause), not shipped here.
 
 Takes a CSV with the columns series, run, p20_ms, p50_ms and p80_ms, and pairs of runs that share a commit, as A:B.
 """
@@ -51,9 +51,7 @@ def main() -> None:
     runs: defaultdict[str, dict[str, Quantiles]] = defaultdict(dict)
     for row in csv.DictReader(arguments.csv.read_text().splitlines()):
         runs[row["run"]][row["series"]] = (float(row["p20_ms"]), float(row["p50_ms"]), float(row["p80_ms"]))
-    print(
-        "| Runs | Series | Unchanged: flat 5% rule fails | Unchanged: `slower` | Steady series | Of those, `slower` with 10% added |"
-    )
+    print("| Runs | Series | Flat 5% rule fails | `slower` | Steady series | Of those, `slower` with 10% added |")
     print("|---|---|---|---|---|---|")
     for first, second in (order for pair in arguments.pairs for order in (pair.split(":"), pair.split(":")[::-1])):
         old, new = runs[first], runs[second]

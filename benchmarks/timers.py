@@ -88,7 +88,7 @@ def accuracy(lab: Lab) -> Rows:
     for name, timer in timers.items():
         points = []
         for work, true_s in kernels:
-            if name == "pytest_benchmark" and true_s > 1e-3:
+            if name == "pytest_benchmark" and true_s > 5e-4:
                 continue  # It queues thousands of calls without waiting, which would take minutes to drain.
             began = clock.now()
             samples = timer(work)
@@ -112,8 +112,10 @@ def accuracy(lab: Lab) -> Rows:
         yield row
     for _, true_s in kernels if "do_bench" in timers else ():
         ours, theirs = costs["events", true_s], costs["do_bench", true_s]
-        # Below 0.1% both are at the timer's grid, and neither is the more precise.
-        met = ours["cost_s"] <= theirs["cost_s"] and ours["precision"] <= max(theirs["precision"], 0.001)
+        # Within one 32 ns tick of the event clock, or 0.1%, neither is the more precise.
+        met = ours["cost_s"] <= theirs["cost_s"] and ours["precision"] <= max(
+            theirs["precision"], 0.001, 32e-9 / true_s
+        )
         yield target("no more time than do_bench at equal precision", met, true_s=true_s, ours=ours, do_bench=theirs)
 
 

@@ -117,8 +117,8 @@ def _outside_git(entry: Entry, rerun: Rerun, tolerance: float, outcome: Outcome,
         return judgement if judgement.reason == "spoiled" else None
     if outcome.fastest_old_s / entry.anchor.median_s > 1 + limit + expected.allowance:
         detail = (
-            f"the baseline's own commit {commit[:7]} now takes {units.seconds(outcome.fastest_old_s)} too, so the cause "
-            "lies outside git: a variable, a data file or a dependency"
+            f"the baseline's own commit {commit[:7]} now takes {units.seconds(outcome.fastest_old_s)} too, so the "
+            "cause lies outside git: a variable, a data file or a dependency"
         )
         return replace(judgement, reason="outside-git", detail=detail)
     if outcome.judgement.verdict == "inconclusive":

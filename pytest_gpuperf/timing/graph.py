@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
@@ -20,6 +21,7 @@ from .timer import Sample, Timer
 REPLAY_S = 1e-3
 MAX_CALLS = 500
 CHECKS = 3
+PROBE_BYTES = 64 * 2**20
 ADVICE = "use method='events' or 'profiler'"
 
 
@@ -93,26 +95,41 @@ class GraphTimer(Timer):
 
     def _capture(self, calls: int) -> torch.cuda.CUDAGraph:
         __tracebackhide__ = True
+        torch.cuda.empty_cache()  # A graph allocates from a pool of its own, and nothing can be freed during capture.
+        pool = torch.cuda.graph_pool_handle()
         try:
-            graph, empty = _captured(lambda: self.subject.repeat(calls))
+            graph, empty = _captured(lambda: self.subject.repeat(calls), pool)
         except Exception as error:
-            self.device.broken = self._damage()
+            self.device.broken = self._damage(pool)
             raise GpuperfError(f"the graph capture failed: {first_line(error)}; {ADVICE}") from error
         if empty:
-            raise GpuperfError(f"the captured graph is empty: the function launched nothing on its stream; {ADVICE}")
+            raise GpuperfError(f"the captured graph is empty: the function launched no work on its stream; {ADVICE}")
         return graph
 
-    def _damage(self) -> str | None:
+    def _damage(self, pool: Any) -> str | None:
         """Try to recover from a failed capture, and say what is still broken."""
+        # A capture that fails to end never tells the allocator, which then stops giving memory back.
+        for name in ("_cuda_endAllocateToPool", "_cuda_endAllocateCurrentStreamToPool"):
+            with contextlib.suppress(AttributeError, RuntimeError):
+                getattr(torch._C, name)(self.device.index, pool)
+                torch._C._cuda_releasePool(self.device.index, pool)
         with contextlib.suppress(Exception):
             _captured(lambda: torch.cuda._sleep(0))  # A capture that ends well takes the generator out of capture mode.
         try:
             torch.rand(8, device=self.device.torch)
-            torch.cuda.empty_cache()
+            frees = self._frees_memory()
             self.device.synchronize()
         except RuntimeError as error:
             return f"after a failed graph capture: {first_line(error)}"
-        return None
+        return None if frees else "after a failed graph capture, torch's allocator no longer frees memory"
+
+    def _frees_memory(self) -> bool:
+        torch.cuda.empty_cache()
+        before = torch.cuda.memory_reserved(self.device.index)
+        with contextlib.suppress(torch.OutOfMemoryError):
+            torch.empty(PROBE_BYTES, dtype=torch.uint8, device=self.device.torch)
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_reserved(self.device.index) < before + PROBE_BYTES // 2
 
     def sample(self, room: int) -> Sample:
         seconds = self._replays.sample(1).seconds
@@ -132,11 +149,11 @@ class GraphTimer(Timer):
                 self._replays.graph.reset()
 
 
-def _captured(enqueue: Callable[[], None]) -> tuple[torch.cuda.CUDAGraph, bool]:
+def _captured(enqueue: Callable[[], None], pool: Any = None) -> tuple[torch.cuda.CUDAGraph, bool]:
     """Capture on the current stream. Returns the graph and whether it is empty, of which torch only warns."""
     __tracebackhide__ = True
     graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(capture_error_mode="thread_local")
+    graph.capture_begin(pool=pool, capture_error_mode="thread_local")
     try:
         enqueue()
     except BaseException:

@@ -6,7 +6,6 @@ import bisect
 import contextlib
 import re
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -107,18 +106,22 @@ def in_ranges(records: Sequence[Record], kind: str) -> list[list[Record]]:
 
 
 def calls(records: Sequence[Record]) -> list[Call]:
-    """Match by correlation id. Device timestamps would let the flush in, and names would drop the user's own fills."""
-    work = defaultdict(list)
-    for record in records:
-        if record.kind == "device":
-            work[record.correlation].append(record)
-    return [
-        Call(
-            [record for number in {api.correlation for api in apis} for record in work.get(number, ())],
-            all(api.correlation in work for api in apis if _LAUNCH.search(api.name)),
-        )
-        for apis in in_ranges(records, "api")
-    ]
+    """Match by correlation id. Device timestamps would let the flush in, and names would drop the user's own fills.
+
+    Ids count up, and a launch through the driver API, as Triton's are, may leave no host record. So a call owns every
+    id after the last one before it, up to that of the wait that ends it.
+    """
+    work = sorted((record for record in records if record.kind == "device"), key=lambda record: record.correlation)
+    work_ids = [record.correlation for record in work]
+    api_ids, recorded = sorted(record.correlation for record in records if record.kind == "api"), set(work_ids)
+    found = []
+    for apis in in_ranges(records, "api"):
+        first, last = (pick((api.correlation for api in apis), default=0) for pick in (min, max))
+        earlier = bisect.bisect_left(api_ids, first)
+        after = api_ids[earlier - 1] if earlier else first - 1
+        own = work[bisect.bisect_right(work_ids, after) : bisect.bisect_right(work_ids, last)] if apis else []
+        found.append(Call(own, all(api.correlation in recorded for api in apis if _LAUNCH.search(api.name))))
+    return found
 
 
 def busy_seconds(records: Iterable[Record]) -> float:

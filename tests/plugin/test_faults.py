@@ -152,6 +152,17 @@ def test_what_a_failed_capture_leaves(project, gpu, leftover, survives):
     assert (gpu.card.current, gpu.sync_debug) == (gpu.card.default, 0)
 
 
+def test_the_profiler_counts_launches_that_leave_no_host_record(project, gpu):
+    project.tests("""
+        def through_the_driver(m):
+            m.launch_api = None
+            m.kernel(40)
+            m.launch_api = "cudaLaunchKernel"
+        def test_k(gpuperf): gpuperf.measure(through_the_driver, sim.machine(), method="profiler")
+    """)
+    assert project.run().only["median_s"] == pytest.approx(40e-6, rel=0.01)
+
+
 def test_a_graph_that_comes_out_empty_is_an_error(project, gpu):
     project.one("gpuperf(lambda m=sim.machine(): m.capture or m.kernel(9))", "method='graph'").run().counts(
         failed=1

@@ -42,6 +42,7 @@ def installed(**options):
     with contextlib.ExitStack() as stack:
         for target, names in patches:
             stack.enter_context(mock.patch.multiple(target, **names))  # Fails on a name that torch does not have.
+        stack.enter_context(mock.patch.multiple(torch._C, create=True, **api.allocator(sim)))
         stack.callback(_restore_module, "pynvml", sys.modules.get("pynvml"))
         sys.modules["pynvml"] = nvml.module(sim) if sim.has_nvml else None
         sim.launch_blocking = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"

@@ -66,8 +66,10 @@ class Cuda:
 
     def synchronize(self, device=None):
         card = self._card(device)
-        card.has_context = True
+        card.has_context, began = True, self._sim.now
         self._sim.wait(card.queues)
+        if self._sim.trace is not None:
+            self._sim.trace.launched("cudaDeviceSynchronize", began, self._sim.now, [])
 
     def current_stream(self, device=None):
         return self._stream_class(_queue=self._card(device).current)
@@ -96,8 +98,11 @@ class Cuda:
 
     def empty_cache(self):
         self._sim.wait(self._sim.card.queues)
-        for card in self._sim.cards:
+        for card in () if self._sim.stuck_pool else self._sim.cards:
             card.reserved = card.allocated
+
+    def graph_pool_handle(self):
+        return (0, self._sim.random.getrandbits(32))
 
     def memory_stats(self, device=None):
         card = self._card(device)
@@ -177,7 +182,7 @@ class Event:
 
 
 class CUDAGraph:
-    __slots__ = ("_ready", "invalid", "kernels")
+    __slots__ = ("_pool", "_ready", "invalid", "kernels")
 
     def __init__(self, keep_graph=False):
         self.kernels, self.invalid, self._ready = [], False, False
@@ -189,6 +194,7 @@ class CUDAGraph:
         if sim.card.current is sim.card.default:
             raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
         sim.capture = sim.card.current.capture = self
+        self._pool = pool or (1, 0)
 
     def capture_end(self):
         sim = self._sim
@@ -198,7 +204,7 @@ class CUDAGraph:
         for queue in sim.card.queues:
             queue.capture = None
         if self.invalid:
-            sim.rng_stuck, sim.allocator_stuck = "rng" in sim.capture_leftovers, "allocator" in sim.capture_leftovers
+            sim.rng_stuck, sim.stuck_pool = "rng" in sim.capture_leftovers, self._pool
             raise DeviceError("CUDA error: operation failed due to a previous error during capture")
         sim.rng_stuck, self._ready = False, True
         if not self.kernels:
@@ -215,6 +221,15 @@ class CUDAGraph:
 
 
 CLASSES = (Stream, Event, CUDAGraph)
+
+
+def allocator(sim):
+    def end_allocating(device, pool):
+        if pool != sim.stuck_pool or "allocator" in sim.capture_leftovers:
+            raise RuntimeError("endAllocatePool: not currently recording to mempool_id")
+        sim.stuck_pool = None
+
+    return {"_cuda_endAllocateToPool": end_allocating, "_cuda_releasePool": lambda device, pool: None}
 
 
 def nvtx(sim):

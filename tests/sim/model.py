@@ -71,9 +71,11 @@ class Machine:
         self.sync_debug = 0
         self.fault_at = None
         self.capture = None
-        self.rng_stuck = self.allocator_stuck = False
+        self.rng_stuck, self.stuck_pool = False, None
+        self.launch_api = "cudaLaunchKernel"
+        """None stands for a launch through the driver, of which a trace has no host record."""
         self.capture_leftovers = ()
-        """What a failed capture leaves broken: any of "rng" and "allocator"."""
+        """What a failed capture leaves broken: "rng", or "allocator" for one that cannot be told to stop capturing."""
         self.nvml_unsupported = set()
         self.trace = None
         self.lose_records = None
@@ -124,7 +126,7 @@ class Machine:
             self.now += round(host_ns)
             queue.capture.kernels.append(kernel)
         else:
-            self.submit(queue, [kernel], host_ns, "cudaLaunchKernel")
+            self.submit(queue, [kernel], host_ns, self.launch_api)
 
     def submit(self, queue, kernels, host_ns, api_name):
         began = self.now
@@ -170,8 +172,6 @@ class Machine:
         self.check()
 
     def allocate(self, card, size):
-        if self.allocator_stuck:
-            raise RuntimeError("captures_underway.empty() INTERNAL ASSERT FAILED")
         if card.allocated + size > card.memory_bytes:
             raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size / 2**30:.2f} GiB")
         card.allocated += size

@@ -32,7 +32,10 @@ class Trace:
     def launched(self, api_name, began, ended, spans):
         self.launches += 1
         number = self.launches
-        self.events.append(event(api_name, began + HOST_SKEW, ended + HOST_SKEW, correlation=number, kind="runtime"))
+        if api_name:
+            self.events.append(
+                event(api_name, began + HOST_SKEW, ended + HOST_SKEW, correlation=number, kind="runtime")
+            )
         # Operators number themselves apart from launches, so their ids collide with those of other kernels.
         self.events.append(event("aten::op", began, ended, correlation=number - 1, kind="cpu_op"))
         if number > LOST_AT_START and not (self.sim.lose_records and self.sim.lose_records(number)):
