@@ -10,15 +10,17 @@ if TYPE_CHECKING:
     from .errors import GpuperfError
     from .records import Measurement, Result
     from .session.fixture import GpuperfFixture
+    from .session.watching import TBEFixture
 
 __version__ = "0.1.0"
-__all__ = ["GpuperfError", "GpuperfFixture", "Measurement", "Result", "__version__"]
+__all__ = ["GpuperfError", "GpuperfFixture", "Measurement", "Result", "TBEFixture", "__version__"]
 
 _HOMES = {
     "GpuperfError": ".errors",
     "GpuperfFixture": ".session.fixture",
     "Measurement": ".records",
     "Result": ".records",
+    "TBEFixture": ".session.watching",
 }
 
 

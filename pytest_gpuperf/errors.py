@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -25,3 +26,11 @@ def suggest(word: str, choices: Iterable[str], most: int = 16) -> str:
 
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def redacted(text: str, url: str = "") -> str:
+    """Take the credentials out of any URL in ``text``, and those of ``url`` wherever they appear."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = re.sub(r"(://[^\s?'\"]*)\?[^\s'\"]*", r"\1", text)
+    secrets = re.search(r"://(?:[^/:@]*:)?([^/]{4,})@", url)
+    return text.replace(secrets[1], "***") if secrets else text

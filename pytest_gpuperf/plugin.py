@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 import pytest
 
 from . import hookspecs
-from .session import options, selection
+from .errors import GpuperfError
+from .session import options, replaying, selection
 
 if TYPE_CHECKING:
     import torch
 
     from .session.fixture import GpuperfFixture
+    from .session.watching import TBEFixture
+    from .tbe import TBEConfig
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -35,10 +38,17 @@ def pytest_configure(config: pytest.Config) -> None:
         "gpuperf(kernel=None, requires=None, **settings): name a benchmark's kernel, the device type that it needs, "
         "and its settings",
     )
+    config.addinivalue_line(
+        "markers", "gpuperf_replay(path): run the test once for each TBE config in a folder, as gpuperf_tbe_config"
+    )
     if options.is_on(config):
         from .session import startup
 
         config.pluginmanager.register(startup.Startup(config), "gpuperf-startup")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    replaying.parametrise(metafunc)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -74,3 +84,26 @@ def gpuperf(request: pytest.FixtureRequest) -> GpuperfFixture:
 def gpuperf_device(pytestconfig: pytest.Config) -> torch.device:
     """The device that benchmarks run on: an accelerator if there is one, else the CPU, or ``--gpuperf-device``."""
     return selection.device_for_test(pytestconfig)
+
+
+@pytest.fixture
+def gpuperf_tbe(request: pytest.FixtureRequest) -> TBEFixture:
+    """Choose the embedding lookups that get TBE configs under ``report_dir``: ``gpuperf_tbe.watch(module)``."""
+    from .session.watching import WATCHER, TBEFixture
+
+    request.node.stash[WATCHER] = watcher = TBEFixture(request.node)
+    request.addfinalizer(lambda: request.node.stash.__delitem__(WATCHER))  # It holds the test's tables.
+    return watcher
+
+
+@pytest.fixture
+def gpuperf_tbe_config(request: pytest.FixtureRequest) -> TBEConfig:
+    """Each config in the folder that the ``gpuperf_replay`` marker names."""
+    from .tbe import TBEConfig
+
+    if not hasattr(request, "param"):
+        pytest.fail('gpuperf: gpuperf_tbe_config needs @pytest.mark.gpuperf_replay("folder")', pytrace=False)
+    try:
+        return TBEConfig.load(request.param.path)
+    except GpuperfError as error:
+        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None

@@ -7,12 +7,18 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from . import values
-from .errors import GpuperfError, nearest, suggest
+from .errors import GpuperfError, nearest, redacted, suggest
 
 METHODS = ("auto", "wall", "events", "graph", "profiler")
 TUNABLEOP = {
     "warmup_ms": "PYTORCH_TUNABLEOP_MAX_WARMUP_DURATION_MS",
     "warmup_iters": "PYTORCH_TUNABLEOP_MAX_WARMUP_ITERATIONS",
+}
+FBGEMM = {
+    "report_interval": "FBGEMM_REPORT_INPUT_PARAMS_INTERVAL",
+    "report_start": "FBGEMM_REPORT_INPUT_PARAMS_ITER_START",
+    "report_end": "FBGEMM_REPORT_INPUT_PARAMS_ITER_END",
+    "report_dir": "FBGEMM_REPORT_INPUT_PARAMS_BUCKET",
 }
 
 
@@ -64,6 +70,15 @@ class Settings:
     race_timeout: float = _setting(
         120.0, values.duration, "120s", "How long a race worker may take to reach the measurement"
     )
+    report_dir: str | None = _setting(None, values.text, "off", "A folder or fsspec URL. Switches iteration reports on")
+    report_interval: int | None = _setting(None, values.count(least=1), "none", "Report every nth iteration")
+    report_start: int | None = _setting(None, values.count(least=0), "0", "The first iteration to report")
+    report_end: int | None = _setting(None, values.count(least=-1), "-1", "The last iteration to report; -1 is no end")
+    report_probability: float | None = _setting(None, values.probability, "none", "Report iterations at random")
+    report_seed: int = _setting(0, values.count(least=0), "0", "Seeds report_probability")
+    report_limit: int = _setting(
+        1000, values.count(least=1), "1000", "The most config files, and runtime records, for one measurement"
+    )
     build_command: str | None = _setting(
         None, values.text, "none", "A shell command that builds an exported commit in place, for a race", run=True
     )
@@ -112,7 +127,7 @@ def checked(parse: Callable[[object], Any], name: str, value: object, source: st
     try:
         return parse(value)
     except ValueError as error:
-        raise GpuperfError(f"bad {name} {value!r} from {source}: {error}") from None
+        raise GpuperfError(f"bad {name} {redacted(repr(value))} from {source}: {error}") from None
 
 
 def from_keywords(keywords: Mapping[str, object], source: str, others: Iterable[str] = ()) -> dict[str, Any]:
@@ -150,3 +165,11 @@ def from_tunableop(environ: Mapping[str, str]) -> dict[str, Any]:
         for name, variable in TUNABLEOP.items()
         if environ.get(variable, "").strip() and checked(values.number, name, environ[variable], variable) > 0
     }
+
+
+def from_fbgemm(environ: Mapping[str, str]) -> dict[str, Any]:
+    given = {name: TABLE[name].read(environ[key], key) for name, key in FBGEMM.items() if environ.get(key, "").strip()}
+    prefix = environ.get("FBGEMM_REPORT_INPUT_PARAMS_PATH_PREFIX", "").strip("/")
+    if prefix and "report_dir" in given:
+        given["report_dir"] = f"{str(given['report_dir']).removesuffix('/')}/{prefix}"
+    return given

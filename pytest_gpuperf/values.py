@@ -65,6 +65,15 @@ def fraction(value: object) -> float:
     return parsed / 100 if percent else parsed
 
 
+def probability(value: object) -> float:
+    form = "a probability above 0 and up to 1, such as 0.1 or 10%"
+    percent = isinstance(value, str) and value.strip().endswith("%")
+    parsed = number(str(value).strip()[:-1], form) / 100 if percent else number(value, form)
+    if not 0 < parsed <= 1:
+        raise ValueError(f"expected {form}")
+    return parsed
+
+
 def duration(value: object) -> float:
     """Return seconds. The unit is required, because a bare number could be any of four."""
     form = "a time above 0 with its unit (ns, us, ms or s), such as 500us"

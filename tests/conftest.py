@@ -56,3 +56,18 @@ def project(pytester, monkeypatch, tmp_path_factory, request):
 
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", unload)
     return Project(pytester)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the `gpuperf` command, checks its exit code, and returns what it printed."""
+    from pytest_gpuperf.cli import main
+
+    def run(*args, code=0):
+        capsys.readouterr()
+        returned = main([str(arg) for arg in args])
+        text = "".join(capsys.readouterr())
+        assert returned == code, text
+        return text
+
+    return run

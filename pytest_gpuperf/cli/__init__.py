@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import GpuperfError
-from . import compare, doctor
+from . import compare, doctor, tbe
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="gpuperf", description="Work with pytest-gpuperf's results and baselines.")
     parser.add_argument("--version", action="version", version=f"pytest-gpuperf {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (compare, doctor):
+    for module in (compare, doctor, tbe):
         module.declare(commands)
     arguments = parser.parse_args(argv)
     try:

@@ -19,6 +19,7 @@ MAX_NAMED = 3
 
 def profile(subject: Subject, device: Device) -> Profile:
     cuda, trace = isinstance(device, CudaDevice), None
+    device.wake()
     try:
         trace = traces.Trace(cuda=cuda)
         for _ in range(2):  # The first call under a profiler pays for setting it up.

@@ -13,6 +13,8 @@ import pytest
 from .. import settings, values
 from ..errors import GpuperfError
 from ..records import DeviceInfo
+from ..reports.schedule import Schedule
+from ..reports.sink import Sink
 from ..settings import Settings
 from ..store import baselines, writing
 from ..store.git import GitError, Repo
@@ -50,6 +52,9 @@ class Context:
         self.against = self._resolve_against(config.getoption("gpuperf_against"))
         fresh_id = "-".join(filter(None, (self.settings.run_prefix, str(uuid.uuid4()))))
         self.run_id: str = getattr(config, "workerinput", {}).get("gpuperf_run_id", fresh_id)
+        if self.settings.report_dir and not self.trace:
+            Schedule(self.settings)
+            self.sink(self.settings).check(self.sources["report_dir"])
         self.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
 
     def _resolve_against(self, ref: str | None) -> str | None:
@@ -75,6 +80,16 @@ class Context:
         path = self.config.invocation_params.dir / Path(given).expanduser()
         writing.check_writable(path, flag)
         return path
+
+    def sink(self, resolved: Settings) -> Sink:
+        """A relative ``report_dir`` is under the rootdir, unless it was given in the shell."""
+        source = self.sources.get("report_dir", "") if resolved.report_dir == self.settings.report_dir else ""
+        base = (
+            self.config.invocation_params.dir
+            if source.startswith(("--", "GPUPERF", "FBGEMM"))
+            else self.config.rootpath
+        )
+        return Sink(str(resolved.report_dir), self.run_id, base)
 
     def device_key(self) -> str:
         if self.settings.device_key:
@@ -107,6 +122,7 @@ class Context:
             skipped = item.get_closest_marker("skip") or item.get_closest_marker("skipif")
             if not skipped and selection.marked(item).requires in (None, self.device.torch.type):
                 self.method(self.settings_for(item), f"the gpuperf marker of {item.nodeid}")
+                Schedule(self.settings_for(item))
 
     def shown(self, path: Path) -> str:
         start = self.config.invocation_params.dir

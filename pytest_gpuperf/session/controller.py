@@ -18,6 +18,7 @@ from ..store.anchors import Finder
 from . import bridge, selection
 from .context import Context
 from .ledger import Ledger
+from .reporting import FAILED
 
 
 class Controller:
@@ -77,6 +78,7 @@ class Controller:
             results=self._ledger.results,
         )
         self._write(run)
+        self._problems += dict.fromkeys(n.text for result in run.results for n in result.notes if n.code == FAILED)
         if context.strict and context.update and not any(change.action != "skipped" for change in self._changes or ()):
             self._problems.append("--gpuperf-strict: nothing was recorded")
         elif context.strict and not context.update and not any(result.verdict in JUDGED for result in run.results):

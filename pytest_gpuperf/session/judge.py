@@ -18,6 +18,7 @@ from .context import Context
 from .fixture import Request
 from .provenance import Provenance
 from .renames import Renames
+from .reporting import Reporting
 
 
 class Judge:
@@ -35,15 +36,18 @@ class Judge:
         context = self._context
         method = context.method(settings, "gpuperf.measure()")
         workload = workloads.describe(request, context.device, method)
-        with sampling(request.subject, context.device, method, settings) as sampler:
+        lockstep = workloads.lockstep(request)
+        reporting = Reporting(context, request, settings, workload) if settings.report_dir else None
+        with sampling(request.subject, context.device, method, settings, reporting, lockstep) as sampler:
             first = sampler.take_pass()
             result = self._unjudged(request, settings, workload, sampler, first)
-            if context.update:
+            if context.update or lockstep.active:  # A rank cannot go off alone to gather more evidence.
                 settings = replace(settings, confirm="off")
             judgement = self._decide(
                 request, result, Rerun(sampler, first, allowed=settings.confirm != "off"), method, settings
             )
-            return replace(judgement.applied_to(result), calls=sampler.calls)
+        judgement = judgement.adding("", *(reporting.finish() if reporting else ()))
+        return replace(judgement.applied_to(result), calls=sampler.calls)
 
     def _unjudged(
         self, request: Request, settings: Settings, workload: Workload, sampler: Sampler, first: Pass

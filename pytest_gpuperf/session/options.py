@@ -21,6 +21,7 @@ class Resolved(NamedTuple):
     """Where each setting that is not a default came from."""
 
 
+_NEED_ON = ("--gpuperf-strict", "--gpuperf-json", "--gpuperf-report-dir")
 _RESOLVED = pytest.StashKey[Resolved]()
 IN_WORKER = pytest.StashKey[bool]()
 _PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
@@ -62,7 +63,7 @@ def is_on(config: pytest.Config) -> bool:
 
 def idle_flags(config: pytest.Config) -> list[str]:
     """Flags that promise a comparison or a file, given while the plugin is off."""
-    return [] if is_on(config) else [flag for flag in ("--gpuperf-strict", "--gpuperf-json") if config.getoption(flag)]
+    return [] if is_on(config) else [flag for flag in _NEED_ON if config.getoption(flag)]
 
 
 @contextlib.contextmanager
@@ -79,6 +80,7 @@ def resolve(config: pytest.Config) -> Resolved:
             s.name: s.read(value, s.flag) for s in TABLE.values() if (value := config.getoption(s.key)) is not None
         }
         layers = [
+            (settings.from_fbgemm(os.environ), settings.FBGEMM),
             (settings.from_tunableop(os.environ), settings.TUNABLEOP),
             (_from_config(config), {s.name: _config_source(config, s) for s in TABLE.values()}),
             (settings.from_environment(os.environ), {s.name: s.variable for s in TABLE.values()}),

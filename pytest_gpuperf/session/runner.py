@@ -14,7 +14,7 @@ from ..gate import policy
 from ..records import Measurement, Result
 from ..render import lines
 from ..timing.sampler import trace_once
-from . import options, params, selection
+from . import options, params, selection, workloads
 from .context import Context
 from .fixture import Request
 from .judge import Judge
@@ -82,7 +82,7 @@ class Runner:
         settings = context.settings_for(item, request.settings)
         if context.trace:
             attempt.traced = True
-            trace_once(request.subject, context.device, settings, request.id)
+            trace_once(request.subject, context.device, settings, request.id, workloads.lockstep(request))
             return Measurement(request.subject.result)
         result = replace(self._judge.measure(request, settings), attempt=getattr(item, "execution_count", 1))
         attempt.results.append(result)

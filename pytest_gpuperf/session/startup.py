@@ -8,6 +8,7 @@ import pytest
 
 from . import bridge, options
 from .fixture import MEASURER
+from .watching import CONTEXT
 
 
 class Startup:
@@ -29,6 +30,7 @@ class Startup:
             context = Context(config)
         # Registered first, so that its wrappers run inside the runner's: a lost device comes before any verdict.
         config.pluginmanager.register(Health(context.device), "gpuperf-health")
+        config.stash[CONTEXT] = context
         config.stash[MEASURER] = runner = Runner(context)
         config.pluginmanager.register(runner, "gpuperf-runner")
         if not hasattr(config, "workerinput"):

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import pytest
+import torch
 
+from ..errors import GpuperfError
 from ..records import Workload
 from ..timing import inputs
 from ..timing.device import Device
+from ..timing.lockstep import Lockstep
 from ..timing.methods import Method
 from ..timing.wall import CustomTimer
 from . import params
@@ -29,3 +32,11 @@ def describe(request: Request, device: Device, method: Method) -> Workload:
         params=params.of(request.item),
         inputs=inputs.describe(passed, referred),
     )
+
+
+def lockstep(request: Request) -> Lockstep:
+    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    found = Lockstep(inputs.modules(request.subject, str(request.item.path)) if distributed else ())
+    if found.active and request.versus is not None:
+        raise GpuperfError("versus= takes turns in random order, which the ranks of a DDP module cannot; measure each")
+    return found

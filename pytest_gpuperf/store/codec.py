@@ -6,7 +6,7 @@ import functools
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
     if isinstance(hint, type) and is_dataclass(hint):
         readers = {name: _reader(inner) for name, inner in get_type_hints(hint).items()}
         return lambda data: hint(**{name: readers[name](item) for name, item in data.items() if name in readers})
-    if get_origin(hint) not in (tuple, types.UnionType):
+    if get_origin(hint) not in (tuple, types.UnionType, Union):
         return _same
     inner = _reader(get_args(hint)[0])
     if get_origin(hint) is tuple:

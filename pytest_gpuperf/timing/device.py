@@ -153,6 +153,9 @@ class Device:
     def peak(self) -> int:
         return 0
 
+    def memory(self) -> dict[str, int | None]:
+        return {"allocated_bytes": None, "reserved_bytes": None, "host_bytes": host.resident_bytes()}
+
     def conditions(self) -> list[Note]:
         """What is going on around the measurement. Never called while a sample is running."""
         return []
@@ -204,6 +207,11 @@ class Accelerator(Device):
 
     def peak(self) -> int:
         return self._bytes("peak") or 0
+
+    def memory(self) -> dict[str, int | None]:
+        counters = self._call("memory_stats") or {}
+        levels = {f"{kind}_bytes": counters.get(f"{kind}_bytes.all.current") for kind in ("allocated", "reserved")}
+        return super().memory() | levels
 
     def lost(self) -> str | None:
         try:

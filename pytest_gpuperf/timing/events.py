@@ -57,6 +57,7 @@ class EventsTimer(Timer):
         returned = clock.now()
         self.device.synchronize()
         self._waits.append(clock.now() - returned)
+        self.returned_after_s = returned - began
         if self.subject.calls > 1:
             self._launch_times.append(returned - began)
         else:
@@ -131,7 +132,7 @@ class EventsTimer(Timer):
         """Work elsewhere can finish during the hold, so only unblocked calls prove it. They are made on suspicion."""
         __tracebackhide__ = True
         explained = 1.25 * median_s + 2 * self.device.blocker.latency_s + 15e-6
-        if stats.median(self._waits[-STRAY_CHECKS:] or self._held_waits) <= explained:
+        if not self.may_add_calls or stats.median(self._waits[-STRAY_CHECKS:] or self._held_waits) <= explained:
             return None
         for _ in range(STRAY_CHECKS):
             self.warm_call()

@@ -50,7 +50,9 @@ class GraphTimer(Timer):
 
     def warm_call(self) -> float:
         __tracebackhide__ = True
-        return self._eager.warm_call()
+        seconds = self._eager.warm_call()
+        self.returned_after_s = self._eager.returned_after_s
+        return seconds
 
     def begin(self, room: int) -> int:
         __tracebackhide__ = True

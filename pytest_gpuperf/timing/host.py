@@ -40,6 +40,13 @@ def l2_bytes() -> int:
         return 16 * 2**20
 
 
+def resident_bytes() -> int | None:
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except (OSError, AttributeError):
+        return None
+
+
 def join_core(core: int | None) -> int | None:
     """Move this thread to ``core`` without pinning it there, and return the core that it is on.
 

@@ -8,31 +8,42 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from ..errors import GpuperfError
 from .subject import Subject
 
+T = TypeVar("T")
 MAX_DEPTH = 4
 MAX_LISTED = 24
 
 
 def tensors(subject: Subject, test_file: str) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
     """Return the tensors passed as arguments, and those that a lambda or helper in the test's file refers to."""
+    given, referred = _reachable(subject, test_file)
+    return list(_walk(given, torch.Tensor, 0)), list(_walk(referred, torch.Tensor, 0))
+
+
+def modules(subject: Subject, test_file: str | None = None) -> list[torch.nn.Module]:
+    """The modules that are passed to the fixture, and with ``test_file`` those that the function refers to."""
+    return list(dict.fromkeys(_walk(_reachable(subject, test_file), torch.nn.Module, -1)))
+
+
+def _reachable(subject: Subject, test_file: str | None) -> tuple[list[Any], list[Any]]:
     function, given = subject.function, [subject.args, subject.kwargs]
     while isinstance(function, functools.partial):
         given = [function.args, function.keywords, *given]
         function = function.func
-    referred: list[Any] = [getattr(function, "__self__", None)]
+    referred: list[Any] = [function, getattr(function, "__self__", None)]
     # What a kernel defined elsewhere closes over is its own business: a new workspace must not excuse it from the gate.
     if inspect.isfunction(function) and function.__code__.co_filename == test_file:
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):
                 referred.append(cell.cell_contents)
         referred += [function.__defaults__, *(function.__globals__.get(name) for name in function.__code__.co_names)]
-    return list(_walk(given, 0)), list(_walk(referred, 0))
+    return given, referred
 
 
 def describe(passed: Iterable[torch.Tensor], referred: Iterable[torch.Tensor]) -> tuple[str, ...]:
@@ -62,8 +73,8 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:8]
 
 
-def _walk(value: Any, depth: int) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
+def _walk(value: Any, kind: type[T], depth: int) -> Iterator[T]:
+    if isinstance(value, kind):
         yield value
     elif depth < MAX_DEPTH:
         if isinstance(value, dict):
@@ -72,4 +83,4 @@ def _walk(value: Any, depth: int) -> Iterator[torch.Tensor]:
             value = [getattr(value, spec.name, None) for spec in dataclasses.fields(value)]
         if isinstance(value, (list, tuple)) and not (len(value) > 1000 and isinstance(value[0], (int, float, str))):
             for item in value:
-                yield from _walk(item, depth + 1)
+                yield from _walk(item, kind, depth + 1)

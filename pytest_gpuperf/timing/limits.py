@@ -74,13 +74,14 @@ class Sampling:
     def done(self, samples: Sequence[float], calls: int, elapsed: float) -> bool:
         if not samples:
             return False
+        return self.capped(len(samples), calls, elapsed) or (elapsed >= PRECISE_AFTER_S and self._precise(samples))
+
+    def capped(self, samples: int, calls: int, elapsed: float) -> bool:
         if self.max_iters is not None and calls >= self.max_iters:
             return True
         if self.max_ms is not None:
-            cap = self.max_ms / 1000
-        else:
-            cap = DEFAULT_MAX_S if len(samples) >= WANTED_SAMPLES else STRETCHED_MAX_S
-        return elapsed >= cap or (elapsed >= PRECISE_AFTER_S and self._precise(samples))
+            return elapsed >= self.max_ms / 1000
+        return elapsed >= (DEFAULT_MAX_S if samples >= WANTED_SAMPLES else STRETCHED_MAX_S)
 
     def _precise(self, samples: Sequence[float]) -> bool:
         """Whether the median is known to within a tenth of the tolerance."""

@@ -24,6 +24,8 @@ class Timer(ABC):
     includes_host = True
     """Whether the host's speed shows in the samples."""
     max_samples = 2000
+    may_add_calls = True
+    """Whether it may make calls of its own to check on a suspicion."""
 
     def __init__(self, subject: Subject, device: Device, l2: str) -> None:
         self.subject, self.device, self.cold = subject, device, l2 == "cold"

@@ -31,6 +31,9 @@ class Cuda:
     def is_initialized(self):
         return True
 
+    def is_current_stream_capturing(self):
+        return self._sim.card.current.capture is not None
+
     def device_count(self):
         return len(self._sim.cards)
 

@@ -1,0 +1,70 @@
+"""``gpuperf tbe estimate``."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..errors import GpuperfError
+from ..store import reading
+from . import common
+
+
+def declare(commands: common.Commands) -> None:
+    group = commands.add_parser("tbe", help="Work with FBGEMM TBE data configs.")
+    actions = group.add_subparsers(required=True, metavar="COMMAND")
+    add = common.command(actions, "estimate", run, "Make a config from saved indices and offsets.").add_argument
+    add("--indices", type=Path, required=True, metavar="FILE", help="a .pt, .npy or .json file")
+    add("--offsets", type=Path, required=True, metavar="FILE", help="likewise; it ends with the number of indices")
+    add("--rows", type=numbers, nargs="+", required=True, metavar="N", help="each feature's rows")
+    add("--dims", type=numbers, nargs="+", required=True, metavar="N", help="each feature's dim, or one for all")
+    add("--weighted", action="store_true", help="the lookup has per-sample weights")
+    add("--batch-sizes", type=Path, metavar="FILE", help="batch_size_per_feature_per_rank, for variable batch sizes")
+    add("-o", "--output", type=Path, metavar="FILE", help="by default it is printed")
+
+
+def numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ..tbe import config
+
+    rows, dims = ([number for part in given for number in part] for given in (arguments.rows, arguments.dims))
+    indices = _load(arguments.indices)
+    found = config.TBEConfig.from_batch(
+        indices,
+        _load(arguments.offsets),
+        rows,
+        dims * len(rows) if len(dims) == 1 else dims,
+        indices if arguments.weighted else None,
+        _load(arguments.batch_sizes) if arguments.batch_sizes else None,
+    )
+    if arguments.output:
+        found.save(arguments.output)
+    else:
+        print(config.dumps(found), end="")
+    return 0
+
+
+def _load(path: Path) -> Any:
+    import numpy
+    import torch
+
+    try:
+        if path.suffix == ".json":
+            data = reading.load(path)
+        elif path.suffix == ".npy":
+            data = numpy.load(path, allow_pickle=False)
+        else:
+            data = torch.load(path, map_location="cpu", weights_only=True)
+    except GpuperfError:
+        raise
+    except OSError as error:
+        raise GpuperfError(f"cannot read {path}: {error.strerror or error}") from None
+    except Exception as error:  # The loaders raise whatever their parsers do.
+        raise GpuperfError(f"{path} is not a tensor saved as .pt, .npy or .json ({type(error).__name__})") from None
+    if not isinstance(data, (list, numpy.ndarray, torch.Tensor)):
+        raise GpuperfError(f"{path} holds a {type(data).__name__}; save the one tensor alone")
+    return data

@@ -1,0 +1,158 @@
+"""One lookup's inputs: as the caller gave them, and checked."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ..errors import GpuperfError
+from .estimator import Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """In FBGEMM's layout: bags feature by feature, and offsets that end with the number of indices."""
+
+    indices: Any
+    offsets: Any
+    rows: Any
+    dims: Any
+    weights: int | None = None
+    """How many per-sample weights there are. Their values play no part."""
+    per_rank: Any = None
+    embedding_specs: Any = None
+    feature_table_map: Any = None
+
+    def snapshot(self) -> Batch:
+        """A copy on the CPU that nothing else can change."""
+        return replace(self, **{spec.name: _copied(getattr(self, spec.name)) for spec in fields(self)})
+
+    def same_as(self, other: Batch) -> bool:
+        """Compare two snapshots."""
+        return all(_equal(getattr(self, spec.name), getattr(other, spec.name)) for spec in fields(self))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(value, "nbytes", 0) for value in (self.indices, self.offsets))
+
+
+def count(weights: Any) -> int | None:
+    return None if weights is None else weights.numel() if isinstance(weights, torch.Tensor) else int(np.size(weights))
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return np.array(value.detach().cpu().numpy()) if not value.is_floating_point() else value.float().tolist()
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return [_copied(item) for item in value] if isinstance(value, (list, tuple)) else value
+
+
+def _equal(left: Any, right: Any) -> bool:
+    if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+        return type(left) is type(right) and left.dtype == right.dtype and np.array_equal(left, right)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_equal, left, right))
+    return bool(left == right)
+
+
+class Checked(NamedTuple):
+    indices: Ints
+    offsets: Ints
+    rows: tuple[int, ...]
+    dims: tuple[int, ...]
+    sizes: tuple[int, ...]
+    """Each feature's number of bags."""
+    per_rank: tuple[tuple[int, ...], ...] | None
+    embedding_specs: tuple[tuple[int, ...], ...] | None
+    feature_table_map: tuple[int, ...] | None
+
+    def features(self) -> Iterator[Ints]:
+        edges = self.offsets[np.cumsum([0, *self.sizes])]
+        return (self.indices[start:end] for start, end in itertools.pairwise(edges))
+
+
+def check(batch: Batch) -> Checked:
+    indices, offsets = _array("indices", batch.indices), _array("offsets", batch.offsets)
+    rows, dims = _whole("rows", batch.rows, least=1), _whole("dims", batch.dims, least=1)
+    if not rows or len(rows) != len(dims):
+        raise GpuperfError(f"rows has {len(rows)} values and dims {len(dims)}; give one of each for every feature")
+    _check_offsets(offsets, indices.size)
+    if batch.weights not in (None, indices.size):
+        raise GpuperfError(f"there are {batch.weights} per_sample_weights for {indices.size} indices")
+    per_rank = _table("batch_size_per_feature_per_rank", batch.per_rank, least=0)
+    specs = None if batch.embedding_specs is None else [spec[:2] for spec in batch.embedding_specs]
+    table_map = None if batch.feature_table_map is None else _whole("feature_table_map", batch.feature_table_map, 0)
+    sizes = _sizes(offsets.size - 1, len(rows), per_rank)
+    checked = Checked(indices, offsets, rows, dims, sizes, per_rank, _table("embedding_specs", specs, 1), table_map)
+    if table_map is not None and (len(table_map) != len(rows) or (specs and max(table_map) >= len(specs))):
+        raise GpuperfError(f"feature_table_map must name one of the tables for each of the {len(rows)} features")
+    for feature, (ids, limit) in enumerate(zip(checked.features(), rows, strict=True)):
+        for bad in (int(ids.min()), int(ids.max())) if ids.size else ():
+            if not 0 <= bad < limit:
+                raise GpuperfError(f"feature {feature} has the id {bad}, which is out of range for its {limit} rows")
+    return checked
+
+
+def _array(name: str, value: Any) -> Ints:
+    if isinstance(value, torch.Tensor):
+        if value.dtype not in (torch.int32, torch.int64):
+            raise GpuperfError(f"{name} must be int32 or int64, not {value.dtype}")
+        value = value.detach().cpu().numpy()
+    try:
+        array = np.asarray(value, dtype=np.int64 if isinstance(value, list) and not value else None)
+    except ValueError:
+        raise GpuperfError(f"{name} must be a flat list of whole numbers") from None
+    if array.dtype not in (np.int32, np.int64):
+        raise GpuperfError(f"{name} must be int32 or int64, not {array.dtype}")
+    if array.ndim != 1:
+        raise GpuperfError(f"{name} must have one dimension, not the shape {list(array.shape)}")
+    return array
+
+
+def _whole(name: str, values: Any, least: int) -> tuple[int, ...]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    try:
+        numbers = tuple(map(operator.index, values if isinstance(values, Iterable) else [values]))
+    except TypeError:
+        raise GpuperfError(f"{name} must be a list of whole numbers") from None
+    if numbers and min(numbers) < least:
+        raise GpuperfError(f"{name} has {min(numbers)}, and each must be {least} or more")
+    return numbers
+
+
+def _table(name: str, rows: Any, least: int) -> tuple[tuple[int, ...], ...] | None:
+    return None if rows is None or not len(rows) else tuple(_whole(name, row, least) for row in rows)
+
+
+def _check_offsets(offsets: Ints, total: int) -> None:
+    if offsets.size < 2:
+        raise GpuperfError("offsets must hold the start of at least one bag, and then the number of indices")
+    if offsets[0] != 0:
+        raise GpuperfError(f"offsets must start at 0, not {offsets[0]}")
+    if (falls := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
+        at = falls[0] + 1
+        raise GpuperfError(f"offsets must not decrease, and offsets[{at}] is {offsets[at]} after {offsets[at - 1]}")
+    if offsets[-1] != total:
+        raise GpuperfError(f"offsets end at {offsets[-1]}, and must end with the number of indices, {total}")
+
+
+def _sizes(bags: int, features: int, per_rank: tuple[tuple[int, ...], ...] | None) -> tuple[int, ...]:
+    if per_rank is None:
+        if bags % features:
+            raise GpuperfError(
+                f"offsets describe {bags} bags, which {features} features cannot share equally; "
+                "for unequal shares give batch_size_per_feature_per_rank"
+            )
+        return (bags // features,) * features
+    if len(per_rank) != features or len(set(map(len, per_rank))) != 1:
+        raise GpuperfError(f"batch_size_per_feature_per_rank needs {features} lists, one a feature, of equal length")
+    if sum(sizes := tuple(map(sum, per_rank))) != bags:
+        raise GpuperfError(f"batch_size_per_feature_per_rank adds up to {sum(sizes)} bags, and offsets describe {bags}")
+    return sizes

@@ -1,0 +1,63 @@
+"""Random bag lengths and ids. Memory grows with the batch, never with the table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .estimator import NO_FIT, Floats, Ints
+
+if TYPE_CHECKING:
+    from .config import IndicesParams
+
+LISTED = 256
+"""The first ranks of the tail get exact probabilities; beyond them the continuous law is as good."""
+ROUNDING_VARIANCE = 1 / 6
+
+
+def lengths(mean: float, variance: float, bags: int, random: np.random.Generator) -> Ints:
+    """Whole lengths whose total is ``mean * bags``. A gamma law stays above 0 without losing its mean or spread."""
+    variance -= ROUNDING_VARIANCE
+    drawn = random.gamma(mean**2 / variance, 1.0, bags) if mean > 0 and variance > 0 else np.ones(bags)
+    drawn = drawn if drawn.any() else np.ones(bags)
+    ends = np.floor(np.round(np.cumsum(drawn) * (mean * bags / drawn.sum()), 6) + random.random()).astype(np.int64)
+    return random.permutation(np.diff(ends, prepend=0))
+
+
+def ids(params: IndicesParams, rows: int, count: int, rotation: int, random: np.random.Generator) -> Ints:
+    """As in FBGEMM, heavy hitter j is id j, and the Zipf tail runs over the rest of the table."""
+    heavy, q, s = np.array(params.heavy_hitters[:rows], dtype=float), params.zipf_q, params.zipf_s
+    mass = max(0.0, 1 - heavy.sum())
+    tail = _tail(len(heavy), rows, q, s)
+    if heavy.size and (q, s) == NO_FIT and mass * tail[0] > heavy[-1]:
+        s = 0.0  # This pair means that nothing fitted, and taken literally it would invent hot ids.
+        tail = _tail(len(heavy), rows, q, s)
+    shares = np.concatenate([heavy, mass * tail])
+    drawn = random.choice(shares.size, count, p=shares / shares.sum()).astype(np.int64)
+    first = shares.size - 1
+    far = drawn == first
+    drawn[far] = _far_ranks(first, rows, q, s, random.random(int(far.sum())))
+    return np.where(drawn >= rows - rotation, drawn - (rows - rotation), drawn + rotation)
+
+
+def _tail(first: int, rows: int, q: float, s: float) -> Floats:
+    """The probabilities of the listed ranks, and last that of all the others."""
+    end = min(rows, first + LISTED)
+    low, high, scale = end + q - 0.5, rows + q - 0.5, first + q
+    others = 0.0
+    if rows > end:
+        span = np.log(high / low)
+        others = low * (low / scale) ** -s * (span if s == 1 else np.expm1((1 - s) * span) / (1 - s))
+    weights = np.append(((np.arange(first, end) + q) / scale) ** -s, others)
+    return np.asarray(weights / (weights.sum() or 1))
+
+
+def _far_ranks(first: int, rows: int, q: float, s: float, uniform: Floats) -> Ints:
+    if not uniform.size:
+        return np.empty(0, np.int64)
+    low = first + q - 0.5
+    span = np.log((rows + q - 0.5) / low)
+    logs = uniform * span if s == 1 else np.log1p(uniform * np.expm1((1 - s) * span)) / (1 - s)
+    ranks = np.minimum(first + low * np.expm1(logs), np.nextafter(2.0**63, 0)).astype(np.int64)
+    return np.asarray(np.clip(ranks, first, rows - 1))

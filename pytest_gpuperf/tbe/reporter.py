@@ -1,0 +1,155 @@
+"""Reporting from a training job. Whatever goes wrong once it is running is logged, and training goes on."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from .. import settings, values
+from ..errors import GpuperfError, first_line
+from ..reports import sink
+from ..reports.schedule import Schedule
+from . import lookups
+from .batch import Batch, count
+from .writer import ConfigWriter
+
+Module = TypeVar("Module", bound=torch.nn.Module)
+LOG = logging.getLogger("pytest_gpuperf.tbe")
+MAX_FAULTS = 10
+"""In a row. Reporting then stops, since a store that is down may cost a long timeout each time."""
+_SOURCE = "TBEReporter()"
+
+
+class TBEReporter:
+    """Writes a config for each watched lookup at selected iterations, which count each op's calls from 0.
+
+    A setting that is left out comes from ``GPUPERF_REPORT_*``, then from FBGEMM's variables. Without a ``report_dir``
+    nothing is reported. Give every rank the same ``run_id`` to have their files in one folder.
+    """
+
+    def __init__(
+        self,
+        report_dir: str | os.PathLike[str] | None = None,
+        *,
+        report_interval: int | None = None,
+        report_start: int | None = None,
+        report_end: int | None = None,
+        report_probability: float | str | None = None,
+        report_seed: int | None = None,
+        report_limit: int | None = None,
+        run_prefix: str | None = None,
+        run_id: str | None = None,
+    ) -> None:
+        given = {name: value for name, value in locals().items() if name in settings.TABLE and value is not None}
+        own = {name: text for name, text in os.environ.items() if name.startswith(("GPUPERF_REPORT_", "GPUPERF_RUN_"))}
+        resolved = settings.Settings().overlay(settings.from_fbgemm(os.environ)).overlay(settings.from_environment(own))
+        resolved = resolved.overlay({name: settings.TABLE[name].read(value, _SOURCE) for name, value in given.items()})
+        fresh = "-".join(filter(None, (resolved.run_prefix, str(uuid.uuid4()))))
+        self.run_id: str = fresh if run_id is None else settings.checked(values.file_name, "run_id", run_id, _SOURCE)
+        self._schedule, self._writer = Schedule(resolved), None
+        if resolved.report_dir:
+            self._writer = ConfigWriter(sink.Sink(resolved.report_dir, self.run_id, Path.cwd()), resolved.report_limit)
+        self._calls: Counter[str] = Counter()
+        self._hooks: dict[torch.nn.Module, torch.utils.hooks.RemovableHandle] = {}
+        self._logged: set[str] = set()
+        self._faults = 0
+        self._lock = threading.Lock()
+
+    def watch(self, model: Module, op_id: str | None = None) -> Module:
+        """Report the calls of an FBGEMM TBE or ``nn.EmbeddingBag``, or of each one in a model. Returns ``model``."""
+        for path, module in lookups.require(model):
+            if self._writer and module not in self._hooks:
+                name = sink.slug(".".join(filter(None, (op_id, path))) or type(module).__name__)
+                name += f".{len(self._hooks)}" if name in self._calls else ""
+                self._calls[name] = 0
+                self._hooks[module] = module.register_forward_pre_hook(_Hook(self, name), with_kwargs=True)
+        return model
+
+    def report(
+        self,
+        indices: Any,
+        offsets: Any,
+        rows: Sequence[int] | Any,
+        dims: Sequence[int] | Any,
+        per_sample_weights: Any = None,
+        batch_size_per_feature_per_rank: Sequence[Sequence[int]] | None = None,
+        *,
+        embedding_specs: Sequence[Sequence[Any]] | None = None,
+        feature_table_map: Sequence[int] | None = None,
+        op_id: str = "custom",
+        iteration: int | None = None,
+    ) -> None:
+        """Count one call of a custom kernel, and report it if it is selected. Takes ``from_batch``'s arguments."""
+        tables, per_rank = (embedding_specs, feature_table_map), batch_size_per_feature_per_rank
+        self._count(
+            sink.slug(str(op_id)),
+            lambda: Batch(indices, offsets, rows, dims, count(per_sample_weights), per_rank, *tables),
+            iteration,
+        )
+
+    def _count(self, op_id: str, batch: Callable[[], Batch], iteration: int | None = None) -> None:
+        with self._lock:
+            iteration = self._calls[op_id] if iteration is None else iteration
+            self._calls[op_id] = iteration + 1
+            if self._writer is None or self._faults >= MAX_FAULTS or not self._schedule.selects(iteration):
+                return
+            try:
+                if not self._writer.has_room():
+                    self._log_once("limit", self._writer.limit_text)
+                elif not (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
+                    self._writer.add(op_id, iteration, batch().snapshot())
+                    self._writer.flush()
+                    self._faults = 0
+            except Exception as error:
+                self._faults += 1
+                cause = first_line(error) if isinstance(error, GpuperfError) else repr(error)
+                self._log_once(
+                    "fault",
+                    f"iteration {iteration} of {op_id} was not reported: {cause}. Training goes on; later faults are "
+                    f"not logged, and {MAX_FAULTS} in a row end the reports",
+                )
+
+    def _log_once(self, kind: str, text: str) -> None:
+        if kind not in self._logged:
+            self._logged.add(kind)
+            LOG.warning("gpuperf: %s", text)
+
+    def close(self) -> None:
+        """Stop watching."""
+        while self._hooks:
+            self._hooks.popitem()[1].remove()
+
+    def __enter__(self) -> TBEReporter:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class _Hook:
+    def __init__(self, reporter: TBEReporter, op_id: str) -> None:
+        self._reporter, self._op_id = reporter, op_id
+        self._call = torch.compiler.disable(self._see)
+
+    def __call__(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._call(module, args, kwargs)
+
+    def _see(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._reporter._count(self._op_id, lambda: lookups.read(module, *args, **kwargs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copied or pickled model gets a hook that does nothing."""
+        return functools.partial, (_ignore,)
+
+
+def _ignore(*arguments: object) -> None:
+    """Pickled models name this function, so it keeps its name and place."""

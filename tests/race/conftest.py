@@ -1,0 +1,55 @@
+"""Races in real worker processes. Each process runs on scripted time, so no verdict depends on the machine."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+CONFTEST = """
+    import contextlib
+    from tests import scripted
+
+    stack = contextlib.ExitStack()
+    def pytest_configure(): stack.enter_context(scripted.installed())
+    def pytest_unconfigure(): stack.close()
+"""
+TEST = "import {module} as kernel\ndef test_k(gpuperf): gpuperf(kernel.run)\n"
+
+
+def kernel(ms="1", before=""):
+    """Jittery enough that stored numbers cannot clear it, or convict it of 15%."""
+    return f"import os\nfrom tests.scripted import work\n{before}\ndef run(): work({ms}, jitter=0.01)\n"
+
+
+def leftovers():
+    """Scratch folders and processes of this test's races."""
+    scratch = tempfile.gettempdir()
+    found = [path.name for path in Path(scratch).glob("gpuperf-race-*")]
+    for pid in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        try:
+            if f"{scratch}/gpuperf-race-".encode() in Path("/proc", pid, "cmdline").read_bytes():
+                found.append(pid)
+        except OSError:
+            continue
+    return found
+
+
+@pytest.fixture
+def repo(project, request, monkeypatch):
+    """One benchmark of `kernel.py`, not yet committed."""
+    if "explained" not in request.node.name:  # Saves starting a third pair of processes.
+        monkeypatch.setattr("pytest_gpuperf.confirm.race.Racer.why_slower", lambda *_: "")
+    project.write("conftest.py", CONFTEST)
+    project.write("kernel.py", kernel())
+    project.write("test_k.py", TEST.format(module="kernel"))
+    yield project
+    assert leftovers() == []
+
+
+@pytest.fixture
+def recorded(repo):
+    repo.anchor = repo.commit()
+    repo.record()
+    repo.commit("record")
+    return repo

@@ -1,0 +1,139 @@
+"""A race in which both sides ran the same code would excuse every regression. Each of these is 15% slower."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.race.conftest import TEST, kernel
+
+PYPROJECT = """
+    [build-system]
+    requires = ["hatchling"]
+    build-backend = "hatchling.build"
+    [project]
+    name = "fastops"
+    version = "1"
+"""
+
+
+def not_acquitted(outcome, *phrases):
+    assert outcome.says(*phrases).only["verdict"] == "inconclusive"
+
+
+@pytest.fixture
+def package(repo):
+    repo.write("pyproject.toml", PYPROJECT)
+    repo.write("src/fastops/__init__.py", kernel())
+    repo.write("test_k.py", TEST.format(module="fastops"))
+    return repo
+
+
+def install(project, site, *options):
+    shutil.rmtree(site, ignore_errors=True)
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", site]
+    done = subprocess.run([*pip, *options, project.path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (site / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(site)!r})")
+
+
+@pytest.mark.parametrize("finder", [False, True], ids=["path file", "import hook"])
+def test_an_editable_install_is_redirected(package, tmp_path, monkeypatch, finder):
+    if finder:
+        package.write("pyproject.toml", PYPROJECT + "    [tool.hatch.build.targets.wheel]\n    dev-mode-exact = true\n")
+    install(package, tmp_path / "site-packages", "-e")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=":")
+    package.commit()
+    package.record(fresh=True)
+    package.write("src/fastops/__init__.py", kernel("1.15"))
+    assert package.run(fresh=True).only["reason"] == "race-lost"
+
+
+def test_a_plain_install_is_not_raced(package, tmp_path, monkeypatch):
+    install(package, tmp_path / "site-packages")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=":")
+    package.commit()
+    package.record(fresh=True)
+    package.write("src/fastops/__init__.py", kernel("1.15"))
+    install(package, tmp_path / "site-packages")
+    not_acquitted(package.run(fresh=True), "installed copy", "pip install -e")
+
+
+@pytest.mark.parametrize("ignored", [False, True], ids=["untracked", "ignored"])
+def test_a_kernel_that_git_does_not_hold(repo, ignored):
+    (repo.path / "kernel.py").unlink()
+    repo.write(".gitignore", "kernel.py\n" * ignored)
+    repo.commit()
+    repo.write("kernel.py", kernel())
+    repo.record()
+    repo.write("kernel.py", kernel("1.15"))
+    not_acquitted(repo.run(), "no race: ")
+
+
+def test_a_changed_test_body_is_raced_against_the_old_body(recorded):
+    recorded.write(
+        "test_k.py", "import kernel\ndef test_k(gpuperf): gpuperf(lambda: (kernel.run(), kernel.work(0.15)))\n"
+    )
+    assert recorded.run().only["reason"] == "race-lost"
+
+
+def compiled(ms, cache):
+    """Like torch's extension loader, it builds once under a fixed name and loads whatever is there."""
+    return f"""
+        import os, pathlib, runpy
+        built = pathlib.Path({cache}, "ext.py")
+        if not built.exists():
+            built.parent.mkdir(parents=True, exist_ok=True)
+            built.write_text({kernel(ms)!r})
+        run = runpy.run_path(str(built))["run"]
+    """
+
+
+@pytest.mark.parametrize("known", [True, False], ids=["torch's cache", "a cache of its own"])
+def test_a_shared_compile_cache(repo, tmp_path, monkeypatch, known):
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "cache"))
+    cache = "os.environ['TORCH_EXTENSIONS_DIR']" if known else repr(str(tmp_path / "cache"))
+    repo.write("kernel.py", compiled("1", cache))
+    repo.commit()
+    repo.record()
+    shutil.rmtree(tmp_path / "cache")
+    repo.write("kernel.py", compiled("1.15", cache))
+    if known:
+        assert repo.run().only["reason"] == "race-lost"
+    else:
+        not_acquitted(repo.run(), "both sides loaded")
+
+
+def test_an_absolute_path_into_the_live_tree(repo):
+    repo.write("real.py", kernel())
+    repo.write("kernel.py", f"import runpy\nrun = runpy.run_path({str(repo.path / 'real.py')!r})['run']\n")
+    repo.commit()
+    repo.record()
+    repo.write("real.py", kernel("1.15"))
+    not_acquitted(repo.run(), "loaded real.py from the live tree")
+
+
+def test_build_command_builds_the_old_side(repo):
+    (repo.path / "kernel.py").rename(repo.path / "kernel.cu")
+    repo.write(".gitignore", "kernel.py\n")
+    shutil.copy(repo.path / "kernel.cu", repo.path / "kernel.py")
+    repo.commit()
+    repo.record()
+    shutil.copy(repo.write("kernel.cu", kernel("1.15")), repo.path / "kernel.py")
+    not_acquitted(repo.run("--gpuperf-build-command=echo no nvcc; false"), "build_command exited with 1", "no nvcc")
+    assert repo.run("--gpuperf-build-command=cp kernel.cu kernel.py").only["reason"] == "race-lost"
+
+
+def test_a_slowdown_switched_on_by_a_variable(repo, monkeypatch):
+    repo.write("kernel.py", kernel("2 if os.environ.get('DEBUG_KERNELS') else 1"))
+    repo.commit()
+    repo.record()
+    monkeypatch.setenv("DEBUG_KERNELS", "1")
+    assert repo.run().counts(failed=1).says("outside git").only["reason"] == "outside-git"
+
+
+def test_another_torch_is_not_raced(recorded):
+    recorded.baseline.write_text(recorded.baseline.read_text().replace('"torch": "', '"torch": "0.'))
+    recorded.write("kernel.py", kernel("1.15"))
+    not_acquitted(recorded.run(), "both sides would run", "compared across versions")

@@ -1,0 +1,152 @@
+import json
+import shutil
+
+import pytest
+
+from tests.project import git
+from tests.race.conftest import TEST, kernel
+
+
+def test_unchanged_code_is_acquitted_on_a_slow_machine_and_git_is_untouched(recorded):
+    recorded.write("kernel.py", kernel("1.2 if os.environ.get('SLOW_MINUTE') else 1"))
+    recorded.commit()
+    recorded.baseline.unlink()
+    recorded.record()
+    state = [recorded.git("status", "--porcelain"), recorded.git("for-each-ref"), recorded.git("worktree", "list")]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLOW_MINUTE", "1")
+        row = recorded.run().counts(passed=1).only
+    assert (row["reason"], row["ratio"]) == ("race-level", pytest.approx(1, abs=0.02))
+    assert row["median_s"] == pytest.approx(1.2e-3, rel=0.02)
+    assert state == [
+        recorded.git("status", "--porcelain"),
+        recorded.git("for-each-ref"),
+        recorded.git("worktree", "list"),
+    ]
+
+
+def test_a_regression_is_convicted_and_explained(repo):
+    repo.write(
+        "kernel.py",
+        "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run(): x + x; work(1, jitter=0.01)",
+    )
+    anchor = repo.commit()
+    repo.record()
+    repo.write(
+        "kernel.py",
+        "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run(): x.clone() + x; work(1.12, jitter=0.01)",
+    )
+    outcome = repo.run().counts(failed=1).says(f"raced against {anchor[:7]}", "operators 1 -> 2; new: aten::clone")
+    assert (outcome.only["reason"], outcome.only["ratio"]) == ("race-lost", pytest.approx(1.12, abs=0.02))
+
+
+def test_a_lucky_baseline_hides_nothing(repo, monkeypatch):
+    repo.write("kernel.py", kernel("float(os.environ.get('MS', 1))"))
+    repo.commit()
+    monkeypatch.setenv("MS", "1.15")
+    repo.record()
+    monkeypatch.delenv("MS")
+    repo.write("kernel.py", kernel("1.15"))
+    assert repo.run().only["reason"] == "race-lost"
+
+
+def test_many_tests_share_one_pair_of_processes_with_fixtures_parameters_and_setup(repo, tmp_path):
+    starts = tmp_path / "starts"
+    repo.write("src/pkg/__init__.py", kernel(before=f"open({str(starts)!r}, 'a').write('x')"))
+    shutil.move(repo.path / "conftest.py", repo.write("perf/conftest.py", ""))
+    repo.write("perf/pytest.ini", "[pytest]\npythonpath = ../src\n")
+    repo.write(
+        "perf/test_k.py",
+        """
+        import pkg, pytest
+        @pytest.fixture
+        def state(): return []
+        @pytest.mark.parametrize("n", [1, 2])
+        def test_k(gpuperf, state, n):
+            gpuperf(pkg.run)
+            gpuperf.measure(lambda: (state.pop(), pkg.run()), name="second", setup=lambda: state.append(n))
+    """,
+    )
+    repo.commit()
+    repo.record("perf")
+    starts.unlink()
+    assert [row["reason"] for row in repo.run("perf").results.values()] == ["race-level"] * 4
+    assert starts.read_text() == "xxx"  # The test run, the old side and the new side.
+
+
+@pytest.mark.parametrize("history", ["dirty", "squashed", "reformatted"])
+def test_the_anchors_code_is_found_when_its_commit_does_not_hold_it(repo, history):
+    repo.write("kernel.py", kernel("1.15"))  # Racing this one by mistake would acquit.
+    repo.commit()
+    if history == "squashed":
+        repo.git("checkout", "-qb", "topic")
+    repo.write("kernel.py", kernel())
+    if history == "squashed":
+        repo.commit()
+    repo.record()
+    arrived = repo.commit("code and baseline")
+    if history == "squashed":
+        for command in ("checkout -q main", "merge --squash topic", "branch -D topic"):
+            repo.git(*command.split())
+        arrived = repo.commit("squash")
+        repo.git("reflog", "expire", "--expire=now", "--all")
+        repo.git("gc", "-q", "--prune=now")
+    repo.write("kernel.py", kernel("1.15"))
+    if history == "reformatted":
+        repo.baseline.write_text(json.dumps(json.loads(repo.baseline.read_text()), indent=4, sort_keys=True))
+    repo.commit()
+    assert repo.run().says(f"raced against {arrived[:7]}").only["reason"] == "race-lost"
+
+
+def test_code_that_was_never_committed_is_not_raced(repo):
+    repo.write("kernel.py", kernel("1.15"))
+    repo.commit()
+    repo.write("kernel.py", kernel())
+    repo.record()
+    repo.write("kernel.py", kernel("1.15"))
+    repo.commit()
+    assert repo.run().says("no commit holds the code").only["reason"] == "within-noise"
+
+
+def test_without_git_it_reruns_and_says_so(repo):
+    repo.record()
+    assert repo.run().says("by rerun", "not a git repository").only["verdict"] == "unchanged"
+    repo.write("kernel.py", kernel("2"))
+    assert repo.run().only["reason"] == "slower-beyond-noise"
+
+
+def test_a_shallow_clone_clears_no_suspect(recorded, tmp_path, monkeypatch):
+    git(tmp_path, "clone", "-q", "--depth=1", recorded.path.as_uri(), "clone")
+    monkeypatch.chdir(tmp_path / "clone")
+    assert recorded.run(fresh=True).says("fetch-depth: 0").only["verdict"] == "inconclusive"
+
+
+def test_against_needs_no_baseline(repo):
+    repo.commit()
+    repo.write("kernel.py", kernel("0.8"))
+    repo.write("test_k.py", TEST.format(module="kernel") + "def test_added(gpuperf): gpuperf(kernel.run)\n")
+    outcome = repo.run("--gpuperf-against=main").counts(passed=2)
+    assert {name: row["reason"] for name, row in outcome.results.items()} == {
+        "test_k": "race-won",
+        "test_added": "not-in-ref",
+    }
+    assert not (repo.path / "baselines").exists()
+
+
+def test_a_bad_ref_is_refused(repo):
+    repo.run("--gpuperf-against=main").refused("not in a git repository")
+    repo.commit()
+    repo.run("--gpuperf-against=mian").refused("'mian' is not a commit")
+    repo.run("--gpuperf-against=--output=x").refused("is not a commit")
+
+
+def test_a_race_on_the_simulated_gpu_names_the_new_kernel(repo):
+    repo.write("conftest.py", "pytest_plugins = ['tests.sim.plugin']")
+    repo.write("kernel.py", "from tests import sim\ndef run(): sim.machine().kernel(400, name='attend')\n")
+    repo.commit()
+    with (repo.path / "kernel.py").open("w") as file:
+        file.write(
+            "from tests import sim\ndef run(): sim.machine().kernel(400, name='attend'); sim.machine().kernel(54, name='copy')\n"
+        )
+    outcome = repo.run("--gpuperf-against=HEAD", fresh=True).says("launches 1 -> 2; new: copy, 5")
+    assert (outcome.only["method"], outcome.only["reason"]) == ("events", "race-lost")
