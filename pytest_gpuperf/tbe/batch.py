@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -31,11 +31,13 @@ class Batch:
 
     def snapshot(self) -> Batch:
         """A copy on the CPU that nothing else can change."""
-        return replace(self, **{spec.name: _copied(getattr(self, spec.name)) for spec in fields(self)})
+        return replace(self, **{spec.name: _plain(getattr(self, spec.name), np.array) for spec in fields(self)})
 
-    def same_as(self, other: Batch) -> bool:
-        """Compare two snapshots."""
-        return all(_equal(getattr(self, spec.name), getattr(other, spec.name)) for spec in fields(self))
+    def same_as(self, snapshot: Batch) -> bool:
+        """Copies nothing that is on the CPU, which would push the benchmark's data out of the caches."""
+        return all(
+            _equal(_plain(getattr(self, spec.name), np.asarray), getattr(snapshot, spec.name)) for spec in fields(self)
+        )
 
     @property
     def nbytes(self) -> int:
@@ -46,12 +48,13 @@ def count(weights: Any) -> int | None:
     return None if weights is None else weights.numel() if isinstance(weights, torch.Tensor) else int(np.size(weights))
 
 
-def _copied(value: Any) -> Any:
+def _plain(value: Any, array: Callable[[Any], Any]) -> Any:
     if isinstance(value, torch.Tensor):
-        return np.array(value.detach().cpu().numpy()) if not value.is_floating_point() else value.float().tolist()
+        value = value.detach().cpu()
+        return array((value.float() if value.is_floating_point() else value).numpy())
     if isinstance(value, np.ndarray):
-        return value.copy()
-    return [_copied(item) for item in value] if isinstance(value, (list, tuple)) else value
+        return array(value)
+    return [_plain(item, array) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def _equal(left: Any, right: Any) -> bool:

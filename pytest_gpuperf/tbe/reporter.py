@@ -106,7 +106,7 @@ class TBEReporter:
                 if not self._writer.has_room():
                     self._log_once("limit", self._writer.limit_text)
                 elif not (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
-                    self._writer.add(op_id, iteration, batch().snapshot())
+                    self._writer.add(op_id, iteration, batch())
                     self._writer.flush()
                     self._faults = 0
             except Exception as error:

@@ -111,9 +111,9 @@ class Tap:
         for op_id, iteration, read, versions, copy in seen:
             uses[op_id, iteration] += 1
             with self.guarded():
-                now = read().snapshot()
+                now = read()
                 changed = any(tensor._version != version for tensor, version in versions)
-                if changed or (copy and not copy.same_as(now)):
+                if changed or (copy and not now.same_as(copy)):
                     self.leaves_inputs = False
                 elif copy and self.leaves_inputs is None:
                     self.leaves_inputs = True

@@ -26,12 +26,12 @@ class ConfigWriter:
         self.refused = self.files + len(self._pending) >= self._limit
         return not self.refused
 
-    def add(self, op_id: str, iteration: int, snapshot: Batch) -> None:
+    def add(self, op_id: str, iteration: int, batch: Batch) -> None:
         if not self.has_room():
             return
-        if op_id not in self._latest or not snapshot.same_as(self._latest[op_id]):
-            self._latest[op_id] = snapshot
-            self.pending_bytes += snapshot.nbytes
+        if op_id not in self._latest or not batch.same_as(self._latest[op_id]):
+            self._latest[op_id] = batch.snapshot()
+            self.pending_bytes += self._latest[op_id].nbytes
         self._pending.append((op_id, iteration, self._latest[op_id]))
 
     def flush(self) -> None:

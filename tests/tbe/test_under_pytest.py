@@ -10,6 +10,7 @@ import pytest
 from pytest_gpuperf.store import reading
 from pytest_gpuperf.tbe import TBEConfig, estimator
 from tests.project import PLUGINS
+from tests.scripted import work
 
 SIX_CALLS = ("--gpuperf-report-dir=out", "--gpuperf-warmup-iters=2", "--gpuperf-max-iters=4")
 LOOKUP = """
@@ -62,8 +63,8 @@ def test_each_config_describes_its_own_iteration(project, scripted, form):
 def test_reporting_enters_no_sample_even_at_every_iteration(project, scripted, form, monkeypatch):
     from pytest_gpuperf.tbe.batch import Batch
 
-    snapshot = Batch.snapshot
-    monkeypatch.setattr(Batch, "snapshot", lambda batch: (scripted.compute(0.002), snapshot(batch))[1])
+    for name in ("snapshot", "same_as"):
+        monkeypatch.setattr(Batch, name, lambda *args, real=getattr(Batch, name): (work(2), real(*args))[1])  # noqa: B008
     outcome = project.tests(LOOKUP.format(FORMS[form])).run(*SIX_CALLS, "--gpuperf-report-interval=1")
     assert set(outcome.only["samples_s"]) == {0.001}
     assert list(configs(project)) == [0, 1, 2, 3, 4, 5]
