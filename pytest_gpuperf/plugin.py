@@ -53,10 +53,16 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
-    with options.as_usage_error():
+    with options.refusing(config, items):
         selection.mark(items)
         selection.keep_kernels(config, items)
-    return (yield)
+    with selection.counted_as_benchmarks(config, items):
+        return (yield)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: object) -> None:
+    options.raise_refusal(getattr(node, "workeroutput", {}))
 
 
 @pytest.hookimpl(tryfirst=True)

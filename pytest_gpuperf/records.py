@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, Literal, TypeVar
@@ -73,6 +76,17 @@ class Anchor(Reading):
     commit: str | None = None
     sources: Sources | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
+    reason: str | None = None
+    """Why it was accepted."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """The newest commit that ``record`` has added to an entry, so that no run counts twice or overtakes a newer one."""
+
+    commit: str | None = None
+    time: int = 0
+    runs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +98,9 @@ class Entry:
     """Medians of the last few recorded runs, oldest first. They show noise, and never move the anchor."""
     kernel: str
     workload: Workload
+    was: tuple[str, ...] = ()
+    """Its earlier ids, newest first."""
+    recorded: Recorded | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +119,8 @@ class Result:
     interval: tuple[float, ...] | None = None
     old_s: float | None = None
     new_s: float | None = None
+    baseline_s: float | None = None
+    """The time of the anchor that it was judged against."""
     tolerance: float | None = None
     memory_tolerance: float | None = None
     budget_s: float | None = None
@@ -122,6 +141,9 @@ class Result:
     probes_s: Mapping[str, float] = field(default_factory=dict)
     sources: Sources | None = None
     attempt: int = 1
+    group: str | None = None
+    extra_info: Mapping[str, Any] | None = None
+    """These two are those of the ``benchmark`` fixture."""
     notes: tuple[Note, ...] = ()
     samples_s: tuple[float, ...]
 
@@ -154,11 +176,26 @@ class Run:
     run_id: str
     started: str | None = None
     commit: str | None
+    committed: str | None = None
+    subject: str | None = None
     dirty: bool = False
+    complete: bool = False
+    """It collected the whole suite, and reached every benchmark."""
+    incomplete_because: str | None = None
     device: DeviceInfo
     versions: Mapping[str, str] = field(default_factory=dict)
     unmeasured: tuple[Unmeasured, ...] = ()
     results: tuple[Result, ...]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Tells runs apart, and shards that share a run id."""
+        measured = [self.run_id, self.commit, sorted((result.id, float(result.median_s)) for result in self.results)]
+        return hashlib.sha256(ascii(measured).encode()).hexdigest()[:8]
+
+
+def run_prefix(run_id: str) -> str:
+    return re.sub(r"-?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$", "", run_id)
 
 
 @dataclass(frozen=True)

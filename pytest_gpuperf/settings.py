@@ -86,7 +86,9 @@ class Settings:
         "auto", values.text, "auto", "A torch device such as cuda:1. auto is an accelerator, else the CPU", run=True
     )
     device_key: str | None = _setting(None, values.file_name, "from the hardware", "Names the baseline file", run=True)
-    baselines: str = _setting("baselines", values.text, "baselines", "The baseline folder, under the rootdir", run=True)
+    baselines: str = _setting(
+        "baselines", values.text, "baselines", "A folder under the rootdir, or a history's folder or git URL", run=True
+    )
     run_prefix: str | None = _setting(None, values.file_name, "none", "Put before the uuid in the run id", run=True)
 
     def overlay(self, given: Mapping[str, Any]) -> Settings:
@@ -94,6 +96,16 @@ class Settings:
         if given.keys() & TUNABLEOP.keys():
             given = {**dict.fromkeys(TUNABLEOP), **given}  # The warmup limits travel as a pair.
         return replace(self, **given) if given else self
+
+    def filled(self, defaults: Mapping[str, Any]) -> Settings:
+        """Return these settings with ``defaults`` wherever no source has given a value."""
+        taken = TUNABLEOP if (self.warmup_ms, self.warmup_iters) != (None, None) else ()
+        unset = {
+            name: value
+            for name, value in defaults.items()
+            if name not in taken and getattr(self, name) in (None, "auto")
+        }
+        return replace(self, **unset) if unset else self
 
 
 class Setting(NamedTuple):

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import GpuperfError
-from . import compare, doctor, tbe
+from . import accept, common, compare, doctor, merge, mv, prune, record, report, tbe, validate
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="gpuperf", description="Work with pytest-gpuperf's results and baselines.")
     parser.add_argument("--version", action="version", version=f"pytest-gpuperf {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (compare, doctor, tbe):
+    for module in (compare, accept, record, report, merge, mv, prune, validate, doctor, tbe):
         module.declare(commands)
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))
     except GpuperfError as error:
-        print(f"gpuperf: {error}", file=sys.stderr)
+        common.say(f"gpuperf: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again as it exits.
+        return 141
     except KeyboardInterrupt:
         return 130

@@ -16,8 +16,8 @@ PAUSES_S = (0.5, 1.0)
 class Rerun:
     """The passes of one measurement. They are taken inside the fixture call, so autocast and no_grad still hold."""
 
-    def __init__(self, sampler: Sampler, first: Pass, *, allowed: bool) -> None:
-        self.sampler, self._allowed = sampler, allowed
+    def __init__(self, sampler: Sampler, first: Pass, *, allowed: bool, sparing: bool) -> None:
+        self.sampler, self._allowed, self._sparing = sampler, allowed, sparing
         self.readings: list[Reading] = [first.reading]
         self._spoiled: Judgement | None = None
 
@@ -43,7 +43,9 @@ class Rerun:
     def against_entry(self, entry: Entry, tolerance: float) -> Judgement:
         __tracebackhide__ = True
         judgement = stored.judge(entry, self.readings, tolerance)
-        while judgement.reason != "steady" and self._another(PASSES):
+        while (judgement.verdict == "slower" if self._sparing else judgement.reason != "steady") and self._another(
+            PASSES
+        ):
             judgement = stored.judge(entry, self.readings, tolerance)
         for extra, pause_s in enumerate(PAUSES_S, 1):
             if (

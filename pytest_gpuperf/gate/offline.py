@@ -42,4 +42,6 @@ def _judged(entry: Entry | None, result: Result, run: Run, tolerance: float | No
         )
         judgement = judgement.adding("", *screen.version_notes(entry.anchor.versions, run.versions))
     own = tuple(note for note in result.notes if note.code not in ("no-race", "versions-changed"))
-    return judgement.applied_to(replace(result, tolerance=tolerance, notes=own))
+    return judgement.applied_to(
+        replace(result, tolerance=tolerance, notes=own, baseline_s=entry.anchor.median_s if entry else None)
+    )

@@ -11,11 +11,12 @@ from ..records import Anchor, Entry, Result, Run
 from . import screen, stats, stored
 
 RUNS_KEPT = 8
+Action = Literal["added", "replaced", "kept", "skipped"]
 
 
 class Change(NamedTuple):
     id: str
-    action: Literal["added", "replaced", "kept", "skipped"]
+    action: Action
     old_s: float | None
     new_s: float
     why: str = ""
@@ -26,7 +27,8 @@ def recordable(result: Result) -> bool:
     return not result.spoiled and result.min_speedup is None
 
 
-def fresh(result: Result, run: Run) -> Entry:
+def fresh(result: Result, run: Run, old: Entry | None = None) -> Entry:
+    """A new anchor and new noise figures. Only the names and the place in the history come from ``old``."""
     reading = stats.reading_of(result)
     anchor = Anchor(
         median_s=stats.rounded(result.median_s),
@@ -40,7 +42,8 @@ def fresh(result: Result, run: Run) -> Entry:
         sources=result.sources,
         versions=run.versions,
     )
-    return Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
+    entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
+    return replace(entry, was=old.was, recorded=old.recorded) if old else entry
 
 
 def with_run(entry: Entry, result: Result) -> Entry:
@@ -66,7 +69,7 @@ def apply(entries: MutableMapping[str, Entry], run: Run, is_lost: Callable[[Anch
             entries[result.id] = fresh(result, run)
             changes.append(Change(result.id, "added", None, result.median_s))
         elif why := _outdated(entry, result):
-            entries[result.id] = fresh(result, run)
+            entries[result.id] = fresh(result, run, entry)
             changes.append(Change(result.id, "replaced", old_s, result.median_s, why))
         elif is_lost(entry.anchor, result):
             entries[result.id] = rehomed(with_run(entry, result), result, run)

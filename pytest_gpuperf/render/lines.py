@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -50,13 +51,22 @@ def figures(result: Result) -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
+def is_acceptable(result: Result) -> bool:
+    """Whether a new baseline would change its verdict."""
+    return result.reason != "over-budget" and result.min_speedup is None
+
+
+def accept_command(name: str | None) -> str:
+    return f'intended? gpuperf accept -k {shlex.quote(printable(name)) if name else "NAME"} --reason "..."'
+
+
 def advice(result: Result) -> str:
     if result.reason == "over-budget":
         return "intended? raise its budget"
     if result.min_speedup is not None:
         return "intended? lower its min_speedup"
     if result.verdict in ("slower", "faster"):
-        return "intended? run it again with --gpuperf-update, and commit the baseline"
+        return accept_command(result.id)
     return "record it with --gpuperf-update" if result.verdict in ("new", "incomparable") else ""
 
 

@@ -22,38 +22,67 @@ class Line(NamedTuple):
     colour: str | None = None
 
 
+class Row(NamedTuple):
+    label: str
+    name: str
+    times: str
+    rest: str
+    cause: str = ""
+
+
 def render(run: Run, baselines: str, changes: Sequence[Change] | None = None, *, advise: bool = True) -> Iterator[Line]:
     """``changes`` are given after an update, whose rows show what happened to each entry."""
-    names = lines.short_names([*(result.id for result in run.results), *(missing.id for missing in run.unmeasured)])
+    names = names_of(run)
+    yield Line(f"gpuperf: {heading(run, baselines)}")
+    yield from _table(rows(run, changes, names))
+    yield from (Line(text) for text in notes(run, names))
+    if changes is None and advise:
+        yield from (Line(text) for text in _next_steps(run, names))
+    yield Line(outcome(run, changes), "bold")
+
+
+def brief(run: Run, what: str, changes: Sequence[Change]) -> list[str]:
+    """What a command did to the baselines, without the entries that it merely kept."""
+    notable = [change for change in changes if change.action != "kept" or change.why]
+    table = _table(list(_change_rows(run, notable, names_of(run))))
+    return [f"{run.device.key}: {what}", *(line.text for line in table), _recorded(run, changes)]
+
+
+def names_of(run: Run) -> dict[str, str]:
+    return lines.short_names([*(result.id for result in run.results), *(missing.id for missing in run.unmeasured)])
+
+
+def heading(run: Run, baselines: str) -> str:
     modes = dict.fromkeys(result.method + (f", {result.l2} L2" if result.l2 else "") for result in run.results)
-    yield Line(
-        "gpuperf: " + ", ".join(filter(None, (run.device.name or run.device.key, " / ".join(modes)))) + f"; {baselines}"
-    )
-    rows = list(_verdict_rows(run, names) if changes is None else _change_rows(run, changes, names))
-    rows += [("not measured", names[missing.id], "", lines.printable(missing.why)) for missing in run.unmeasured]
-    widths = [min(max((len(row[column]) for row in rows), default=0), MAX_NAME_COLUMN) for column in range(3)]
-    for label, name, times, rest in rows:
-        if not label:
-            yield Line(" " * (widths[0] + 2) + rest)
-            continue
+    return ", ".join(filter(None, (run.device.name or run.device.key, " / ".join(modes)))) + f"; {baselines}"
+
+
+def outcome(run: Run, changes: Sequence[Change] | None) -> str:
+    return tally(run) if changes is None else _recorded(run, changes)
+
+
+def rows(run: Run, changes: Sequence[Change] | None, names: Mapping[str, str]) -> list[Row]:
+    missing = [Row("not measured", names[each.id], "", lines.printable(each.why)) for each in run.unmeasured]
+    return [*(_verdict_rows(run, names) if changes is None else _change_rows(run, changes, names)), *missing]
+
+
+def _table(table: Sequence[Row]) -> Iterator[Line]:
+    widths = [min(max((len(row[column]) for row in table), default=0), MAX_NAME_COLUMN) for column in range(3)]
+    for label, name, times, rest, cause in table:
         colour = _COLOURS.get(label, "yellow")
         shown = label.upper() if colour else label
         yield Line(f"{shown:<{widths[0]}}  {name:<{widths[1]}}  {times:>{widths[2]}}  {rest}".rstrip(), colour)
-    yield from (Line(text) for text in notes(run, names))
-    if changes is None and advise:
-        yield from (Line(text) for text in _next_steps(run))
-    yield Line(tally(run) if changes is None else _recorded(run, changes), "bold")
+        if cause:
+            yield Line(" " * (widths[0] + 2) + cause)
 
 
-def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[tuple[str, str, str, str]]:
+def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
     for result in sorted(run.results, key=lambda result: (VERDICTS.index(result.verdict), result.id)):
         rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
-        yield result.verdict, names[result.id], lines.times(result), rest
-        if result.cause:
-            yield "", "", "", lines.printable(result.cause)
+        yield Row(result.verdict, names[result.id], lines.times(result), rest, lines.printable(result.cause))
 
 
-def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[tuple[str, str, str, str]]:
+def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[Row]:
     results = {result.id: result for result in run.results}
     for change in sorted(changes, key=lambda change: (_ACTIONS.index(change.action), change.id)):
         result, times, parts = results[change.id], units.seconds(change.new_s), [lines.printable(change.why)]
@@ -61,7 +90,7 @@ def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) 
             times = f"{units.seconds(change.old_s)} -> {times}"
             parts.insert(0, units.change(change.new_s / change.old_s))
         parts += [result.detail if result.reason == "over-budget" else "", lines.figures(result)]
-        yield change.action, names[change.id], times, "; ".join(filter(None, parts))
+        yield Row(change.action, names[change.id], times, "; ".join(filter(None, parts)))
 
 
 def notes(run: Run, names: Mapping[str, str]) -> Iterator[str]:
@@ -78,9 +107,11 @@ def notes(run: Run, names: Mapping[str, str]) -> Iterator[str]:
         yield f"note ({subject}): {lines.printable(text)}"
 
 
-def _next_steps(run: Run) -> Iterator[str]:
+def _next_steps(run: Run, names: Mapping[str, str]) -> Iterator[str]:
+    if slower := [result for result in run.results if result.verdict == "slower" and lines.is_acceptable(result)]:
+        yield lines.accept_command(names[slower[0].id] if len(slower) == 1 else None)
     if any(result.verdict in ("new", "incomparable") for result in run.results):
-        yield "to gate new and incomparable benchmarks, record them with --gpuperf-update and commit the baseline"
+        yield "to gate new and incomparable benchmarks, record them with --gpuperf-update or gpuperf accept"
 
 
 def tally(run: Run) -> str:
@@ -88,7 +119,7 @@ def tally(run: Run) -> str:
     counts["not measured"] = len(run.unmeasured)
     total = len(run.results) + len(run.unmeasured)
     if not total:
-        return "0 of 0 judged: no selected test uses the gpuperf fixture"
+        return "0 of 0 judged: no selected test uses the gpuperf or benchmark fixture"
 
     def listed(kinds: Sequence[str]) -> str:
         return ", ".join(f"{counts[kind]} {kind}" for kind in kinds if counts[kind])

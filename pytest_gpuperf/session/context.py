@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
@@ -16,11 +17,12 @@ from ..records import DeviceInfo
 from ..reports.schedule import Schedule
 from ..reports.sink import Sink
 from ..settings import Settings
-from ..store import baselines, writing
+from ..store import writing
+from ..store.baselines import Baselines
 from ..store.git import GitError, Repo
 from ..timing import methods
 from ..timing.device import open_device
-from . import options, selection, workloads
+from . import options, selection, sourcing, workloads
 
 
 class Context:
@@ -35,27 +37,38 @@ class Context:
                 "--gpuperf-trace times nothing, so it cannot go with --gpuperf-update or --gpuperf-strict"
             )
         self.json_path = self._output("--gpuperf-json")
+        self.markdown_path = self._output("--gpuperf-markdown")
         self.device = open_device(selection.device(config))
         self.device_info = DeviceInfo(self.device_key(), self.device.name, self.device.facts())
         self.versions = self.device.versions()
-        folder = config.rootpath / Path(self.settings.baselines).expanduser()
-        self.baselines = baselines.Baselines(baselines.path_for(folder, self.device_info.key))
-        if self.update:
-            writing.check_writable(self.baselines.path, self.sources.get("baselines", "--gpuperf-update"))
-        if self.json_path and self.json_path.resolve() == self.baselines.path.resolve():
-            raise GpuperfError(f"--gpuperf-json would overwrite the baselines, {self.json_path}; use --gpuperf-update")
         self.repo = Repo.around(config.rootpath)
         try:
             self.commit, self.dirty = (self.repo.head, bool(self.repo.modified)) if self.repo else (None, False)
         except GitError:
             self.repo, self.commit, self.dirty = None, None, False
         self.against = self._resolve_against(config.getoption("gpuperf_against"))
+        self.source = self._find_baselines()
+        self.baselines = self.source.entries
+        if self.update:
+            writing.check_writable(self.baselines.path, self.sources.get("baselines", "--gpuperf-update"))
+        for path in filter(None, (self.json_path, self.markdown_path)):
+            if path.resolve() == self.baselines.path.resolve() and path.name != os.path.basename(os.devnull):
+                raise GpuperfError(f"writing {path} would overwrite the baselines; use --gpuperf-update")
         fresh_id = "-".join(filter(None, (self.settings.run_prefix, str(uuid.uuid4()))))
         self.run_id: str = getattr(config, "workerinput", {}).get("gpuperf_run_id", fresh_id)
         if self.settings.report_dir and not self.trace:
             Schedule(self.settings)
             self.sink(self.settings).check(self.sources["report_dir"])
         self.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+    def _find_baselines(self) -> sourcing.Source:
+        # The controller's copy, so that a push in between cannot give xdist's workers different ones.
+        if (text := getattr(self.config, "workerinput", {}).get("gpuperf_baselines")) is not None:
+            return sourcing.Source(Baselines.of(text.encode() or None, "the history"))
+        if self.against or self.trace:
+            return sourcing.Source(Baselines.of(None, ""), "no baselines")
+        setting, key = self.settings.baselines, self.device_info.key
+        return sourcing.find(setting, self.config.rootpath, key, self.repo, update=self.update)
 
     def _resolve_against(self, ref: str | None) -> str | None:
         if ref is None:

@@ -12,6 +12,7 @@ from .. import settings, values
 from ..errors import GpuperfError
 from ..records import Measurement
 from ..timing.subject import Subject
+from . import selection
 
 T = TypeVar("T")
 _SOURCE = "gpuperf.measure()"
@@ -30,10 +31,21 @@ class Request:
     settings: Mapping[str, Any] = field(default_factory=dict)
     versus: Subject | None = None
     min_speedup: float = 1.0
+    # The rest is for the stock ``benchmark`` fixture.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that hold where no source gives them."""
+    timer: tuple[str, Callable[[Callable[[], None]], float]] | None = None
+    after: Callable[[], None] | None = None
+    """Makes any further calls, once the verdict is in."""
+    spare_calls: bool = False
+    """The test chose its number of calls, so more are made only to confirm a failure."""
+    labels: Callable[[], Mapping[str, Any]] = dict
+    """Fields of the result that the test may still change."""
 
     @property
     def id(self) -> str:
-        return self.item.nodeid if self.name is None else f"{self.item.nodeid}::{self.name}"
+        nodeid = selection.plain_id(self.item.config, self.item.nodeid)
+        return nodeid if self.name is None else f"{nodeid}::{self.name}"
 
 
 class Measurer(Protocol):
@@ -49,6 +61,19 @@ def call_once(request: Request) -> Measurement[Any]:
     request.subject.prepare()
     request.subject.call()
     return Measurement(request.subject.result)
+
+
+def submit(request: Request) -> Measurement[Any]:
+    __tracebackhide__ = True
+    measurer = request.item.config.stash.get(MEASURER, None)
+    try:
+        measurement = call_once(request) if measurer is None else measurer.measure(request)
+    except GpuperfError as error:
+        message = f"gpuperf: {error}"
+    else:
+        request.subject.finish()
+        return measurement
+    pytest.fail(message, pytrace=False)
 
 
 class GpuperfFixture:
@@ -105,8 +130,7 @@ class GpuperfFixture:
                 None if versus is None else Subject(versus, args, kwargs, setup),
                 _optional(values.positive, "min_speedup", min_speedup) or 1.0,
             )
-            measurer = self._item.config.stash.get(MEASURER, None)
-            return call_once(request) if measurer is None else measurer.measure(request)
+            return submit(request)
         except GpuperfError as error:
             message = f"gpuperf: {error}"
         pytest.fail(message, pytrace=False)

@@ -34,7 +34,7 @@ class Judge:
     def measure(self, request: Request, settings: Settings) -> Result:
         __tracebackhide__ = True
         context = self._context
-        method = context.method(settings, "gpuperf.measure()")
+        method = workloads.own_method(request, settings) or context.method(settings, "gpuperf.measure()")
         workload = workloads.describe(request, context.device, method)
         lockstep = workloads.lockstep(request)
         reporting = Reporting(context, request, settings, workload) if settings.report_dir else None
@@ -44,8 +44,15 @@ class Judge:
             if context.update or lockstep.active:  # A rank cannot go off alone to gather more evidence.
                 settings = replace(settings, confirm="off")
             judgement = self._decide(
-                request, result, Rerun(sampler, first, allowed=settings.confirm != "off"), method, settings
+                request,
+                result,
+                Rerun(sampler, first, allowed=settings.confirm != "off", sparing=request.spare_calls),
+                method,
+                settings,
             )
+            if request.after:
+                with sampler.aside():
+                    request.after()
         judgement = judgement.adding("", *(reporting.finish() if reporting else ()))
         return replace(judgement.applied_to(result), calls=sampler.calls)
 
@@ -58,6 +65,7 @@ class Judge:
             kernel=selection.marked(request.item).kernel,
             verdict="new",
             reason="no-baseline",
+            baseline_s=entry.anchor.median_s if (entry := self._context.baselines.get(request.id)) else None,
             tolerance=settings.tolerance if stored_later else None,
             memory_tolerance=settings.memory_tolerance if stored_later else None,
             budget_s=settings.budget,

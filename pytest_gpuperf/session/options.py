@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pytest
@@ -21,7 +21,7 @@ class Resolved(NamedTuple):
     """Where each setting that is not a default came from."""
 
 
-_NEED_ON = ("--gpuperf-strict", "--gpuperf-json", "--gpuperf-report-dir")
+_NEED_ON = ("--gpuperf-strict", "--gpuperf-json", "--gpuperf-markdown", "--gpuperf-report-dir")
 _RESOLVED = pytest.StashKey[Resolved]()
 IN_WORKER = pytest.StashKey[bool]()
 _PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
@@ -35,6 +35,7 @@ def declare(parser: pytest.Parser) -> None:
     add("--gpuperf-strict", action="store_true", help="Also fail on new and incomparable, and if nothing was judged.")
     add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
     add("--gpuperf-json", metavar="PATH", help="Write the run file: every result with its samples.")
+    add("--gpuperf-markdown", metavar="PATH", help="Write the summary as Markdown, for a job summary or a PR comment.")
     add(
         "--gpuperf-trace",
         action="store_true",
@@ -72,6 +73,24 @@ def as_usage_error() -> Iterator[None]:
         yield
     except GpuperfError as error:
         raise pytest.UsageError(f"gpuperf: {error}") from None
+
+
+@contextlib.contextmanager
+def refusing(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
+    """For bad input found at collection. An xdist worker that raised would crash, so it has the controller raise."""
+    with as_usage_error():
+        try:
+            yield
+        except GpuperfError as error:
+            if not hasattr(config, "workeroutput"):
+                raise
+            config.workeroutput["gpuperf_refusal"] = str(error)
+            items.clear()
+
+
+def raise_refusal(workeroutput: Mapping[str, object]) -> None:
+    if refusal := workeroutput.get("gpuperf_refusal"):
+        raise pytest.UsageError(f"gpuperf: {refusal}")
 
 
 def resolve(config: pytest.Config) -> Resolved:

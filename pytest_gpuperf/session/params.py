@@ -39,7 +39,7 @@ def describe_cases(cases: Sequence[pytest.Item]) -> None:
     Tensor values and lambda bodies normally stay out: random inputs and edited kernels must still be compared. They
     come in only where nothing else tells two cases apart but a position in their ids.
     """
-    cases = [case for case in cases if selection.uses_fixture(case)]
+    cases = [case for case in cases if selection.is_benchmark(case)]
     keys = [(re.sub(r"\d+", "", case.name), repr(of(case))) for case in cases]
     counts = Counter(keys)
     for case, key in zip(cases, keys, strict=True):

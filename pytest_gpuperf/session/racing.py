@@ -34,11 +34,14 @@ def launch(context: Context, test_files: set[str]) -> Launch:
         args += [word for override in config.getoption("override_ini") or () for word in ("-o", override)]
         args += [f"--import-mode={config.getoption('importmode')}", f"--gpuperf-device={context.device.torch}"]
         args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
+        former = {
+            str(config.rootpath / key.partition("::")[0]) for entry in context.baselines.values() for key in entry.was
+        }
         return {
             "entry": "pytest_gpuperf.session.worker",
             "args": args,
             "ini": str(config.inipath) if config.inipath else None,
-            "files": sorted(test_files),
+            "files": sorted(test_files | former),
             "options": _pickled(vars(config.option)),
         }
 
@@ -57,8 +60,9 @@ def _pickled(values: Mapping[str, object]) -> dict[str, str]:
 def entrant(context: Context, request: Request, result: Result, settings: Settings) -> Entrant:
     # Both sides are timed the parent's way, whatever the old commit's markers say.
     timing = {"method": result.method, "l2": result.l2, **{name: getattr(settings, name) for name in _TIMING_SETTINGS}}
+    entry = context.baselines.get(request.id)
     return Entrant(
-        request={"node": request.item.nodeid, "name": request.name, "settings": timing},
+        request={"ids": [request.id, *(entry.was if entry else ())], "settings": timing},
         workload=result.workload,
         median_s=result.median_s,
         tolerance=settings.tolerance,
@@ -82,7 +86,10 @@ class Progress:
         if (now := time.monotonic()) < self._due:
             return
         self._due = now + max(QUIET_S, (now - self._began) / 4)
-        capture = self._config.pluginmanager.getplugin("capturemanager")
-        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-            text = f"\ngpuperf: racing {printable(self._name)}, {now - self._began:.0f} s so far"
-            print(text, file=sys.stderr, flush=True)
+        announce(self._config, f"racing {printable(self._name)}, {now - self._began:.0f} s so far")
+
+
+def announce(config: pytest.Config, text: str) -> None:
+    capture = config.pluginmanager.getplugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+        print(f"\ngpuperf: {text}", file=sys.stderr, flush=True)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +16,9 @@ from ..errors import GpuperfError
 from ..gate import policy
 from ..records import Measurement, Result
 from ..render import lines
+from ..timing.lock import DeviceLock
 from ..timing.sampler import trace_once
-from . import options, params, selection, workloads
+from . import options, params, racing, selection, workloads
 from .context import Context
 from .fixture import Request
 from .judge import Judge
@@ -25,9 +29,18 @@ from .payload import Payload
 class _Attempt:
     results: list[Result] = field(default_factory=list)
     failing: list[Result] = field(default_factory=list)
+    labels: list[Callable[[], Mapping[str, Any]]] = field(default_factory=list)
     over: bool = False
     gated: bool = False
     traced: bool = False
+    sent: Payload | None = None
+
+    def payload(self) -> Payload:
+        results = (
+            replace(result, **given) if (given := labels()) else result
+            for result, labels in zip(self.results, self.labels, strict=True)
+        )
+        return Payload(tuple(results), self.gated, self.traced)
 
 
 _ATTEMPT = pytest.StashKey[_Attempt]()
@@ -38,6 +51,15 @@ class Runner:
         self._context = context
         self._judge = Judge(context)
         self._test_files: set[str] = set()
+        waiting = functools.partial(
+            racing.announce, context.config, f"waiting for another run to free {context.device.torch}"
+        )
+        self._lock = DeviceLock(context.device.identity, None if hasattr(context.config, "workerinput") else waiting)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        with self._lock.shared():
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -48,18 +70,20 @@ class Runner:
             params.describe_cases(cases)
         return made
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         # A test may also ask for the fixture by name as it runs, so a file that mentions it counts.
         files = {item.path: False for item in session.items} | {
-            item.path: True for item in filter(selection.uses_fixture, session.items)
+            item.path: True for item in filter(selection.is_benchmark, session.items)
         }
         self._judge.benchmark_files.update(str(path) for path, sure in files.items() if sure or _mentions_us(path))
         if self._judge.provenance:
             self._judge.provenance.collected(self._test_files)
-        with options.as_usage_error():
-            self._context.check(filter(selection.uses_fixture, session.items))
+        with options.refusing(session.config, session.items):
+            self._context.check(filter(selection.is_benchmark, session.items))
 
     def pytest_unconfigure(self) -> None:
+        self._lock.close()
         self._judge.evidence.close()
 
     @pytest.hookimpl(tryfirst=True)
@@ -79,13 +103,17 @@ class Runner:
         attempt = item.stash[_ATTEMPT]
         if attempt.over:
             raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
-        settings = context.settings_for(item, request.settings)
+        settings = context.settings_for(item, request.settings).filled(request.defaults)
         if context.trace:
             attempt.traced = True
             trace_once(request.subject, context.device, settings, request.id, workloads.lockstep(request))
             return Measurement(request.subject.result)
-        result = replace(self._judge.measure(request, settings), attempt=getattr(item, "execution_count", 1))
+        context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
+        # The ranks of a distributed test wait for each other, so none of them can wait for the device alone.
+        with contextlib.nullcontext() if workloads.is_distributed() else self._lock.alone():
+            result = replace(self._judge.measure(request, settings), attempt=getattr(item, "execution_count", 1))
         attempt.results.append(result)
+        attempt.labels.append(request.labels)
         if policy.fails(result.verdict, settings.fail_on, strict=context.strict, update=context.update):
             attempt.failing.append(result)
         names = ("method", "l2", "median_s", "samples_s", "calls", "host_s", "peak_bytes", "tflops", "gbps")
@@ -98,27 +126,32 @@ class Runner:
             yield
         finally:
             attempt.over = True
+        nodeid = selection.plain_id(item.config, item.nodeid)
         for result in attempt.results:
-            item.user_properties.extend(_properties(result, item.nodeid))
+            item.user_properties.extend(_properties(result, nodeid))
         if attempt.failing:
             attempt.gated = True
-            pytest.fail(lines.failure(attempt.failing, item.nodeid, advise=not self._context.against), pytrace=False)
+            pytest.fail(lines.failure(attempt.failing, nodeid, advise=not self._context.against), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         attempt = item.stash.get(_ATTEMPT, None) or _Attempt()
         # Subtests report while the test is still running, under its id.
-        if report.when == "call" and attempt.over and (attempt.results or attempt.traced):
-            Payload(tuple(attempt.results), attempt.gated, attempt.traced).attach(report)
+        if report.when == "call" and attempt.over and (attempt.results or attempt.traced) and not attempt.sent:
+            attempt.sent = attempt.payload()
+            attempt.sent.attach(report)
+        elif report.when == "teardown":
+            if attempt.sent and (final := attempt.payload()) != attempt.sent:
+                replace(final, gated=False).attach(report)  # A fixture has added to extra_info.
             item.stash[_ATTEMPT] = _Attempt(over=True)
-        elif report.when == "setup" and selection.uses_fixture(item):
+        elif report.when == "setup" and selection.is_benchmark(item):
             Payload().attach(report)
         return report
 
 
 def _mentions_us(path: Path) -> bool:
-    return path.is_file() and b"gpuperf" in path.read_bytes()
+    return path.is_file() and bool(re.search(rb"gpuperf|benchmark", path.read_bytes()))
 
 
 def _properties(result: Result, nodeid: str) -> list[tuple[str, object]]:

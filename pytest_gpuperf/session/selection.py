@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
+import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
@@ -28,8 +31,32 @@ _MARKED = pytest.StashKey[Marked]()
 DEVICE = pytest.StashKey["torch.device"]()
 
 
-def uses_fixture(item: pytest.Item) -> bool:
-    return "gpuperf" in getattr(item, "fixturenames", ())
+def is_benchmark(item: pytest.Item) -> bool:
+    """Tests of the stock ``benchmark`` fixture count only while the plugin is on."""
+    names, config = getattr(item, "fixturenames", ()), item.config
+    return "gpuperf" in names or ("benchmark" in names and (options.is_on(config) or options.IN_WORKER in config.stash))
+
+
+def plain_id(config: pytest.Config, nodeid: str) -> str:
+    """A node id without the ``@group`` that xdist's loadgroup adds."""
+    grouped = config.getoption("loadgroup", False) or config.getoption("dist", None) == "loadgroup"
+    return re.sub(r"@[^\]:]*$", "", nodeid) if grouped else nodeid
+
+
+@contextlib.contextmanager
+def counted_as_benchmarks(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
+    """--benchmark-only and --benchmark-skip look for a fixture called ``benchmark``."""
+    asked = config.getoption("benchmark_only", False) or config.getoption("benchmark_skip", False)
+    ours = {
+        item: item.fixturenames for item in items if asked and isinstance(item, pytest.Function) and is_benchmark(item)
+    }
+    for item, names in ours.items():
+        item.fixturenames = [*names, "benchmark"]
+    try:
+        yield
+    finally:
+        for item, names in ours.items():
+            item.fixturenames = names
 
 
 def marked(item: pytest.Item) -> Marked:
@@ -53,7 +80,7 @@ def mark(items: list[pytest.Item]) -> None:
     """Check every marker, and make ``-m gpuperf`` and ``-m "gpuperf(kernel='x')"`` find every benchmark."""
     for item in items:
         markers = list(item.iter_markers("gpuperf"))
-        if markers or uses_fixture(item):
+        if markers or is_benchmark(item):
             kernel = marked(item).kernel
             if not any(marker.kwargs.get("kernel") == kernel for marker in markers):
                 item.add_marker(pytest.mark.gpuperf(kernel=kernel))
@@ -81,8 +108,9 @@ def device(config: pytest.Config) -> torch.device:
         from ..timing.device import resolve
 
         name, source = options.device_name(config)
+        worker = getattr(config, "workerinput", {}).get("workerid", "") if options.is_on(config) else ""
         try:
-            config.stash[DEVICE] = resolve(name)
+            config.stash[DEVICE] = resolve(name, int(re.sub(r"\D", "", worker) or 0))
         except GpuperfError as error:
             raise GpuperfError(f"{error} (set by {source})") from None
     return config.stash[DEVICE]

@@ -21,7 +21,7 @@ from ..settings import Settings
 from ..store import loaded
 from ..store.codec import to_json
 from ..timing import host, sharing
-from . import options
+from . import bridge, options
 from .fixture import MEASURER, Request, call_once
 
 
@@ -51,7 +51,7 @@ class _ProjectOptions:
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self._values, self._root = spec["options"], Path(spec["root"])
         self._known: set[str] = set()
-        self._own = {"markexpr"}
+        self._own = {"markexpr", "benchmark_timer", "benchmark_disable_gc", "benchmark_min_time"}
 
     def pytest_plugin_registered(self, plugin: object, manager: pytest.PytestPluginManager) -> None:
         config = manager.get_plugin("pytestconfig")
@@ -80,6 +80,7 @@ class _Worker:
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         config.stash[options.IN_WORKER], config.stash[MEASURER] = True, self
         config.option.gpuperf = True  # For conftests and tests that look at the flag.
+        config.pluginmanager.register(bridge.Adopter(config))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -106,7 +107,7 @@ class _Worker:
             self._job = self._line.receive()
             if self._job["op"] == "close":
                 self._line.reply()
-            elif item := items.get(self._job["node"]):
+            elif item := self._find(items):
                 self._error, self._closed = None, False
                 device.activate()
                 device.shake()
@@ -116,11 +117,16 @@ class _Worker:
                 device.release()
                 self._finish()
             elif cause := next(
-                (why for node, why in self._broken_files.items() if self._job["node"].startswith(node)), None
+                (why for node, why in self._broken_files.items() if self._job["ids"][0].startswith(node)), None
             ):
                 self._line.reply(error=f"could not be imported: {cause}")
             else:
                 self._line.reply(missing=True)
+
+    def _find(self, items: Mapping[str, pytest.Item]) -> pytest.Item | None:
+        """A renamed benchmark has one of its earlier ids in the old commit."""
+        tests = (key.rsplit("::", cut)[0] for key in self._job["ids"] for cut in range(key.count("::")))
+        return next((items[test] for test in tests if test in items), None)
 
     def _finish(self) -> None:
         if self._closed:
@@ -137,14 +143,16 @@ class _Worker:
             self._error = f"{'skipped the test' if name == 'Skipped' else what}: {first_line(error)}"
 
     def measure(self, request: Request) -> Measurement[Any]:
-        if request.name != self._job["name"] or self._closed:
+        if request.id not in self._job["ids"] or self._closed:
             return call_once(request)
         from ..confirm import explain
         from ..timing import methods, sampler
         from . import workloads
 
         config, device, settings = request.item.config, self._device, Settings(**self._job["settings"])
-        method = methods.choose(settings, device, workloads.timer_lookup(config, device))
+        method = workloads.own_method(request, settings) or methods.choose(
+            settings, device, workloads.timer_lookup(config, device)
+        )
         workload: Workload = workloads.describe(request, device, method)
         if self._job["purpose"] == "profile":
             with device.current():
@@ -159,6 +167,7 @@ class _Worker:
                     return {"core": host.join_core(core) if workload.threads == 1 else None, "seconds": timing.turn()}
 
                 self._serve(workload, turn, "; ".join(spoiled), timing.timer.peak_bytes)
+        request.subject.finish()
         raise pytest.skip.Exception("the race is over")
 
     def _serve(

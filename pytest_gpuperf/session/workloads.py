@@ -9,6 +9,7 @@ import torch
 
 from ..errors import GpuperfError
 from ..records import Workload
+from ..settings import Settings
 from ..timing import inputs
 from ..timing.device import Device
 from ..timing.lockstep import Lockstep
@@ -20,6 +21,10 @@ from .fixture import Request
 
 def timer_lookup(config: pytest.Config, device: Device) -> Callable[[str], CustomTimer | None]:
     return lambda name: config.hook.pytest_gpuperf_timer(config=config, method=name, device=device.torch)
+
+
+def own_method(request: Request, settings: Settings) -> Method | None:
+    return request.timer and Method(request.timer[0], settings.l2 or "warm", request.timer[1])
 
 
 def describe(request: Request, device: Device, method: Method) -> Workload:
@@ -34,9 +39,13 @@ def describe(request: Request, device: Device, method: Method) -> Workload:
     )
 
 
+def is_distributed() -> bool:
+    distributed = torch.distributed
+    return distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1
+
+
 def lockstep(request: Request) -> Lockstep:
-    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    found = Lockstep(inputs.modules(request.subject, str(request.item.path)) if distributed else ())
+    found = Lockstep(inputs.modules(request.subject, str(request.item.path)) if is_distributed() else ())
     if found.active and request.versus is not None:
         raise GpuperfError("versus= takes turns in random order, which the ranks of a DDP module cannot; measure each")
     return found

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
+from typing import Any
 
 from ..errors import GpuperfError
 from ..records import DeviceInfo, Entry
@@ -19,34 +21,46 @@ _GAP = re.compile(r"[\s,:]*")
 class Baselines(MutableMapping[str, Entry]):
     """The entries of one file, by benchmark id. An entry that is not assigned to keeps its text when saved."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, load: bool = True) -> None:
         self.path = path
         self.device: DeviceInfo | None = None
         self.changed = False
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, Entry | dict[str, Any]] = {}
+        """An entry stays as its checked JSON until it is asked for."""
         self._assigned: set[str] = set()
         self._text = ""
         try:
-            path.lstat()
+            if load and path.lstat():
+                self._parse(reading.read_bytes(path), path, "delete it and record again with --gpuperf-update")
         except FileNotFoundError:
             return
         except OSError as error:
             raise GpuperfError(f"cannot read {path}: {error.strerror}. Check the baselines setting") from None
+
+    @classmethod
+    def of(cls, raw: bytes | None, where: str) -> Baselines:
+        """Baselines that are not in a file of their own. None gives empty ones."""
+        found = cls(Path(os.devnull), load=False)
+        if raw is not None:
+            found._parse(raw, where, "delete it")
+        return found
+
+    def _parse(self, raw: bytes, where: reading.Where, last_resort: str) -> None:
         try:
-            self._text = reading.read_text(path)
-            data = reading.parse(self._text, path)
-            reading.validate(data, "baseline", path)
+            self._text = reading.decode(raw, where)
+            data = reading.parse(self._text, where)
+            reading.validate(data, "baseline", where)
         except reading.BadFile as error:
-            fix = "Mend it, restore it from git, or delete it and record again with --gpuperf-update"
-            raise reading.BadFile(f"{error}. {fix}") from None
-        self.device = from_json(DeviceInfo, data["device"])
-        self._entries = {key: from_json(Entry, entry) for key, entry in data["entries"].items()}
+            raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
+        self.device, self._entries = from_json(DeviceInfo, data["device"]), data["entries"]
 
     def __getitem__(self, key: str) -> Entry:
-        return self._entries[key]
+        if isinstance(entry := self._entries[key], dict):
+            entry = self._entries[key] = from_json(Entry, entry)
+        return entry
 
     def __setitem__(self, key: str, entry: Entry) -> None:
-        if self._entries.get(key) != entry:
+        if self.get(key) != entry:
             self._entries[key] = entry
             self._assigned.add(key)
             self.changed = True

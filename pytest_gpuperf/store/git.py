@@ -18,7 +18,11 @@ class GitError(GpuperfError):
     pass
 
 
-def run(cwd: Path, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 300) -> str:
+def run(cwd: Path, *args: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+    return os.fsdecode(raw(cwd, *args, stdin=os.fsencode(stdin), env=env))
+
+
+def raw(cwd: Path, *args: str, stdin: bytes, env: Mapping[str, str] | None, timeout: float = 300) -> bytes:
     environment = {name: value for name, value in os.environ.items() if name not in _LOCAL_VARIABLES}
     environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     try:
@@ -26,7 +30,7 @@ def run(cwd: Path, *args: str, stdin: str = "", env: Mapping[str, str] | None = 
             ["git", *args],
             cwd=cwd,
             env={**environment, **(env or {})},
-            input=os.fsencode(stdin),
+            input=stdin,
             capture_output=True,
             timeout=timeout,
         )
@@ -36,7 +40,7 @@ def run(cwd: Path, *args: str, stdin: str = "", env: Mapping[str, str] | None = 
         raise GitError(f"git could not be run: {error.strerror}") from None
     if done.returncode:
         raise GitError((done.stderr or done.stdout).decode(errors="replace").strip() or f"git {args[0]} failed")
-    return os.fsdecode(done.stdout)
+    return done.stdout
 
 
 class Repo:
@@ -84,6 +88,17 @@ class Repo:
         """The commits at which a shallow clone's history is cut off."""
         path = self.root / run(self.root, "rev-parse", "--git-path", "shallow").removesuffix("\n")
         return frozenset(path.read_text().split() if path.exists() else ())
+
+    def facts(self, commit: str) -> tuple[str, str]:
+        """When a commit was made, and its subject."""
+        date, _, subject = run(
+            self.root, "log", "-1", "--no-show-signature", "--format=%cI %s", commit, "--"
+        ).partition(" ")
+        return date, subject.strip()[:200]
+
+    def ancestors(self, commit: str) -> list[str]:
+        """A commit and those before it, nearest first."""
+        return run(self.root, "rev-list", "--date-order", commit, "--").split()
 
     def tree(self, commit: str) -> dict[str, str]:
         """Return the object id of each file and submodule in ``commit``."""

@@ -19,13 +19,15 @@ UNKNOWN_DEVICE = "unknown"
 def from_data(data: Any, path: Path) -> Run:
     reading.check_schema(data, "pytest-benchmark", path)
     commit_info = data.get("commit_info", {})
+    keys = {row.get("extra_info", {}).get("gpuperf", {}).get("device", UNKNOWN_DEVICE) for row in data["benchmarks"]}
     commit = str(commit_info.get("id"))
     return Run(
         run_id="imported-" + hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32],
         started=data.get("datetime"),
         commit=commit if re.fullmatch(r"[0-9a-f]{40,64}", commit) else None,
         dirty=bool(commit_info.get("dirty")),
-        device=DeviceInfo(UNKNOWN_DEVICE),
+        committed=str(commit_info.get("time") or "") or None,
+        device=DeviceInfo(keys.pop() if len(keys) == 1 else UNKNOWN_DEVICE),
         results=tuple(map(_result, data["benchmarks"])),
     )
 

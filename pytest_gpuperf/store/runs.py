@@ -28,9 +28,9 @@ def save(run: Run, path: Path) -> None:
 
 
 def from_data(data: Any, path: Path) -> Run:
-    if reading.kind_of(data) == "baseline":
-        raise GpuperfError(f"{path} is a baseline file; a run file comes from --gpuperf-json")
-    if reading.kind_of(data) == "pytest-benchmark":
+    if (kind := reading.kind_of(data)) not in ("run", "pytest-benchmark"):
+        raise GpuperfError(f"{path} is a {kind} file; a run file comes from --gpuperf-json")
+    if kind == "pytest-benchmark":
         run = imported.from_data(data, path)
     else:
         reading.validate(data, "run", path)

@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,8 +39,11 @@ def _is_stream(path: Path) -> bool:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode("utf-8", "backslashreplace"))
+
+
+def write_bytes(path: Path, data: bytes) -> None:
     """Replace ``path`` in one step, keeping its permissions and any link that leads to it."""
-    data = text.encode("utf-8", "backslashreplace")
     target = path.resolve()
     scratch = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
@@ -74,7 +78,16 @@ def locked(folder: Path) -> Iterator[None]:
 
             name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
             stack.enter_context(filelock.FileLock(Path(tempfile.gettempdir()) / f"pytest-gpuperf-{name}.lock"))
+        _clear_scratch(folder)
         yield
+
+
+def _clear_scratch(folder: Path) -> None:
+    """A writer that was killed leaves its scratch file. One that is an hour old has no writer any more."""
+    for path in folder.glob(".*.json.????????.tmp"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > 3600:
+                path.unlink()
 
 
 def _lock_folder(folder: Path, stack: contextlib.ExitStack) -> bool:

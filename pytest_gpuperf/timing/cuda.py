@@ -53,9 +53,12 @@ class CudaDevice(Accelerator):
     def blocker(self) -> Blocker:
         return Blocker()
 
-    def activate(self) -> None:
+    def select(self) -> None:
         self.monitor.join()
-        torch.cuda.set_device(self.index)  # So that device="cuda" in a test means this card.
+        torch.cuda.set_device(self.index)
+
+    def activate(self) -> None:
+        self.select()
         with contextlib.suppress(GpuperfError):  # No room is an error only for a benchmark that needs the flush.
             self.flush_l2()
         self.synchronize()

@@ -19,8 +19,8 @@ from ..records import Note
 from . import heap, host, probes
 
 
-def resolve(name: str) -> torch.device:
-    """Turn the ``device`` setting into a device that is present. Accelerators get an explicit index."""
+def resolve(name: str, worker: int = 0) -> torch.device:
+    """Turn the ``device`` setting into a device that is present. Without an index, workers spread over the cards."""
     present = _accelerator()
     if name == "auto":
         name = present or "cpu"
@@ -38,7 +38,17 @@ def resolve(name: str) -> torch.device:
             f"device {name!r} is not available: with torch {torch.__version__} this machine has {have}. "
             "Name one that it has, or use auto"
         )
-    return torch.device(device.type, device.index or 0)
+    return torch.device(device.type, _card_for(device.type, worker) if device.index is None else device.index)
+
+
+def _card_for(kind: str, worker: int) -> int:
+    """Only cards like the first are used, since a run has one baseline file."""
+    count = torch.get_device_module(kind).device_count() if worker else 1
+    if count == 1:
+        return 0
+    names = [Accelerator(torch.device(kind, index)).name for index in range(count)]
+    alike = [index for index, name in enumerate(names) if name == names[0]]
+    return alike[worker % len(alike)]
 
 
 def _accelerator() -> str | None:
@@ -79,6 +89,14 @@ class Device:
     @property
     def backend(self) -> str:
         return self.torch.type
+
+    @property
+    def identity(self) -> str:
+        """The same for every process that uses this very device."""
+        return str(self.torch)
+
+    def select(self) -> None:
+        """Make this the device that a bare "cuda" means."""
 
     def facts(self) -> dict[str, Any]:
         return {"type": self.backend}
@@ -183,8 +201,11 @@ class Accelerator(Device):
     def name(self) -> str:
         return str(getattr(self.properties, "name", None) or host.processor_name())  # MPS is part of the processor.
 
-    def activate(self) -> None:
+    def select(self) -> None:
         self._call("set_device")
+
+    def activate(self) -> None:
+        self.select()
         self._probes = {"python": probes.python}
 
     def synchronize(self) -> None:

@@ -63,6 +63,8 @@ class Sampling:
     max_ms: float | None
     max_iters: int | None
     tolerance: float
+    least: int = 1
+    """Samples that are taken whatever the time or the precision."""
     _next_check: int = PRECISE_SAMPLES
 
     def room(self, calls: int) -> int:
@@ -72,7 +74,7 @@ class Sampling:
         return max(1, min(self.max_iters - calls, self.max_iters // PRECISE_SAMPLES))
 
     def done(self, samples: Sequence[float], calls: int, elapsed: float) -> bool:
-        if not samples:
+        if not samples or (len(samples) < self.least and (self.max_iters is None or calls < self.max_iters)):
             return False
         return self.capped(len(samples), calls, elapsed) or (elapsed >= PRECISE_AFTER_S and self._precise(samples))
 

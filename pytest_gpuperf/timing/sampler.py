@@ -92,7 +92,8 @@ class Sampler:
     def calls(self) -> Calls:
         """``timed`` are the calls behind the first pass. Discarded samples and confirmation are ``other``."""
         timed = self._timed_calls or 0
-        return Calls(self._warmup_calls, timed, self._subject.calls - self._warmup_calls - timed)
+        counts = (self._warmup_calls, timed, self._subject.calls - self._warmup_calls - timed)
+        return Calls(*(count * self._subject.iterations for count in counts))
 
     def _untimed_call(self, phase: Phase) -> float:
         __tracebackhide__ = True
@@ -119,8 +120,8 @@ class Sampler:
                 step.host_s = sample.seconds
         return sample
 
-    def _aside(self) -> contextlib.AbstractContextManager[object]:
-        """For whatever calls a timer makes of its own."""
+    def aside(self) -> contextlib.AbstractContextManager[object]:
+        """For calls that are neither warmup nor samples."""
         return self._observer.step(Step("other", is_sample=False))
 
     def warm_up(self, *, wake: bool = True) -> None:
@@ -151,9 +152,13 @@ class Sampler:
         probes.take_if_due()
         if self._timed_calls is None:
             self._timed_calls = timed
-            self.host_s = stats.rounded(stats.median(self.timer.host_times)) if self.timer.host_times else None
+            self.host_s = (
+                stats.rounded(stats.median(self.timer.host_times) / self._subject.iterations)
+                if self.timer.host_times
+                else None
+            )
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
-        with self._aside():
+        with self.aside():
             notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]
         notes += drift(samples) if not self.timer.includes_host else []
         return Pass(tuple(samples), reading, tuple({note.code: note for note in notes}.values()))
@@ -174,19 +179,20 @@ class Sampler:
                 break
         samples = self.timer.end(samples)
         self._turn_s = stats.median(samples[1:] or samples)
-        return self._turn_s
+        return self._turn_s / self._subject.iterations
 
     def _take_samples(self, probes: Probes, share: CpuShare) -> tuple[list[float], int]:
         __tracebackhide__ = True
-        rule = limits.Sampling(self._settings.max_ms, self._settings.max_iters, self._settings.tolerance)
+        settings, least = self._settings, self._subject.least_samples
+        rule = limits.Sampling(settings.max_ms, settings.max_iters, settings.tolerance, least)
         samples: list[float] = []
         steps: list[Step] = []
-        with self._aside():
+        with self.aside():
             spent, timed = 0, self.timer.begin(rule.room(0))
         began = clock.now()
         shaken, shake_due = 0, began + SHAKE_EVERY_S
         while not self._lockstep.all_done(
-            len(samples) >= self.timer.max_samples or rule.done(samples, spent, clock.now() - began)
+            len(samples) >= max(self.timer.max_samples, least) or rule.done(samples, spent, clock.now() - began)
         ):
             if not samples and rule.capped(0, spent, clock.now() - began):
                 self._observer.stand_back()
@@ -206,7 +212,7 @@ class Sampler:
             # torch's threads spin on after a probe, which would make a sleeping function look busy.
             if self._device.asynchronous or share.of_thread() >= noise.SLEEPING_SHARE:
                 probes.take_if_due()
-        final = self.timer.end(samples)
+        final = [seconds / self._subject.iterations for seconds in self.timer.end(samples)]
         for step, seconds in zip(steps, final if len(final) == len(steps) else [None] * len(steps), strict=True):
             step.device_s = seconds
         return [stats.rounded(seconds, 6) for seconds in final], timed - (len(samples) - len(final))

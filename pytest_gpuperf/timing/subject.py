@@ -12,6 +12,10 @@ from ..errors import GpuperfError
 
 
 class Subject:
+    iterations = 1
+    """How many of the user's calls one ``call`` makes."""
+    least_samples = 1
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -43,6 +47,14 @@ class Subject:
                 f"the function returned a {type(self.result).__name__}, so its work has not run and cannot be timed; "
                 "pass a function that runs it to the end"
             )
+
+    def call_for_result(self) -> None:
+        __tracebackhide__ = True
+        self.calls += 1
+        self.result = self._bound()
+
+    def finish(self) -> None:
+        """Called once the last call has been made."""
 
     def repeat(self, times: int) -> None:
         """Call with as little overhead as Python allows. The first call must have been made."""

@@ -92,7 +92,7 @@ def median(text):
         ),
         (lambda old: old.replace("test_b", "test_a"), "duplicate key 'test_k.py::test_a'"),
         (lambda old: "[]", "is not of type 'object'"),
-        (lambda old: "[" * 100_000, "nested too deeply"),
+        (lambda old: "[" * 100_000, "deeper than the limit"),
     ],
 )
 def test_a_corrupt_baseline_is_refused_and_left_alone(recorded, scripted, damage, message, flags):

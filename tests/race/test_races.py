@@ -150,3 +150,15 @@ def test_a_race_on_the_simulated_gpu_names_the_new_kernel(repo):
         )
     outcome = repo.run("--gpuperf-against=HEAD", fresh=True).says("launches 1 -> 2; new: copy, 5")
     assert (outcome.only["method"], outcome.only["reason"]) == ("events", "race-lost")
+
+
+def test_a_renamed_stock_benchmark_is_raced_under_its_old_name(repo, cli):
+    source = "import kernel\ndef test_{}(benchmark): benchmark.pedantic(kernel.run, setup=lambda: None, rounds=20)\n"
+    repo.write("test_k.py", source.format("old"))
+    repo.commit()
+    repo.record()
+    (repo.path / "test_k.py").unlink()
+    repo.write("test_moved.py", source.format("new"))
+    repo.write("kernel.py", kernel("1.15"))
+    cli("mv", "test_k.py::test_old", "test_moved.py::test_new")
+    assert repo.run().only["reason"] == "race-lost"

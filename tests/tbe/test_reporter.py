@@ -116,5 +116,5 @@ def test_mistakes_in_setting_up_are_raised(tmp_path):
 
 
 def test_neither_pytest_nor_fbgemm_is_imported():
-    check = "import sys, pytest_gpuperf.tbe; sys.exit(bool({'pytest', 'fbgemm_gpu'} & set(sys.modules)))"
+    check = "import sys; from pytest_gpuperf.tbe import *; sys.exit(bool({'pytest', 'fbgemm_gpu'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

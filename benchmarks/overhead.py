@@ -1,0 +1,54 @@
+"""What the plugin itself costs: at pytest's start while it is off, and for each benchmark while it is on."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from pytest_gpuperf.store.baselines import Baselines
+
+PLUGIN = ("-p", "pytest_gpuperf.plugin")
+ONE_CALL = ("--gpuperf-warmup-iters=0", "--gpuperf-max-iters=1", "--gpuperf-confirm=off", "--gpuperf-fail-on=none")
+SUITE = "import pytest, torch\n@pytest.mark.parametrize('n', range({}))\ndef test_k(gpuperf, n): gpuperf(abs, n)\n"
+
+
+def pytest_s(*args: str) -> float:
+    began, env = time.perf_counter(), {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *args], check=True, capture_output=True, env=env)
+    return time.perf_counter() - began
+
+
+def start() -> float:
+    Path("test_k.py").write_text("def test_k(): pass\n")
+    return statistics.median(pytest_s(*PLUGIN) - pytest_s() for _ in range(41))
+
+
+def extra_s(count: int) -> float:
+    """On, with a baseline for each, less off. Either way each function is called once."""
+    Path("test_k.py").write_text(SUITE.format(count))
+    args = (*PLUGIN, f"--gpuperf-baselines={count}")
+    pytest_s(*args, "--gpuperf-update", *ONE_CALL)
+    return statistics.median(pytest_s(*args, "--gpuperf", *ONE_CALL) - pytest_s(*args) for _ in range(3))
+
+
+def main() -> None:
+    print(f"Off, it adds {start() * 1000:.1f} ms to pytest's start")
+    fixed_s = extra_s(1)
+    print(f"On, it adds {fixed_s:.2f} s to a run\n")
+    print("| Benchmarks | For each | Loading and validating the baselines |\n|---|---|---|")
+    for count in (1000, 10_000):
+        each_s, began = (extra_s(count) - fixed_s) / count, time.perf_counter()
+        entries = dict(Baselines(next(Path(str(count)).iterdir())))
+        print(f"| {len(entries):,} | {each_s * 1000:.2f} ms | {time.perf_counter() - began:.2f} s |", flush=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="gpuperf-overhead-") as scratch:
+        os.chdir(scratch)
+        subprocess.run(["git", "init", "-q"], check=True)
+        main()

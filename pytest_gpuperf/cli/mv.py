@@ -1,0 +1,59 @@
+"""``gpuperf mv``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..errors import GpuperfError, suggest
+from . import common, targets
+from .project import Project
+
+
+def declare(commands: common.Commands) -> None:
+    parser = common.command(commands, "mv", run, "Rename a benchmark in every device's baselines. Its history follows.")
+    parser.add_argument("old", metavar="OLD", help="an id, a test with all its cases, a file or a folder")
+    parser.add_argument("new", metavar="NEW")
+    targets.declare(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    def move(shelf: targets.Shelf) -> list[str]:
+        ids = {key for device in shelf.devices() for key in shelf[device]}
+        moves, printed = _moves(ids, arguments.old, arguments.new), []
+        for device, entries in shelf.loaded.items():
+            taken = {old: entries.pop(old) for old in moves if old in entries}
+            for old, entry in taken.items():
+                if (new := moves[old]) in entries:
+                    raise GpuperfError(f"{device} has an entry for {new} already; delete one of the two first")
+                entries[new] = replace(entry, was=tuple(key for key in (old, *entry.was) if key != new))
+                printed.append(f"{device}: {old} -> {new}")
+        return printed
+
+    common.say(*targets.Target(arguments, Project()).change(move, "Rename a benchmark"))
+    return 0
+
+
+def _moves(ids: Collection[str], old: str, new: str) -> dict[str, str]:
+    def under(start: str) -> list[str]:
+        return sorted(key for key in ids if key == start or key.startswith((f"{start}::", f"{start}[", f"{start}/")))
+
+    old, new = old.removesuffix("/"), new.removesuffix("/")
+    if not new or new == old:
+        raise GpuperfError("NEW must be another name than OLD")
+    if not under(old):
+        files = [file for file in sorted({key.partition("::")[0] for key in ids}) if under(f"{file}::{old}")]
+        if not files:
+            names = sorted({key if "::" in old else key.partition("::")[2] for key in ids})
+            raise GpuperfError(
+                f"no entry is called {old}; {suggest(old, names) if ids else 'there are no baselines here'}"
+            )
+        if len(files) > 1:
+            raise GpuperfError(f"{old} is in {' and '.join(files)}; write it as {files[0]}::{old}")
+        old = f"{files[0]}::{old}"
+    if "::" in old and not new.partition("::")[0].endswith(".py"):
+        new = f"{old.partition('::')[0]}::{new}"
+    if ("::" in old) != ("::" in new):
+        raise GpuperfError(f"{old} and {new} must both be tests, or both be files or folders")
+    return {key: new + key.removeprefix(old) for key in under(old)}

@@ -1,0 +1,40 @@
+"""``gpuperf prune``."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from .. import units
+from ..errors import GpuperfError
+from ..store import runs
+from . import common, targets
+from .project import Project
+
+
+def declare(commands: common.Commands) -> None:
+    parser = common.command(commands, "prune", run, "Remove a device's entries that a complete run no longer has.")
+    parser.add_argument("file", type=Path, metavar="RUN", help="the run file of a complete, unfiltered run")
+    targets.declare(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    source = runs.load(arguments.file)
+    if not source.complete or not source.results:
+        why = source.incomplete_because or ("it does not say that it is" if source.results else "it measured nothing")
+        raise GpuperfError(f"{arguments.file} is not a complete, unfiltered run: {why}. Run the whole suite")
+    measured, unmeasured = {result.id for result in source.results}, {missing.id for missing in source.unmeasured}
+
+    def prune(shelf: targets.Shelf) -> list[str]:
+        entries = shelf[source.device.key]
+        stale = [key for key in entries if key not in measured and not unmeasured & {key, key.rpartition("::")[0]}]
+        for key in stale:
+            del entries[key]
+        return stale
+
+    stale = targets.Target(arguments, Project()).change(prune, "Prune stale baselines")
+    common.say(
+        *(f"removed {key}" for key in stale),
+        f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}",
+    )
+    return 0

@@ -1,0 +1,53 @@
+"""``gpuperf record``."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from ..gate import ratchet
+from ..history.order import Position
+from ..history.recording import Recording
+from ..records import Run
+from ..render import summary
+from . import common, targets
+from .project import Project
+
+
+def declare(commands: common.Commands) -> None:
+    parser = common.command(commands, "record", run, "Add runs of main to the history, and update the baselines.")
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="run files or pytest-benchmark JSON")
+    parser.add_argument(
+        "--policy",
+        choices=ratchet.POLICIES,
+        default="ratchet",
+        help="ratchet, the default, moves an anchor only for a confirmed gain; latest takes every commit's numbers",
+    )
+    targets.declare(parser, imports=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    project = Project()
+    target = targets.Target(arguments, project)
+    placed = [(each, Position(each, project.repo)) for each in targets.load_runs(arguments.runs, arguments, project)]
+    placed.sort(key=lambda pair: (pair[1].time, pair[1].depth or 0))
+
+    def record(shelf: targets.Shelf, each: Run, position: Position) -> list[str]:
+        name = f"run {each.run_id} of {(each.commit or 'no commit')[:9]}"
+        known = shelf.history is not None and shelf.history.has_run(each)
+        if known and target.folder is None:
+            return [f"{name} is recorded already"]
+        recording, entries = Recording(each, position, arguments.policy), shelf[each.device.key]
+        changes = recording.into_baselines(entries)
+        if shelf.history and not known:
+            recording.into_history(shelf.history, entries)
+        warnings = ["note: this run's tree had uncommitted changes"] * each.dirty
+        return [*summary.brief(each, f"{name}, into {target.shown}", changes), *warnings]
+
+    commits = dict.fromkeys((each.commit or "a run")[:12] for each, _ in placed)
+    message = f"Record {', '.join(commits) if len(commits) <= 3 else f'{len(commits)} commits'}"
+    printed = target.change(
+        lambda shelf: [line for pair in placed for line in record(shelf, *pair)], message, publishes=True
+    )
+    common.say(*printed)
+    return 0

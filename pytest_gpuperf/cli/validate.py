@@ -1,0 +1,57 @@
+"""``gpuperf validate``."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from .. import units
+from ..errors import GpuperfError
+from ..store import reading, runs
+from . import common
+
+SUFFIXES = (".json", ".jsonl", ".json.gz")
+
+
+def declare(commands: common.Commands) -> None:
+    parser = common.command(commands, "validate", run, "Check baselines, runs, histories, TBE configs and statistics.")
+    parser.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="files, or folders to search")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    files, bad = [file for path in arguments.paths for file in _files(path)], 0
+    for file in files:
+        try:
+            _check(file, fast=len(files) > 10)
+        except GpuperfError as error:
+            bad += 1
+            common.say(str(error))
+    common.say(f"{len(files) - bad} of {units.plural(len(files), 'file')} valid")
+    return int(bad > 0)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise GpuperfError(f"{path} does not exist")
+    if not path.is_dir():
+        return [path]
+    found = [file for file in sorted(path.rglob("*")) if file.name.endswith(SUFFIXES) and ".git" not in file.parts]
+    if not found:
+        raise GpuperfError(f"{path} holds no JSON file")
+    return found
+
+
+def _check(file: Path, *, fast: bool) -> None:
+    if file.suffix == ".jsonl":
+        for number, line in enumerate(reading.read_text(file).strip().split("\n"), 1):
+            reading.validate(reading.parse(line, f"{file}:{number}"), "stats", f"{file}:{number}", fast=True)
+        return
+    kind = reading.kind_of(data := reading.load(file))
+    if kind == "tbe-config":
+        from ..tbe import config
+
+        config.from_data(data, file)
+    elif kind in ("baseline", "history"):
+        reading.validate(data, kind, file, fast=fast)
+    else:
+        runs.from_data(data, file)

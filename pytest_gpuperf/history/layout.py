@@ -1,0 +1,93 @@
+"""Where a history keeps what. A record adds files and reads a fixed few, so its cost does not grow with the history."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePath, PurePosixPath
+from typing import Any
+
+from ..errors import GpuperfError
+from ..records import Run
+from ..reports.sink import slug
+from ..store import reading
+from ..store.baselines import Baselines
+from .files import Files
+
+
+class History:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self.shown = files.shown
+        self.stale: str | None = None
+        """Why this is a cached copy, if it is one."""
+        self.damaged: list[str] = []
+
+    def _baselines(self, name: str) -> Baselines:
+        return Baselines.of(self._files.read(name), f"{self.shown}/{name}")
+
+    def devices(self) -> list[str]:
+        return [PurePosixPath(name).stem for name in self._files.names("baselines") if name.endswith(".json")]
+
+    def baselines(self, key: str) -> Baselines:
+        return self._baselines(f"baselines/{key}.json")
+
+    def snapshot(self, key: str, commit: str) -> Baselines:
+        return self._baselines(_snapshot_name(key, commit))
+
+    def put_baselines(self, key: str, baselines: Baselines, commit: str | None = None) -> None:
+        """Store the current baselines, also as those of ``commit``, or else of the newest commit recorded."""
+        newest = f"snapshots/{key}/newest"
+        commit = commit or (self._files.read(newest) or b"").decode(errors="replace").strip()
+        if commit.isalnum():
+            self.put_snapshot(key, commit, baselines)
+            self._put(newest, f"{commit}\n".encode())
+        self._put(f"baselines/{key}.json", baselines.dumps().encode())
+
+    def put_snapshot(self, key: str, commit: str, baselines: Baselines) -> None:
+        self._files.written[_snapshot_name(key, commit)] = gzip.compress(baselines.dumps().encode(), mtime=0)
+
+    def _put(self, name: str, data: bytes) -> None:
+        if self._files.read(name) != data:
+            self._files.written[name] = data
+
+    def recorded_commits(self, key: str) -> set[str]:
+        names = self._files.names(f"snapshots/{key}")
+        return {PurePath(name).name.removesuffix(".json.gz") for name in names if name.endswith(".json.gz")}
+
+    def nearest(self, key: str, ancestors: Iterable[str]) -> str | None:
+        recorded = self.recorded_commits(key)
+        return next((commit for commit in ancestors if commit in recorded), None)
+
+    def has_run(self, run: Run) -> bool:
+        return self._files.exists(_run_name(run))
+
+    def put_run(self, run: Run, summary: Mapping[str, Any]) -> None:
+        head = json.dumps({key: value for key, value in summary.items() if key != "points"})[:-1]
+        rows = ",\n".join(f"{json.dumps(key)}: {json.dumps(point)}" for key, point in summary["points"].items())
+        self._files.written[_run_name(run)] = f'{head},\n"points": {{\n{rows}\n}}}}\n'.encode()
+
+    def runs(self) -> Iterator[dict[str, Any]]:
+        """Every run summary that can be read. The others are named in ``damaged``."""
+        names = [name for name in self._files.names("runs") if name.endswith(".json")]
+        self._files.expect(names)
+        for name in names:
+            try:
+                where = f"{self.shown}/{name}"
+                data = reading.parse(reading.decode(self._files.read(name) or b"", where), where)
+                reading.validate(data, "history", where, fast=True)
+            except GpuperfError as error:
+                self.damaged.append(str(error))
+            else:
+                yield data
+
+
+def _snapshot_name(key: str, commit: str) -> str:
+    return f"snapshots/{key}/{commit[:2]}/{commit}.json.gz"
+
+
+def _run_name(run: Run) -> str:
+    """The digest of its results is in the name, because shards may share a run id."""
+    commit = run.commit or "none"
+    return f"runs/{run.device.key}/{commit[:2]}/{commit[:12]}-{slug(run.run_id)}-{run.digest}.json"

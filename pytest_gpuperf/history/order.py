@@ -1,0 +1,58 @@
+"""Where a run's commit stands on main. Runs finish in any order, so the order of recording says nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from datetime import datetime, timezone
+
+from ..records import Recorded, Run
+from ..store import git
+from ..store.git import GitError, Repo
+
+
+def timestamp(text: str | None) -> int | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat((text or "").replace("Z", "+00:00"))
+        return int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
+    return None
+
+
+class Position:
+    def __init__(self, run: Run, repo: Repo | None) -> None:
+        self.commit = run.commit
+        self.repo = repo if repo and run.commit and repo.resolve(run.commit) else None
+        """The project's repository, if the command was run in one that has the commit."""
+        committed, self.subject = self.repo.facts(str(run.commit)) if self.repo else (run.committed, run.subject)
+        self.time = timestamp(committed) or timestamp(run.started) or int(datetime.now().timestamp())
+        self._descends: dict[tuple[str, str], bool] = {}
+
+    @functools.cached_property
+    def depth(self) -> int | None:
+        """The number of commits up to this one, which orders them whatever their dates say."""
+        if self.repo is None or self.repo.shallow_ends:
+            return None
+        return int(git.run(self.repo.root, "rev-list", "--count", str(self.commit)))
+
+    def ancestors(self) -> list[str]:
+        return self.repo.ancestors(str(self.commit)) if self.repo else []
+
+    def _is_ancestor(self, old: str | None, new: str | None) -> bool:
+        if not (self.repo and old and new) or old == new:
+            return False
+        if (old, new) not in self._descends:
+            self._descends[old, new] = False
+            with contextlib.suppress(GitError):
+                git.run(self.repo.root, "merge-base", "--is-ancestor", old, new)
+                self._descends[old, new] = True
+        return self._descends[old, new]
+
+    def precedes(self, commit: str | None) -> bool:
+        return self._is_ancestor(self.commit, commit)
+
+    def is_before(self, other: Recorded) -> bool:
+        if other.commit is not None and other.commit == self.commit:
+            return False
+        return self.precedes(other.commit) or (
+            self.time < other.time and not self._is_ancestor(other.commit, self.commit)
+        )

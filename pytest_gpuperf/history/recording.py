@@ -1,0 +1,123 @@
+"""Recording one run: into the baselines, and into the history."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import replace
+from typing import Any
+
+from ..gate import ratchet, screen, stats, update
+from ..gate.update import Change
+from ..records import DeviceInfo, Entry, Recorded, Result, Run
+from ..store import reading
+from ..store.anchors import Finder
+from ..store.baselines import Baselines
+from ..store.codec import to_json
+from .layout import History
+from .order import Position
+
+
+class Recording:
+    def __init__(self, run: Run, position: Position, policy: str) -> None:
+        self._run, self._position, self._policy = run, position, policy
+        self._verdicts: dict[str, str] = {}
+        self.late = False
+        """A newer commit has been recorded already."""
+
+    def into_baselines(self, entries: Baselines) -> list[Change]:
+        run, position = self._run, self._position
+        entries.device = entries.device or DeviceInfo(run.device.key, run.device.name)
+        self.late = any(map(position.is_before, {entry.recorded for entry in entries.values() if entry.recorded}))
+        finder = Finder(position.repo, entries.path) if position.repo else None
+        changes = []
+        for result in run.results:
+            entry = entries.get(result.id)
+            old_s = entry.anchor.median_s if entry else None
+            if why := self._passed_over(entry, result):
+                changes.append(Change(result.id, "skipped", old_s, result.median_s, why))
+                continue
+            entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
+            if entry and not screen.differences(entry.workload, result.workload):
+                self._verdicts[result.id] = ratchet.verdict(entry, result)
+            new, action, why = ratchet.step(entry, result, run, self._policy, lost=lost)
+            earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
+            runs = (*earlier, run.digest)[-update.RUNS_KEPT :]
+            entries[result.id] = replace(new, recorded=Recorded(run.commit, position.time, runs))
+            changes.append(Change(result.id, action, old_s, result.median_s, why))
+        return changes
+
+    def _passed_over(self, entry: Entry | None, result: Result) -> str:
+        if not update.recordable(result):
+            return result.detail or "it cannot be a baseline"
+        recorded = entry.recorded if entry else None
+        if recorded and self._run.digest in recorded.runs:
+            return "recorded already"
+        if entry is None:
+            late = self.late
+        else:
+            late = bool(recorded and self._position.is_before(recorded)) or self._position.precedes(entry.anchor.commit)
+        return "a newer commit is recorded" if late else ""
+
+    def _found_again(self, entry: Entry, result: Result, finder: Finder | None) -> tuple[Entry, bool]:
+        """Point the anchor at a commit that holds its code, and say whether it can no longer be raced."""
+        anchor = entry.anchor
+        if anchor.sources is None or screen.changed_library(anchor.versions, self._run.versions):
+            return entry, result.sources is not None
+        if finder is None:
+            return entry, False
+        if finder.is_lost(anchor):
+            return entry, result.sources is not None and not self._run.dirty
+        return replace(entry, anchor=replace(anchor, commit=finder.commit(anchor) or anchor.commit)), False
+
+    def into_history(self, history: History, entries: Baselines) -> None:
+        """``entries`` are the baselines after ``into_baselines``."""
+        run, key = self._run, self._run.device.key
+        if not self.late:
+            history.put_baselines(key, entries, run.commit)
+        elif run.commit and (ancestors := self._position.ancestors()):
+            # Its commit must not be given a newer commit's anchors, so it builds on what stood before it.
+            if entries.changed:
+                history.put_baselines(key, entries)
+            earlier = history.nearest(key, ancestors)
+            entries = history.snapshot(key, earlier) if earlier else Baselines.of(None, "")
+            self.into_baselines(entries)
+            self.late = True
+            history.put_snapshot(key, run.commit, entries)
+        elif entries.changed:
+            history.put_baselines(key, entries)
+        history.put_run(run, self._summary(entries))  # Last: once this is there, the run counts as recorded.
+
+    def _summary(self, entries: Baselines) -> dict[str, Any]:
+        run, position = self._run, self._position
+        return {
+            "format": reading.FORMAT,
+            "run_id": run.run_id,
+            "started": run.started,
+            "commit": run.commit,
+            "subject": position.subject,
+            "time": position.time,
+            "depth": position.depth,
+            "device": {"key": run.device.key, "name": run.device.name},
+            "versions": dict(run.versions),
+            "points": {
+                result.id: self._point(result, entries.get(result.id)) for result in run.results if not result.spoiled
+            },
+        }
+
+    def _point(self, result: Result, entry: Entry | None) -> dict[str, Any]:
+        workload = json.dumps(to_json(result.workload, sparse=True), sort_keys=True)
+        point = {
+            "kernel": result.kernel,
+            "median_s": stats.rounded(result.median_s),
+            "verdict": self._verdicts.get(result.id, result.verdict),
+            "tolerance": result.tolerance,
+            "workload": None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],
+        }
+        if entry:
+            point |= {
+                "baseline_s": entry.anchor.median_s,
+                "accepted": entry.anchor.reason,
+                "was": list(entry.was) or None,
+            }
+        return {key: value for key, value in point.items() if value is not None}

@@ -1,0 +1,138 @@
+"""Fetching from and pushing to a history's git repository: through a cache for a URL, or in the user's own clone."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import tempfile
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from ..errors import GpuperfError, redacted
+from ..store.git import GitError, Repo
+from .tree import Git
+
+_TIP = "refs/gpuperf/tip"
+
+
+class Remote(ABC):
+    git: Git
+    shown: str
+    name = "origin"
+    branch = ""
+
+    @abstractmethod
+    def update(self) -> str | None:
+        """Fetch, and return the commit to build on. None means that there is none yet."""
+
+    @abstractmethod
+    def keep(self, commit: str, *, pushed: bool) -> None: ...
+
+    def tip(self) -> str | None:
+        ref = f"refs/heads/{self.branch}"
+        return next(
+            (row.split()[0] for row in self.git("ls-remote", self.name, ref).splitlines() if row.split()[1] == ref),
+            None,
+        )
+
+    def push(self, commit: str) -> None:
+        self.git("push", "--quiet", "--no-thin", self.name, f"{commit}:refs/heads/{self.branch}")
+
+
+class Cached(Remote):
+    """A bare repository with the newest commit alone, whose files are downloaded as they are read."""
+
+    def __init__(self, location: str) -> None:
+        self._url, _, self.branch = location.partition("#") if not Path(location).exists() else (location, "", "")
+        if Path(self._url).exists():
+            self._url = Path(self._url).resolve().as_uri()
+        self.shown = redacted(self._url) + (f"#{self.branch}" if self.branch else "")
+        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        self.folder = base / "pytest-gpuperf" / hashlib.sha256(os.fsencode(self.shown)).hexdigest()[:16]
+        # Through the environment, so that credentials in the URL reach neither a file nor the process list.
+        self.git = Git(self.folder, {**_setting("remote.origin.url", self._url), "GIT_DIR": "."}, self._url)
+
+    def update(self) -> str | None:
+        if not (self.folder / "HEAD").exists():
+            self.git("init", "--quiet", "--bare")
+        self.branch = self.branch or self._default_branch()
+        self.git("check-ref-format", f"refs/heads/{self.branch}")
+        if (tip := self.tip()) and tip != self.cached():
+            options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--depth=1", "--filter=blob:none")
+            self.git("fetch", *options, "origin", f"+refs/heads/{self.branch}:{_TIP}")
+        return tip and self.cached()
+
+    def cached(self) -> str | None:
+        return self.git.commit_of(_TIP)
+
+    def _default_branch(self) -> str:
+        listed = self.git("ls-remote", "--symref", "origin", "HEAD", "refs/heads/*")
+        branches = re.findall(r"refs/heads/(\S+)", listed)
+        if branches:
+            return str(branches[0] if listed.startswith("ref:") or "main" not in branches else "main")
+        # Only a clone shows which branch an empty repository expects. It stores its URL, so it is given a stand-in.
+        plain = redacted(self._url) == self._url
+        with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(GitError):
+            run = Git(Path(scratch), {} if plain else _setting(f"url.{self._url}.insteadOf", "history:"), self._url)
+            run("-c", "init.defaultBranch=main", "clone", "--quiet", "--", self._url if plain else "history:", ".")
+            return run("symbolic-ref", "--short", "HEAD")
+        return "main"
+
+    def keep(self, commit: str, *, pushed: bool) -> None:
+        if pushed:
+            self.git("update-ref", _TIP, commit)
+
+
+class Clone(Remote):
+    OURS = ("runs", "snapshots", "baselines")
+
+    def __init__(self, folder: Path) -> None:
+        repo = Repo.around(folder) if folder.is_dir() else None
+        if repo is None or repo.root != folder.resolve():
+            raise GpuperfError(
+                f"--push needs a git URL, or a clone of the history's own repository; {folder} is neither"
+            )
+        self.git, self.shown = Git(repo.root), str(folder)
+        remotes = self.git("remote").split()
+        if not remotes:
+            raise GpuperfError(
+                f"--push needs a remote, and {folder} has none; add one with `git remote add origin URL`"
+            )
+        self.name = "origin" if "origin" in remotes else remotes[0]
+        if not (branch := self.git("branch", "--show-current")):
+            raise GpuperfError(f"--push needs a branch, and {folder} is on none; check one out")
+        self.branch = branch
+
+    def update(self) -> str | None:
+        run = self.git
+        present = [name for name in self.OURS if (run.folder / name).exists()]
+        if present and run("status", "--porcelain", "--", *present):
+            run("add", "--", *present)
+            run("commit", "--quiet", "-m", "Record earlier runs", "--", *present, **run.identity)
+        if self.tip():
+            run(
+                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", self.name, f"+refs/heads/{self.branch}:{_TIP}"
+            )
+            try:
+                run("merge", "--quiet", "--ff-only", _TIP)
+            except GitError:
+                self._merge()
+        return run.commit_of("HEAD")
+
+    def _merge(self) -> None:
+        """Runs are files of their own and never conflict. The baselines are taken whole from the remote."""
+        run = self.git
+        run("merge", "--quiet", "--no-commit", "--allow-unrelated-histories", "-Xtheirs", _TIP, **run.identity)
+        with contextlib.suppress(GitError):
+            run("checkout", _TIP, "--", "baselines")
+        run("commit", "--quiet", "-m", "Merge recorded runs", **run.identity)
+
+    def keep(self, commit: str, *, pushed: bool) -> None:
+        self.git("merge", "--quiet", "--ff-only", commit)
+
+
+def _setting(key: str, value: str) -> dict[str, str]:
+    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    return {"GIT_CONFIG_COUNT": str(count + 1), f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}

@@ -1,0 +1,127 @@
+"""A history's files as they are in one git commit, read and changed without a work tree."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ..errors import redacted
+from ..store import git
+from ..store.git import GitError
+from .files import Files
+
+BATCH = 200
+_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "gpuperf"), ("EMAIL", "gpuperf@localhost"))
+}
+
+
+class Git:
+    """Runs git in one repository, and keeps a URL's credentials out of every error."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str] | None = None, url: str = "") -> None:
+        self.folder, self._env, self._url = folder, dict(env or {}), url
+
+    def raw(self, *args: str, stdin: bytes = b"", **env: str) -> bytes:
+        try:
+            return git.raw(self.folder, *args, stdin=stdin, env={**self._env, **env})
+        except GitError as error:
+            raise GitError(redacted(str(error), self._url)) from None
+
+    def __call__(self, *args: str, stdin: str = "", **env: str) -> str:
+        return self.raw(*args, stdin=stdin.encode("utf-8", "replace"), **env).decode("utf-8", "replace").strip()
+
+    def commit_of(self, ref: str) -> str | None:
+        with contextlib.suppress(GitError):
+            return self("rev-parse", "--verify", "--quiet", ref)
+        return None
+
+    @functools.cached_property
+    def identity(self) -> dict[str, str]:
+        """A CI runner often has none of its own."""
+        try:
+            self("var", "GIT_COMMITTER_IDENT")
+        except GitError:
+            return _IDENTITY
+        return {}
+
+
+class Tree(Files):
+    def __init__(self, run: Git, commit: str | None, shown: str, *, offline: bool = False) -> None:
+        """``offline`` hides the files that were never downloaded."""
+        super().__init__(shown)
+        self._git, self.commit, self._offline = run, commit, offline
+        self._ahead: dict[str, bytes] = {}
+        self._queue: list[str] = []
+
+    @functools.cached_property
+    def _objects(self) -> dict[str, str]:
+        rows = (
+            (row.split("\t", 1) for row in self._git("ls-tree", "-r", "-z", self.commit).split("\0")[:-1])
+            if self.commit
+            else ()
+        )
+        hidden = self._missing() if self._offline else set()
+        return {name: meta.split()[2] for meta, name in rows if meta.split()[2] not in hidden}
+
+    def _missing(self) -> set[str]:
+        listed = self._git("rev-list", "--objects", "--missing=print", "--no-walk", str(self.commit)).splitlines()
+        return {line[1:] for line in listed if line.startswith("?")}
+
+    def expect(self, names: Sequence[str]) -> None:
+        self._queue = [name for name in reversed(names) if name in self._objects]
+        if wanted := self._queue and self._missing().intersection(map(self._objects.get, self._queue)):
+            # In one request: on its own, git would ask the server for each in turn.
+            options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--stdin")
+            self._git("-c", "fetch.negotiationAlgorithm=noop", "fetch", "origin", *options, stdin="\n".join(wanted))
+
+    def _read(self, name: str) -> bytes | None:
+        if name not in self._objects:
+            return None
+        if name not in self._ahead:
+            names, self._queue = [name, *self._queue[-BATCH:]], self._queue[:-BATCH]
+            stream = io.BytesIO(
+                self._git.raw(
+                    "cat-file", "--batch", stdin="".join(f"{self._objects[each]}\n" for each in names).encode()
+                )
+            )
+            for each in names:
+                if len(header := stream.readline().split()) != 3:
+                    raise GitError(f"{each} could not be downloaded from {self.shown}")
+                self._ahead[each] = stream.read(int(header[2]) + 1)[:-1]
+        return self._ahead.pop(name)
+
+    def _exists(self, name: str) -> bool:
+        return name in self._objects
+
+    def _names(self, folder: str) -> Iterator[str]:
+        return (name for name in self._objects if name.startswith(f"{folder}/"))
+
+    def save(self, message: str) -> str | None:
+        """Return a new commit on top of this one, or this one if nothing was written."""
+        if not self.written:
+            return self.commit
+        run = self._git
+        blobs = {
+            name: run.raw("hash-object", "-w", "--stdin", stdin=data).decode().strip()
+            for name, data in self.written.items()
+        }
+        with tempfile.TemporaryDirectory() as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            run("read-tree", self.commit or "--empty", **index)
+            run(
+                "update-index",
+                "-z",
+                "--index-info",
+                stdin="".join(f"100644 {blob}\t{name}\0" for name, blob in blobs.items()),
+                **index,
+            )
+            tree = run("write-tree", "--missing-ok", **index)
+        parent = ("-p", self.commit) if self.commit else ()
+        return run("commit-tree", tree, *parent, stdin=message.replace("\0", ""), **run.identity)

@@ -1,0 +1,197 @@
+"""From run summaries to one trend for each benchmark on each device."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import GpuperfError
+from ..records import Entry, run_prefix
+from ..settings import Settings
+from . import changes
+from .layout import History
+
+STATUSES = ("slower", "drifting", "stepped up", "inconclusive", "incomparable", "ok", "gone")
+
+
+class RunInfo(NamedTuple):
+    commit: str
+    subject: str
+    time: int
+    depth: int | None
+    prefix: str
+    started: str
+    device: str
+
+
+class Point(NamedTuple):
+    run: int
+    median_s: float
+    baseline_s: float | None
+    verdict: str
+    workload: str | None
+    accepted: str | None
+
+
+@dataclass
+class Trend:
+    device: str
+    id: str
+    kernel: str = ""
+    tolerance: float = Settings.tolerance
+    points: list[Point] = field(default_factory=list)
+    was: set[str] = field(default_factory=set)
+    entry: Entry | None = None
+    # What the analysis adds. Places are on the device's axis of commits.
+    noise: float = 0.0
+    steps: list[changes.Step] = field(default_factory=list)
+    restarts: list[int] = field(default_factory=list)
+    """Where the workload changed, so that times before and after are not comparable."""
+    accepted: list[tuple[int, str]] = field(default_factory=list)
+    drift: float | None = None
+    status: str = "ok"
+
+
+class Trends:
+    def __init__(self, history: History) -> None:
+        self.runs: list[RunInfo] = []
+        self.device_names: dict[str, str] = {}
+        self.axes: dict[str, list[int]] = defaultdict(list)
+        """For each device, a run of each commit, oldest first."""
+        self.places: dict[int, int] = {}
+        """Each run's place on its device's axis."""
+        self._trends: dict[tuple[str, str], Trend] = {}
+        self._latest: dict[tuple[str, str], tuple[int, int]] = {}
+        for summary in history.runs():
+            self._add(summary)
+        self._place_runs()
+        self._add_entries(history)
+        self._follow_renames()
+        for trend in self._trends.values():
+            self._analyse(trend)
+
+    def by_attention(self) -> list[Trend]:
+        def excess(trend: Trend) -> float:
+            last = trend.points[-1]
+            return last.median_s / (last.baseline_s or last.median_s) if trend.status != "ok" else 0.0
+
+        return sorted(self._trends.values(), key=lambda t: (STATUSES.index(t.status), -excess(t), t.id, t.device))
+
+    def _add(self, summary: dict[str, Any]) -> None:
+        number, device, get = len(self.runs), summary["device"]["key"], summary.get
+        self.device_names[device] = summary["device"].get("name") or device
+        info = (get("commit") or "", get("subject") or "", get("time", 0), get("depth"), run_prefix(summary["run_id"]))
+        self.runs.append(RunInfo(*info, get("started") or "", device))
+        age = (get("time", 0), get("depth") or 0)
+        for key, row in summary["points"].items():
+            if (trend := self._trends.get((device, key))) is None:
+                trend = self._trends[device, key] = Trend(device, key)
+            trend.points.append(
+                Point(
+                    number,
+                    row["median_s"],
+                    row.get("baseline_s"),
+                    row["verdict"],
+                    row.get("workload"),
+                    row.get("accepted"),
+                )
+            )
+            trend.was.update(row.get("was", ()))
+            if age >= self._latest.get((device, key), age):
+                self._latest[device, key] = age
+                trend.kernel, trend.tolerance = row["kernel"], row.get("tolerance", Settings.tolerance)
+
+    def _place_runs(self) -> None:
+        by_depth = all(run.depth is not None for run in self.runs)
+        order = sorted(
+            range(len(self.runs)),
+            key=lambda n: (
+                self.runs[n].depth if by_depth else 0,
+                self.runs[n].time,
+                self.runs[n].depth or 0,
+                self.runs[n].started,
+            ),
+        )
+        seen: dict[tuple[str, object], int] = {}
+        for number in order:
+            run = self.runs[number]
+            if (key := (run.device, run.commit or number)) not in seen:
+                seen[key] = len(self.axes[run.device])
+                self.axes[run.device].append(number)
+            self.places[number] = seen[key]
+        for trend in self._trends.values():
+            trend.points.sort(key=lambda point: (self.places[point.run], self.runs[point.run].started))
+
+    def _add_entries(self, history: History) -> None:
+        """The baselines know of what was accepted or renamed since the last run."""
+        for device in self.device_names:
+            try:
+                entries = history.baselines(device)
+            except GpuperfError as error:
+                history.damaged.append(str(error))
+                continue
+            for key, entry in entries.items():
+                trend = self._trends.setdefault((device, key), Trend(device, key, entry.kernel))
+                trend.entry = entry
+                trend.was.update(entry.was)
+
+    def _follow_renames(self) -> None:
+        def start(trend: Trend) -> float:
+            return self.places[trend.points[0].run] if trend.points else math.inf
+
+        for trend in sorted(self._trends.values(), key=lambda trend: (trend.entry is None, -start(trend))):
+            olds = [old for key in trend.was - {trend.id} if (old := self._trends.get((trend.device, key)))]
+            for old in sorted(olds, key=start, reverse=True):
+                # An old name may since have been given to another test.
+                earlier = [point for point in old.points if self.places[point.run] < start(trend)]
+                if trend.points or trend.entry:
+                    trend.points, old.points = earlier + trend.points, old.points[len(earlier) :]
+        self._trends = {key: trend for key, trend in self._trends.items() if trend.points}
+
+    def _analyse(self, trend: Trend) -> None:
+        points = trend.points
+        for before, after in itertools.pairwise(points):
+            if before.workload and after.workload and before.workload != after.workload:
+                trend.restarts.append(self.places[after.run])
+            if after.accepted and (after.accepted, after.baseline_s) != (before.accepted, before.baseline_s):
+                trend.accepted.append((self.places[after.run], after.accepted))
+        last, anchor = points[-1], trend.entry.anchor if trend.entry else None
+        if anchor and anchor.reason and (anchor.reason, anchor.median_s) != (last.accepted, last.baseline_s):
+            trend.accepted.append((self.places[last.run], anchor.reason))
+            points[-1] = last = last._replace(baseline_s=anchor.median_s, verdict="accepted")
+        places, logs = self._by_commit(points)
+        cuts = np.searchsorted(places, trend.restarts).tolist()
+        found = [
+            step._replace(at=start + step.at)
+            for start, end in itertools.pairwise([0, *cuts, len(logs)])
+            for step in changes.steps(logs[start:end])
+        ]
+        since = int(np.searchsorted(places, max([0, *trend.restarts, *(place for place, _ in trend.accepted)])))
+        recent = [step._replace(at=step.at - since) for step in found if step.at > since]
+        trend.noise, trend.drift = changes.noise(logs), changes.drift(logs[since:], recent, trend.tolerance)
+        trend.steps = [step._replace(at=int(places[step.at])) for step in found]
+        if places[-1] < len(self.axes[trend.device]) - 1 and (
+            trend.entry is None or places[-1] < len(self.axes[trend.device]) - 10
+        ):
+            trend.status = "gone"
+        elif last.verdict == "slower":
+            trend.status = "slower"
+        elif trend.drift:
+            trend.status = "drifting"
+        elif recent and min(recent[-1].ratio, math.prod(step.ratio for step in recent[-2:])) > 1 + trend.tolerance:
+            trend.status = "stepped up"
+        elif last.verdict in STATUSES:
+            trend.status = last.verdict
+
+    def _by_commit(self, points: list[Point]) -> tuple[Any, changes.Floats]:
+        places = np.array([self.places[point.run] for point in points])
+        logs = np.log([point.median_s for point in points])
+        unique, first = np.unique(places, return_index=True)
+        return unique, logs if len(unique) == len(places) else np.array(
+            [np.median(part) for part in np.split(logs, first[1:])]
+        )

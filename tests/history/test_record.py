@@ -1,0 +1,141 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from pytest_gpuperf.records import Note
+from pytest_gpuperf.store.baselines import Baselines
+from tests.unit import records
+
+HERE = Path()
+
+
+def entry(name="k", folder="baselines"):
+    return Baselines(Path(folder, "h100.json"))[f"test_k.py::{name}"]
+
+
+def contents():
+    return {path: path.read_bytes() for path in HERE.rglob("*") if path.is_file()}
+
+
+def test_small_slowdowns_cannot_add_up(cli):
+    printed = [cli("record", records.saved(HERE, n, {"k": 1.04**n})) for n in range(10)]
+    assert (entry().anchor.median_s, entry().runs_s) == (0.001, (0.001, 0.00104))
+    assert ["slower, so the anchor stays" in text for text in printed] == [False] * 2 + [True] * 8
+
+
+def test_a_gain_tightens_and_latest_follows(cli):
+    for n, ms in enumerate([1, 0.97, 0.8]):
+        cli("record", records.saved(HERE, n, {"k": ms}))
+        assert entry().anchor.median_s == (0.0008 if n == 2 else 0.001)
+    cli("record", records.saved(HERE, 3, {"k": 2, "added": 1}), "--policy=latest")
+    assert (entry().anchor.median_s, entry("added").runs_s) == (0.002, (0.001,))
+
+
+def test_what_is_not_confirmed_or_comparable_moves_nothing(cli):
+    cli("record", records.saved(HERE, 0, {"k": 1}))
+    for n, result in enumerate(
+        [
+            records.result("k", 0.5, verdict="unchanged", baseline_s=0.001),
+            records.result("k", 0.5, notes=(Note("throttled", "hot", spoils=True),)),
+            records.result("k", 0.5, method="graph"),
+        ]
+    ):
+        cli("record", records.saved(HERE, 1 + n, {}, results=(result,)))
+        assert entry().anchor.median_s == 0.001
+
+
+@pytest.mark.parametrize("places", [[], ["--history=h"], ["--history=h", "--baselines=baselines"]])
+@pytest.mark.parametrize("policy", ["ratchet", "latest"])
+def test_twice_and_late_change_no_baseline(cli, places, policy):
+    folder = "h/baselines" if len(places) == 1 else "baselines"
+    early, late, newest = (records.saved(HERE, n, {"k": ms}) for n, ms in enumerate([1, 0.5, 1.01]))
+    for path in (early, newest):
+        cli("record", path, *places, f"--policy={policy}")
+    before, kept = contents(), entry(folder=folder)
+    cli("record", newest, early, *places, f"--policy={policy}")
+    assert contents() == before
+    assert "a newer commit is recorded" in cli("record", late, *places, f"--policy={policy}")
+    assert entry(folder=folder) == kept
+    assert len(list(HERE.glob("h/runs/**/*.json"))) == 3 * bool(places)
+
+
+def test_one_bad_file_records_nothing(cli):
+    Path("bad.json").write_text("{")
+    assert "bad.json is cut short" in cli("record", records.saved(HERE, 0, {"k": 1}), "bad.json", "--history=h", code=2)
+    assert "--push needs --history" in cli("record", "bad.json", "--push", code=2)
+    escaping = records.saved(HERE, 0, {"k": 1}, device="../x")
+    assert "device.key" in cli("record", escaping, code=2)
+    assert not Path("h").exists() and not Path("baselines").exists()
+
+
+def test_accept(cli):
+    cli("record", records.saved(HERE, 0, {"k[1]": 1, "k[10]": 1, "other": 1}))
+    slow = records.saved(HERE, 1, {"k[1]": 2, "k[10]": 2, "other": 2})
+    cli("accept", slow, "-k", "k[1]", "--reason", 'safer "$(math)"')
+    assert [entry(name).anchor.reason for name in ("k[1]", "k[10]")] == ['safer "$(math)"', None]
+    cli("accept", slow, "-k", "not (K[1] or other)", "--reason=too")
+    assert [entry(name).anchor.median_s for name in ("k[10]", "other")] == [0.002, 0.001]
+    assert "did you mean 'other'" in cli("accept", slow, "-k", "othr", "--reason=x", code=2)
+    assert "neither" in cli("accept", slow, "-k", "a b", "--reason=x", code=2)
+    assert "must say why" in cli("accept", slow, "--reason= ", code=2)
+    assert "no last run" in cli("accept", "--reason=x", code=2)
+
+
+def test_mv(cli):
+    for device in ("h100", "a100"):
+        cli("record", records.saved(HERE, 0, {"k[1]": 1, "k[2]::back": 2, "k2": 3}, device))
+    assert cli("mv", "k", "norm").count("->") == 4
+    assert entry("norm[2]::back").was == ("test_k.py::k[2]::back",)
+    before = contents()
+    assert "already" in cli("mv", "k2", "norm[1]", code=2)
+    assert "no entry is called" in cli("mv", "k", "x", code=2)
+    assert contents() == before
+    cli("mv", "test_k.py", "perf/test_k.py")
+    assert next(iter(Baselines(Path("baselines/a100.json")))) == "perf/test_k.py::k2"
+
+
+def test_prune(project, scripted, cli):
+    project.write(
+        "test_optional.py",
+        "import os, pytest\nfrom tests.scripted import work\nif os.path.exists('off'): pytest.importorskip('absent')\ndef test_o(gpuperf): gpuperf(work)",
+    )
+    source = "def test_a(gpuperf): gpuperf(work)\n{0}def test_b(gpuperf): gpuperf.measure(work, name='x')\ndef test_{1}(gpuperf): gpuperf(work)\ndef test_plain(): pass"
+    project.tests(source.format("", "c")).record()
+    project.tests(source.format("@pytest.mark.skip\n", "d")).write("off", "")
+    for args in (
+        ["-k", "not test_d"],
+        ["test_k.py"],
+        ["--gpuperf-kernel=a"],
+        ["-x", "--gpuperf-strict"],
+        ["--ignore=test_optional.py"],
+    ):
+        project.pytest("--gpuperf", "--gpuperf-json=run.json", *args)
+        assert "not a complete, unfiltered run" in cli("prune", "run.json", code=2)
+    project.pytest("--gpuperf", "--gpuperf-json=run.json", "-m", "gpuperf")
+    assert "removed test_k.py::test_c" in cli("prune", "run.json")
+    assert list(project.entries) == ["test_a", "test_b::x", "test_o"]
+
+
+def test_an_anchor_that_lost_its_commit_gets_a_new_one(project, scripted, cli):
+    project.one("gpuperf(work, 1)").commit()
+    project.one("gpuperf(work, 1.0)").record()
+    commit = project.one("gpuperf(work, 1.02)").commit()
+    project.pytest("--gpuperf", "--gpuperf-json=run.json")
+    assert "races now use this commit" in cli("record", "run.json")
+    anchor = project.entries["test_k"]["anchor"]
+    assert (anchor["commit"], anchor["median_s"]) == (commit, 0.001)
+
+
+def test_a_late_commit_keeps_its_own_baselines_whatever_the_dates_say(project, scripted, cli, tmp_path):
+    commits = []
+    for n, ms in enumerate([1, 1.01, 0.5]):
+        commits.append(project.one(f"gpuperf(work, {ms})").commit())
+        project.pytest("--gpuperf", f"--gpuperf-json={tmp_path}/{n}.json")
+    for n in (0, 2, 1):
+        cli("record", tmp_path / f"{n}.json", f"--history={tmp_path}/h")
+    for commit, ms in zip(commits, [1, 1, 0.5], strict=True):
+        project.git("checkout", "-q", commit)
+        assert project.run(f"--gpuperf-baselines={tmp_path}/h").says(f"at {commit[:7]}").only["baseline_s"] == ms / 1000
+    assert sorted(json.loads(path.read_text())["depth"] for path in tmp_path.glob("h/runs/**/*.json")) == [1, 2, 3]
+    assert "files valid" in cli("validate", tmp_path / "h")

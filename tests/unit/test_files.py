@@ -1,0 +1,131 @@
+"""Files as people really save them, and writers that die."""
+
+import errno
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from pytest_gpuperf import GpuperfError
+from pytest_gpuperf.store import reading, runs
+from pytest_gpuperf.store.baselines import Baselines
+from pytest_gpuperf.tbe import TBEConfig
+from tests.unit import records
+
+SAVED_AS = {
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "reformatted": lambda text: json.dumps(json.loads(text), indent=3, sort_keys=True, ensure_ascii=False).encode(),
+    "minified": lambda text: json.dumps(json.loads(text), separators=(",", ":")).encode(),
+}
+
+
+@pytest.fixture(params=["baseline", "run", "config"])
+def stored(request, tmp_path, cli):
+    run = records.saved(tmp_path, 0, {"größe[行列]": 1, "b": 2})
+    cli("record", run, f"--baselines={tmp_path}/baselines")
+    TBEConfig.from_batch([1, 2], [0, 2], [9], [4]).save(tmp_path / "config.json")
+    return {
+        "baseline": (tmp_path / "baselines/h100.json", lambda path: dict(Baselines(path))),
+        "run": (run, runs.load),
+        "config": (tmp_path / "config.json", TBEConfig.load),
+    }[request.param]
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_they_read_the_same(stored, way):
+    path, load = stored
+    before = load(path)
+    path.write_bytes(SAVED_AS[way](path.read_text()))
+    assert load(path) == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "phrase"),
+    [
+        (lambda text: text.replace("{", '{"a": 1, "a": 2,', 1), "duplicate key 'a'"),
+        (lambda text: text.replace("{", '{"a": ' + "[" * 70 + "]" * 70 + ",", 1), "deeper than the limit of 64"),
+        (lambda text: "[" * 10**6, "deeper than the limit of 64"),
+    ],
+)
+def test_what_is_ambiguous_or_too_deep_is_refused(stored, damage, phrase):
+    path, load = stored
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(GpuperfError, match=phrase):
+        load(path)
+
+
+def test_a_huge_file_is_refused(stored, monkeypatch):
+    path, load = stored
+    os.truncate(path, 2**33)
+    with pytest.raises(GpuperfError, match="over the limit of 256 MiB"):
+        load(path)
+    monkeypatch.setattr(reading, "MAX_BYTES", 2**20)
+    path.write_bytes(gzip.compress(b" " * 2**21))
+    with pytest.raises(GpuperfError, match="over the limit"):
+        load(path)
+
+
+def test_a_large_file_is_checked_as_strictly(tmp_path, cli):
+    cli("record", records.saved(tmp_path, 0, {f"k{n}": 1 + n for n in range(99)}), f"--baselines={tmp_path}")
+    path = tmp_path / "h100.json"
+    path.write_text(path.read_text().replace('"median_s": 0.099', '"median_s": 0'))
+    assert "k98'].anchor.median_s" in cli("validate", tmp_path, code=1)
+
+
+def test_a_full_disk_harms_nothing(tmp_path, cli, monkeypatch):
+    first, second = (records.saved(tmp_path, n, {f"k{n}": 1}) for n in range(2))
+    cli("record", first, folder := f"--baselines={tmp_path}/b")
+    before = (tmp_path / "b/h100.json").read_bytes()
+
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space left" in cli("record", second, folder, code=2)
+    assert [path.read_bytes() for path in (tmp_path / "b").iterdir()] == [before]
+
+
+KILLED_AT = """
+import os, sys
+from pytest_gpuperf.cli import main
+left = [int(sys.argv[1])]
+def count(event, args):
+    if event in ("open", "os.rename", "os.mkdir", "os.remove", "os.chmod") and "/kept" in str(args[0]):
+        left[0] -= 1
+        left[0] or os.kill(os.getpid(), 9)
+sys.addaudithook(count)
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def test_kill_9_at_every_file_operation_of_an_update(tmp_path, cli):
+    first, second = (records.saved(tmp_path, n, {f"k{n}": 1}) for n in range(2))
+    kept = tmp_path / "kept"
+    places = [f"--baselines={kept}/baselines", f"--history={kept}/history"]
+    for moment in range(1, 200):
+        shutil.rmtree(kept, ignore_errors=True)
+        cli("record", first, *places)
+        code = subprocess.run(
+            [sys.executable, "-c", KILLED_AT, str(moment), "record", second, *places], capture_output=True
+        ).returncode
+        cli("validate", kept)
+        assert "test_k.py::k0" in Baselines(kept / "baselines/h100.json")
+        cli("record", second, *places)
+        assert [len(entry.runs_s) for entry in Baselines(kept / "baselines/h100.json").values()] == [1, 1]
+        assert len(list(kept.glob("history/runs/**/*.json"))) == 2
+        if code == 0:
+            break
+    assert 10 < moment < 199
+
+
+def test_eight_updates_at_once_all_land(tmp_path):
+    command = [sys.executable, "-m", "pytest_gpuperf", "accept", "--reason=new", f"--baselines={tmp_path}/b"]
+    updates = [subprocess.Popen([*command, records.saved(tmp_path, 0, {f"k{n}": 1})]) for n in range(8)]
+    assert [update.wait() for update in updates] == [0] * 8
+    assert len(Baselines(tmp_path / "b/h100.json")) == 8

@@ -1,0 +1,127 @@
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from pytest_gpuperf.gate import paired, raced, ratchet, stats, stored, update
+from pytest_gpuperf.history.files import Folder
+from pytest_gpuperf.history.layout import History
+from pytest_gpuperf.history.order import Position
+from pytest_gpuperf.history.recording import Recording
+from pytest_gpuperf.records import Note
+from pytest_gpuperf.reports.schedule import Schedule
+from pytest_gpuperf.settings import Settings
+from pytest_gpuperf.store import reading, runs
+from pytest_gpuperf.store.baselines import Baselines
+from pytest_gpuperf.tbe import TBEConfig
+from pytest_gpuperf.timing import limits
+from tests.unit import records
+
+seeded = settings(
+    derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+times = st.floats(1e-3, 1e3)
+samples = st.lists(st.floats(0.5e-3, 2e-3), min_size=1, max_size=30)
+
+
+@seeded
+@given(st.none() | st.integers(0, 50), st.none() | st.integers(0, 50))
+def test_warmup_ends_at_the_first_limit_in_force(ms, iters):
+    rule, calls = limits.Warmup(ms, iters), 0
+    while not rule.done:
+        rule.add(0.001, calls / 1000)
+        calls += 1
+    if (ms, iters) == (None, None):
+        assert calls > 2 * limits.WINDOW_CALLS
+    else:
+        assert calls == min(filter(None, (ms and ms + 1, iters)), default=0)
+
+
+@seeded
+@given(st.none() | st.floats(0.01, 300), st.none() | st.integers(1, 500), st.integers(1, 50))
+def test_sampling_takes_a_sample_and_keeps_its_caps(max_ms, max_iters, batch):
+    rule, taken, calls = limits.Sampling(max_ms, max_iters, 0.05), [], 0
+    while not rule.done(taken, calls, calls / 1000):
+        assert not taken or calls < (max_ms or 2000)
+        calls += min(batch, rule.room(calls))
+        taken.append(0.001)
+    assert taken and calls <= (max_iters or calls)
+
+
+@seeded
+@given(st.integers(1, 9), st.integers(0, 20), st.integers(-1, 40))
+def test_the_schedule_is_a_range(interval, start, span):
+    end = -1 if span < 0 else start + span
+    schedule = Schedule(Settings(report_interval=interval, report_start=start, report_end=end))
+    assert list(filter(schedule.selects, range(99))) == list(range(start, 99 if end < 0 else end + 1, interval))
+
+
+@seeded
+@given(samples, samples, st.floats(0.01, 0.5), st.floats(1, 3))
+def test_the_gate_is_monotonic_and_never_fails_within_the_tolerance(old, new, tolerance, slowdown):
+    entry = update.fresh(
+        replace(records.result("k", stats.median(old) * 1000), samples_s=tuple(old)), records.run(0, {})
+    )
+    first, second = (
+        stored.judge(entry, [stats.summarise([each * k for each in new])], tolerance) for k in (1, slowdown)
+    )
+    assert first.verdict != "slower" or (second.verdict == "slower" and first.new_s > first.old_s * (1 + tolerance))
+    assert first.verdict != "unchanged" or first.new_s <= first.old_s * (1 + tolerance) * 1.0001
+    assert stored.judge(entry, [stats.summarise(old)], tolerance).verdict == "unchanged"
+
+
+@seeded
+@given(st.lists(st.lists(st.floats(0.8, 1.3), min_size=12, max_size=20), min_size=1, max_size=raced.MAX_HEATS))
+def test_a_race_ends_and_one_pair_never_convicts(ratios):
+    heats = [raced.Heat(n % 2, [paired.Round(1, ratio) for ratio in each]) for n, each in enumerate(ratios)]
+    judgement = raced.judge(heats, 0.05)
+    assert judgement or len(heats) < raced.MAX_HEATS
+    if judgement and judgement.verdict == "slower":
+        assert len(heats) > 1 and judgement.interval[0] > 1.05
+
+
+@seeded
+@given(st.lists(times, min_size=2, max_size=20))
+def test_the_ratchet_never_loosens(series):
+    entry, anchors = None, []
+    for ms in series:
+        entry, _, _ = ratchet.step(entry, records.result("k", ms), records.run(0, {}), "ratchet", lost=True)
+        anchors.append(entry.anchor.median_s)
+    assert anchors == sorted(anchors, reverse=True)
+
+
+@seeded
+@given(
+    st.dictionaries(st.text(), times, min_size=1, max_size=5),
+    st.text(),
+    st.dictionaries(st.text(), st.integers() | st.text() | st.none()),
+)
+def test_runs_baselines_and_histories_round_trip(tmp_path_factory, named, text, params):
+    results = tuple(
+        records.result(name, ms, detail=text, params=params, notes=(Note(text, text),)) for name, ms in named.items()
+    )
+    run = records.run(1, {}, results=results, subject=text, run_id=text)
+    assert runs.from_data(reading.parse(runs.dumps(run), "run"), "run") == run
+    recording, entries = Recording(run, Position(run, None), "ratchet"), Baselines.of(None, "")
+    recording.into_baselines(entries)
+    loaded = Baselines.of(entries.dumps().encode(), "baselines")
+    assert (dict(loaded), loaded.dumps()) == (dict(entries), entries.dumps())
+    recording.into_history(History(folder := Folder(tmp_path_factory.mktemp("history"))), entries)
+    folder.save()
+    history = History(Folder(folder.root))
+    assert dict(history.snapshot("h100", run.commit)) == dict(entries)
+    assert [list(summary["points"]) for summary in history.runs()] == [[result.id for result in results]]
+
+
+@seeded
+@given(st.lists(st.lists(st.integers(0, 40), max_size=9), min_size=1, max_size=9), st.integers(41, 2**40))
+def test_any_batch_gives_a_config_that_round_trips_and_replays(bags, rows):
+    indices, offsets = [id for bag in bags for id in bag], [sum(map(len, bags[:end])) for end in range(len(bags) + 1)]
+    config = TBEConfig.from_batch(indices, offsets, [rows], [4])
+    assert TBEConfig.from_dict(json.loads(json.dumps(config.to_dict()))) == config
+    (request,) = config.requests()
+    assert TBEConfig.from_batch(request.indices, request.offsets, [rows], [4]).pooling_params.Ls == pytest.approx(
+        config.pooling_params.Ls
+    )
