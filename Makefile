@@ -10,6 +10,7 @@ demo: $(READY)
 	$(BIN)/python scripts/demo.py
 
 test: $(READY)
+	$(BIN)/python -m compileall -q pytest_gpuperf
 	$(BIN)/python -m pytest -n 2
 
 lint: $(READY)

@@ -18,14 +18,18 @@ SUITE = "import pytest, torch\n@pytest.mark.parametrize('n', range({}))\ndef tes
 
 
 def pytest_s(*args: str) -> float:
-    began, env = time.perf_counter(), {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    began, env = (
+        time.perf_counter(),
+        {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""},
+    )
     subprocess.run([sys.executable, "-m", "pytest", "-q", *args], check=True, capture_output=True, env=env)
     return time.perf_counter() - began
 
 
 def start() -> float:
     Path("test_k.py").write_text("def test_k(): pass\n")
-    return statistics.median(pytest_s(*PLUGIN) - pytest_s() for _ in range(41))
+    Path("empty.py").touch()  # Any -p makes pytest search the installed packages, so both sides get one.
+    return statistics.median(pytest_s(*PLUGIN) - pytest_s("-p", "empty") for _ in range(41))
 
 
 def extra_s(count: int) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +30,8 @@ def parametrise(metafunc: pytest.Metafunc) -> None:
     files = [place] if place.is_file() else sorted(path for path in place.rglob("*.json") if path.is_file())
     if not files:
         pytest.fail(f"{where} found no .json file in {place}", pytrace=False)
+    import hashlib
+
     cases = [
         ConfigFile(str(path), hashlib.sha256(b"".join(path.read_bytes().split())).hexdigest()[:8]) for path in files
     ]

@@ -142,7 +142,11 @@ class Runner:
             attempt.sent = attempt.payload()
             attempt.sent.attach(report)
         elif report.when == "teardown":
-            if attempt.sent and (final := attempt.payload()) != attempt.sent:
+            if (
+                attempt.sent
+                and any(labels() for labels in attempt.labels)
+                and (final := attempt.payload()) != attempt.sent
+            ):
                 replace(final, gated=False).attach(report)  # A fixture has added to extra_info.
             item.stash[_ATTEMPT] = _Attempt(over=True)
         elif report.when == "setup" and selection.is_benchmark(item):

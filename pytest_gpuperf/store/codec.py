@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
+_PLAIN = frozenset({type(None), str, int, float, bool})
 
 
 def to_json(value: Any, *, sparse: bool = False) -> Any:
@@ -16,11 +17,17 @@ def to_json(value: Any, *, sparse: bool = False) -> Any:
     if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, (tuple, list)):
-        return [to_json(item, sparse=sparse) for item in value]
-    if isinstance(value, Mapping):
+        return [item if type(item) in _PLAIN else to_json(item, sparse=sparse) for item in value]
+    if not is_dataclass(value):
         return dict(value)
-    pairs = ((spec.name, to_json(getattr(value, spec.name), sparse=sparse)) for spec in fields(value))
-    return {name: item for name, item in pairs if not (sparse and item in (None, [], {}))}
+    pairs = [(name, getattr(value, name)) for name in _names(cast("Any", type(value)))]
+    data = {name: item if type(item) in _PLAIN else to_json(item, sparse=sparse) for name, item in pairs}
+    return {name: item for name, item in data.items() if item not in (None, [], {})} if sparse else data
+
+
+@functools.cache
+def _names(kind: Any) -> tuple[str, ...]:
+    return tuple(spec.name for spec in fields(kind))
 
 
 def from_json(kind: type[T], data: Any) -> T:
@@ -36,7 +43,14 @@ def _same(value: Any) -> Any:
 def _reader(hint: Any) -> Callable[[Any], Any]:
     if isinstance(hint, type) and is_dataclass(hint):
         readers = {name: _reader(inner) for name, inner in get_type_hints(hint).items()}
-        return lambda data: hint(**{name: readers[name](item) for name, item in data.items() if name in readers})
+        inner_ones = {name: reader for name, reader in readers.items() if reader is not _same}
+        return lambda data: hint(
+            **{
+                name: inner_ones[name](item) if name in inner_ones else item
+                for name, item in data.items()
+                if name in readers
+            }
+        )
     if get_origin(hint) not in (tuple, types.UnionType, Union):
         return _same
     inner = _reader(get_args(hint)[0])

@@ -74,6 +74,7 @@ class Device:
     def __init__(self, device: torch.device) -> None:
         self.torch = device
         self._flush_buffer: torch.Tensor | None = None
+        self.last_probes: dict[object, tuple[float, dict[str, float]]] = {}
         self._heap = heap.Heap()
         self._probes: dict[str, Callable[[], float]] = {}
 

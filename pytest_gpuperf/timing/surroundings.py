@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,16 +19,23 @@ DRIFT = 1.08
 
 
 class Probes:
+    """Readings every few milliseconds. A very short pass shares the last one of the benchmark before it."""
+
     def __init__(self, timer: Timer) -> None:
         self._timer = timer
         self._times: defaultdict[str, list[float]] = defaultdict(list)
-        self._due = 0.0
 
     def take_if_due(self) -> None:
-        if not self._times or clock.now() >= self._due:
-            for name, seconds in self._timer.device.probe(self._timer.includes_host).items():
-                self._times[name].append(seconds)
-            self._due = clock.now() + PROBE_EVERY_S
+        device, includes_host = self._timer.device, self._timer.includes_host
+        kind = (includes_host, device.threads())
+        taken, readings = device.last_probes.get(kind, (-math.inf, {}))
+        if clock.now() >= taken + PROBE_EVERY_S:
+            readings = device.probe(includes_host)
+            device.last_probes[kind] = clock.now(), readings
+        elif self._times:
+            return
+        for name, seconds in readings.items():
+            self._times[name].append(seconds)
 
     def readings(self) -> dict[str, float]:
         return {name: stats.rounded(stats.quantile(times, 0.1), 4) for name, times in self._times.items()}

@@ -1,6 +1,7 @@
 """A Python block in the docs whose first line names a file is written to that file, and each page's tests are run."""
 
 import re
+import runpy
 
 import pytest
 
@@ -21,6 +22,10 @@ def test_examples_run(project, page):
     outcome = project.record("--gpuperf-max-iters=3", "--gpuperf-warmup-iters=1")
     assert outcome.results
     assert all(missing["why"].startswith("skipped") for missing in outcome.run["unmeasured"])
+    if page.name == "reports.md":
+        runpy.run_path("train.py")
+        assert len(list(project.path.glob("captured/job-17/*.json"))) == 3
+        assert len(list(project.path.glob("captured/*/tbe-test_lookup*-0.json"))) == 3
     if page.name == "hooks.md":
         assert outcome.only["method"] == "cpu_time"
         assert project.baseline.name.endswith("-desk.json")
