@@ -24,7 +24,6 @@ from .fixture import Request, submit
 
 _TABLE_OPTIONS = ("compare", "columns", "histogram", "verbose", "cprofile")
 _EXTRA = ("kernel", "method", "l2", "verdict", "reason", "ratio", "host_s", "peak_bytes", "tflops", "gbps")
-_DEFAULTS = {"max_time": 1.0, "min_rounds": 5}
 _PROFILES = pytest.StashKey[dict[str, Any]]()
 
 
@@ -86,15 +85,16 @@ class _Adopted:
     def _raw(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         subject, marker = Subject(function, args, kwargs), self._gpuperf_item.get_closest_marker("benchmark")
-        given = {name for name, value in _DEFAULTS.items() if getattr(self, f"_{name}") != value}
-        given |= set(marker.kwargs if marker else ())
-        defaults: dict[str, Any] = {"max_ms": self._max_time * 1000} if "max_time" in given else {}
+        given = marker.kwargs if marker else {}
+        defaults: dict[str, Any] = (
+            {"max_ms": self._max_time * 1000} if "max_time" in given or self._max_time != 1 else {}
+        )
         if self._warmup:
             defaults |= {"warmup_iters": self._warmup, "warmup_ms": self._max_time * 1000}
         elif "warmup" in given:
             defaults |= {"warmup_iters": 0}
-        subject.least_samples = self._min_rounds if given & {"max_time", "min_rounds"} else 1
-        return _measure(self, subject, defaults)
+        subject.least_samples, subject.may_be_lazy = self._min_rounds, True
+        return _measure(self, subject, {}, defaults)
 
     def _raw_pedantic(
         self: Any,
@@ -119,16 +119,21 @@ class _Adopted:
             raise ValueError("`setup` runs once a round, so it cannot go with more than 1 `iterations`.")
         subject = Rounds(target, args, kwargs or {}, setup, teardown, iterations)
         subject.least_samples = rounds
-        return _measure(self, subject, {"warmup_iters": warmup_rounds, "max_iters": rounds})
+        return _measure(self, subject, {"warmup_iters": warmup_rounds, "max_iters": rounds}, {})
 
 
-def _measure(fixture: Any, subject: Subject, defaults: Mapping[str, Any]) -> Any:
+def _measure(fixture: Any, subject: Subject, fixed: Mapping[str, Any], defaults: Mapping[str, Any]) -> Any:
     __tracebackhide__ = True
+    from pytest_benchmark.fixture import PauseInstrumentation
+
     item, pedantic, profile = fixture._gpuperf_item, isinstance(subject, Rounds), cProfile.Profile()
+
+    untraced = contextlib.ExitStack()
 
     def last_call() -> None:
         """As without the flag, the result is that of the last call."""
         __tracebackhide__ = True
+        untraced.close()
         if fixture.cprofile or not pedantic:
             subject.prepare()
             with profile if fixture.cprofile else contextlib.nullcontext():
@@ -138,6 +143,7 @@ def _measure(fixture: Any, subject: Subject, defaults: Mapping[str, Any]) -> Any
         item,
         subject,
         _name(fixture),
+        settings=fixed,
         defaults={"method": "wall", **defaults},
         timer=_own_timer(fixture, batches=not pedantic),
         after=last_call,
@@ -147,10 +153,12 @@ def _measure(fixture: Any, subject: Subject, defaults: Mapping[str, Any]) -> Any
             "extra_info": _plain(fixture.extra_info),
         },
     )
-    with _gc_off() if fixture._disable_gc else contextlib.nullcontext():
+    with _gc_off() if fixture._disable_gc else contextlib.nullcontext(), untraced:
+        untraced.enter_context(PauseInstrumentation())
         measurement = submit(request)
     if measurement.measured:
         fixture.stats = _metadata(fixture, str(measurement.method), measurement.samples_s, _session(item.config))
+        fixture.stats.iterations = subject.iterations
         if fixture.cprofile:
             fixture._save_cprofile(profile)
             item.config.stash.setdefault(_PROFILES, {})[request.id] = fixture.stats.cprofile_stats

@@ -56,7 +56,7 @@ class Ledger:
         if report.when != "teardown" or not self._open.pop(report.nodeid).is_benchmark:
             return ()
         if test.why_not or not test.results:
-            self._missing[report.nodeid] = test.why_not or "never called its fixture"
+            self._missing[report.nodeid] = test.why_not or "made no measurement"
             return ()
         del self._missing[report.nodeid]
         self._results[report.nodeid] = test.results

@@ -37,7 +37,8 @@ class Reporting(Observer):
         standing = {self._op_id(op_id): read for op_id, read in self._watcher._standing.items()}
         self._tap = Tap(request.subject, ops, standing, self._writer, self._due)
         self._expects_lookups = bool(ops)
-        self._may_look_up = bool(ops) or WATCHER in request.item.stash
+        self._asked = WATCHER in request.item.stash
+        self._may_look_up = bool(ops) or self._asked
         if self._may_look_up and not (ops or standing):
             self._tap.leaves_inputs = None  # Explicit reports may come from inside the function.
         facts = {
@@ -99,10 +100,14 @@ class Reporting(Observer):
         tap, writer = self._tap, self._writer
         with tap.guarded():
             writer.flush()
+        # A module that was watched unasked may not take what its base class takes, and that fails nothing.
+        passed_over = None if self._asked else tap.fault
+        tap.fault = tap.fault if self._asked else None
         with tap.guarded():
             self._sink.write(f"stats-{sink.ranked(self._name)}.jsonl", self._log.dumps())
         notes = [Note(FAILED, f"a report was not written: {tap.fault}")] if tap.fault else []
         notes += [Note("reported", f"reports are in {self._sink.shown}")] if not tap.fault else []
+        notes += [Note("report-skipped", f"a config was not written: {passed_over}")] if passed_over else []
         if writer.refused or self._log_is_full:
             text = f"reports stopped at report_limit, {self._limit}; raise it, or report fewer iterations"
             notes.append(Note("report-limit", text))
@@ -111,7 +116,7 @@ class Reporting(Observer):
                 "some selected iterations were timed instead of reported, as the function changes its lookup's inputs"
             )
             notes.append(Note("report-skipped", text))
-        elif self._expects_lookups and len(self._log) and not (writer.files or tap.fault):
+        elif self._expects_lookups and len(self._log) and not (writer.files or tap.fault or passed_over):
             text = "no watched lookup ran at a selected iteration; one inside torch.compile cannot be seen"
             notes.append(Note("report-empty", text))
         return notes

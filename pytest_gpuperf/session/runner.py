@@ -58,7 +58,7 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        with self._lock.shared():
+        with self._lock.testing():
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -110,8 +110,9 @@ class Runner:
             return Measurement(request.subject.result)
         context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
         # The ranks of a distributed test wait for each other, so none of them can wait for the device alone.
-        with contextlib.nullcontext() if workloads.is_distributed() else self._lock.alone():
-            result = replace(self._judge.measure(request, settings), attempt=getattr(item, "execution_count", 1))
+        with contextlib.nullcontext(()) if workloads.is_distributed() else self._lock.measuring() as notes:
+            result = self._judge.measure(request, settings)
+        result = replace(result, attempt=getattr(item, "execution_count", 1), notes=(*result.notes, *notes))
         attempt.results.append(result)
         attempt.labels.append(request.labels)
         if policy.fails(result.verdict, settings.fail_on, strict=context.strict, update=context.update):

@@ -90,12 +90,17 @@ def check(batch: Batch) -> Checked:
     if batch.weights not in (None, indices.size):
         raise GpuperfError(f"there are {batch.weights} per_sample_weights for {indices.size} indices")
     per_rank = _table("batch_size_per_feature_per_rank", batch.per_rank, least=0)
-    specs = None if batch.embedding_specs is None else [spec[:2] for spec in batch.embedding_specs]
+    specs = _table("embedding_specs", batch.embedding_specs, least=1, width=2)
     table_map = None if batch.feature_table_map is None else _whole("feature_table_map", batch.feature_table_map, 0)
     sizes = _sizes(offsets.size - 1, len(rows), per_rank)
-    checked = Checked(indices, offsets, rows, dims, sizes, per_rank, _table("embedding_specs", specs, 1), table_map)
+    checked = Checked(indices, offsets, rows, dims, sizes, per_rank, specs, table_map)
     if table_map is not None and (len(table_map) != len(rows) or (specs and max(table_map) >= len(specs))):
         raise GpuperfError(f"feature_table_map must name one of the tables for each of the {len(rows)} features")
+    for feature, table in enumerate(table_map or ()) if specs else ():
+        if specs and specs[table] != (rows[feature], dims[feature]):
+            raise GpuperfError(
+                f"feature {feature} has other rows or dims than its table in embedding_specs, {specs[table]}"
+            )
     for feature, (ids, limit) in enumerate(zip(checked.features(), rows, strict=True)):
         for bad in (int(ids.min()), int(ids.max())) if ids.size else ():
             if not 0 <= bad < limit:
@@ -130,8 +135,11 @@ def _whole(name: str, values: Any, least: int) -> tuple[int, ...]:
     return numbers
 
 
-def _table(name: str, rows: Any, least: int) -> tuple[tuple[int, ...], ...] | None:
-    return None if rows is None or not len(rows) else tuple(_whole(name, row, least) for row in rows)
+def _table(name: str, rows: Any, least: int, width: int | None = None) -> tuple[tuple[int, ...], ...] | None:
+    try:
+        return None if rows is None else tuple(_whole(name, row[:width], least) for row in rows) or None
+    except (TypeError, IndexError):
+        raise GpuperfError(f"{name} must be a list of lists") from None
 
 
 def _check_offsets(offsets: Ints, total: int) -> None:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import bisect
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .estimator import NO_FIT, Floats, Ints
+from .estimator import MAX_HEAVY, MAX_STEP, NO_FIT, Floats, Ints
 
 if TYPE_CHECKING:
     from .config import IndicesParams
 
 LISTED = 256
 """The first ranks of the tail get exact probabilities; beyond them the continuous law is as good."""
+WELL_SEEN, USUAL_STEP = 10, 1.15
+"""An id that is drawn less often than this may be hot by chance, and then says nothing of the working set."""
 ROUNDING_VARIANCE = 1 / 6
 
 
@@ -26,19 +29,32 @@ def lengths(mean: float, variance: float, bags: int, random: np.random.Generator
 
 
 def ids(params: IndicesParams, rows: int, count: int, rotation: int, random: np.random.Generator) -> Ints:
-    """As in FBGEMM, heavy hitter j is id j, and the Zipf tail runs over the rest of the table."""
+    """As in FBGEMM, heavy hitter j is id j, and the Zipf tail runs over the rest of the table.
+
+    A tail that would be far too thin that way was fitted on a small working set, and is kept to one.
+    """
     heavy, q, s = np.array(params.heavy_hitters[:rows], dtype=float), params.zipf_q, params.zipf_s
     mass = max(0.0, 1 - heavy.sum())
     tail = _tail(len(heavy), rows, q, s)
     if heavy.size and (q, s) == NO_FIT and mass * tail[0] > heavy[-1]:
         s = 0.0  # This pair means that nothing fitted, and taken literally it would invent hot ids.
         tail = _tail(len(heavy), rows, q, s)
+    used = rows
+    if len(heavy) == MAX_HEAVY and s and heavy[-1] * count >= WELL_SEEN and heavy[-1] > MAX_STEP * mass * tail[0] > 0:
+        used = _working_set(heavy[-1] / mass, rows, q, s)
+        tail = _tail(len(heavy), used, q, s)
     shares = np.concatenate([heavy, mass * tail])
     drawn = random.choice(shares.size, count, p=shares / shares.sum()).astype(np.int64)
     first = shares.size - 1
     far = drawn == first
-    drawn[far] = _far_ranks(first, rows, q, s, random.random(int(far.sum())))
+    drawn[far] = _far_ranks(first, used, q, s, random.random(int(far.sum())))
     return np.where(drawn >= rows - rotation, drawn - (rows - rotation), drawn + rotation)
+
+
+def _working_set(last_heavy: float, rows: int, q: float, s: float) -> int:
+    """How many ids the tail was fitted on. A config does not say, but a fitted tail joins the heavy hitters."""
+    ends = range(MAX_HEAVY + 1, rows)
+    return ends.start + bisect.bisect(ends, -last_heavy / USUAL_STEP, key=lambda end: -_tail(MAX_HEAVY, end, q, s)[0])
 
 
 def _tail(first: int, rows: int, q: float, s: float) -> Floats:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import logging
+import operator
 import os
 import threading
+import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,8 +26,8 @@ from .writer import ConfigWriter
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 LOG = logging.getLogger("pytest_gpuperf.tbe")
-MAX_FAULTS = 10
-"""In a row. Reporting then stops, since a store that is down may cost a long timeout each time."""
+SLOW_FAULT_S, REST = 1.0, 20
+"""A store that is down may cost a long timeout each time, so reports then rest for this many times as long."""
 _SOURCE = "TBEReporter()"
 
 
@@ -61,7 +63,7 @@ class TBEReporter:
         self._calls: Counter[str] = Counter()
         self._hooks: dict[torch.nn.Module, torch.utils.hooks.RemovableHandle] = {}
         self._logged: set[str] = set()
-        self._faults = 0
+        self._resting_until = 0.0
         self._lock = threading.Lock()
 
     def watch(self, model: Module, op_id: str | None = None) -> Module:
@@ -89,6 +91,8 @@ class TBEReporter:
         iteration: int | None = None,
     ) -> None:
         """Count one call of a custom kernel, and report it if it is selected. Takes ``from_batch``'s arguments."""
+        if torch.compiler.is_compiling():
+            return
         tables, per_rank = (embedding_specs, feature_table_map), batch_size_per_feature_per_rank
         self._count(
             sink.slug(str(op_id)),
@@ -98,24 +102,27 @@ class TBEReporter:
 
     def _count(self, op_id: str, batch: Callable[[], Batch], iteration: int | None = None) -> None:
         with self._lock:
-            iteration = self._calls[op_id] if iteration is None else iteration
-            self._calls[op_id] = iteration + 1
-            if self._writer is None or self._faults >= MAX_FAULTS or not self._schedule.selects(iteration):
-                return
+            began = time.monotonic()
             try:
+                iteration = self._calls[op_id] if iteration is None else operator.index(iteration)
+                self._calls[op_id] = iteration + 1
+                if self._writer is None or began < self._resting_until or not self._schedule.selects(iteration):
+                    return
                 if not self._writer.has_room():
                     self._log_once("limit", self._writer.limit_text)
-                elif not (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
+                elif torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+                    self._log_once(
+                        "graph", f"{op_id} is being captured in a CUDA graph, whose replays cannot be reported"
+                    )
+                else:
                     self._writer.add(op_id, iteration, batch())
                     self._writer.flush()
-                    self._faults = 0
             except Exception as error:
-                self._faults += 1
+                if (took := time.monotonic() - began) > SLOW_FAULT_S:
+                    self._resting_until = began + REST * took
                 cause = first_line(error) if isinstance(error, GpuperfError) else repr(error)
                 self._log_once(
-                    "fault",
-                    f"iteration {iteration} of {op_id} was not reported: {cause}. Training goes on; later faults are "
-                    f"not logged, and {MAX_FAULTS} in a row end the reports",
+                    "fault", f"iteration {iteration} of {op_id} was not reported: {cause}. Later faults are not logged"
                 )
 
     def _log_once(self, kind: str, text: str) -> None:
@@ -125,6 +132,10 @@ class TBEReporter:
 
     def close(self) -> None:
         """Stop watching."""
+        if unseen := [op_id for op_id, calls in self._calls.items() if not calls]:
+            self._log_once(
+                "unseen", f"no call of {unseen[0]} was seen; one through torch.compile or forward() cannot be"
+            )
         while self._hooks:
             self._hooks.popitem()[1].remove()
 
@@ -138,13 +149,10 @@ class TBEReporter:
 class _Hook:
     def __init__(self, reporter: TBEReporter, op_id: str) -> None:
         self._reporter, self._op_id = reporter, op_id
-        self._call = torch.compiler.disable(self._see)
 
     def __call__(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._call(module, args, kwargs)
-
-    def _see(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._reporter._count(self._op_id, lambda: lookups.read(module, *args, **kwargs))
+        if not torch.compiler.is_compiling():  # A graph break would slow training, or under fullgraph stop it.
+            self._reporter._count(self._op_id, lambda: lookups.read(module, *args, **kwargs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copied or pickled model gets a hook that does nothing."""

@@ -41,7 +41,7 @@ class Tap:
         writer: ConfigWriter,
         due: Callable[[int], bool],
     ) -> None:
-        """``standing`` are lookups whose inputs are known beforehand, and are read after each call."""
+        """``standing`` are lookups whose inputs are known beforehand, and are read just before each call."""
         self._subject, self._writer, self._due = subject, writer, due
         self._ops = dict(ops)
         self._direct = {**standing, **self._take_direct()}
@@ -54,15 +54,18 @@ class Tap:
     def _take_direct(self) -> dict[str, Callable[[], Batch]]:
         """A lookup that is itself the benchmarked function needs no tap: its arguments are known."""
         function: Any = self._subject.function
-        args, kwargs = self._subject.args, self._subject.kwargs
-        if isinstance(function, functools.partial):
-            function, args, kwargs = function.func, (*function.args, *args), {**function.keywords, **kwargs}
+        subject, bound = self._subject, functools.partial(function)  # A partial of a partial is flattened.
+        function = bound.func
         if getattr(function, "__name__", "") in ("forward", "_wrapped_call_impl"):
             function = getattr(function, "__self__", function)
         module: Any = getattr(function, "_orig_mod", function)
         if not lookups.is_lookup(module) or module not in self._ops:
             return {}
-        return {self._ops.pop(module): lambda: lookups.read(module, *args, **kwargs)}
+        return {
+            self._ops.pop(module): lambda: lookups.read(
+                module, *bound.args, *subject.args, **{**bound.keywords, **subject.kwargs}
+            )
+        }
 
     @contextlib.contextmanager
     def watching(self, *, timed: bool) -> Iterator[None]:
@@ -72,13 +75,20 @@ class Tap:
         own = {module: vars(module).get("forward") for module in tapped}
         for module, op_id in tapped.items():
             vars(module)["forward"] = self._wrapped(module, op_id)
+        self._subject.after_setup = self._read_direct
         try:
             yield
         finally:
+            self._subject.after_setup = None
             for module, forward in own.items():
                 vars(module).pop("forward")
                 vars(module).update({"forward": forward} if forward else {})
         self._collect()
+
+    def _read_direct(self) -> None:
+        for op_id, read in self._direct.items() if self._due(iteration := self._subject.calls) else ():
+            with self.guarded():
+                self._writer.add(op_id, iteration, read())
 
     def _wrapped(self, module: torch.nn.Module, op_id: str) -> Callable[..., Any]:
         forward = module.forward
@@ -91,6 +101,7 @@ class Tap:
         return tapped
 
     def see(self, op_id: str, read: Callable[[], Batch], arguments: tuple[Any, ...]) -> None:
+        self._direct.pop(op_id, None)
         iteration = max(self._subject.calls - 1, self._first)  # In `setup`, the call has not been counted yet.
         if not self._due(iteration):
             return
@@ -103,10 +114,6 @@ class Tap:
 
     def _collect(self) -> None:
         seen, self._seen = self._seen, []
-        for op_id, read in self._direct.items():
-            seen += [
-                _Seen(op_id, at, read, [], None) for at in filter(self._due, range(self._first, self._subject.calls))
-            ]
         uses: Counter[tuple[str, int]] = Counter()
         for op_id, iteration, read, versions, copy in seen:
             uses[op_id, iteration] += 1
@@ -117,7 +124,7 @@ class Tap:
                     self.leaves_inputs = False
                 elif copy and self.leaves_inputs is None:
                     self.leaves_inputs = True
-                if copy is None and (changed or (self.leaves_inputs is False and op_id not in self._direct)):
+                if copy is None and (changed or self.leaves_inputs is False):
                     self.lost.add(iteration)
                     continue
                 use = uses[op_id, iteration]

@@ -47,6 +47,15 @@ def resident_bytes() -> int | None:
         return None
 
 
+def cpu_seconds(pid: str) -> float:
+    """The processor time that a process has used, or 0 where that cannot be seen."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    except (OSError, IndexError, ValueError):
+        return 0.0
+
+
 def join_core(core: int | None) -> int | None:
     """Move this thread to ``core`` without pinning it there, and return the core that it is on.
 

@@ -1,7 +1,9 @@
 """Taking turns on a device, across xdist workers and separate pytest runs.
 
-Every test holds the device shared, and a measurement holds it alone: another test's fixtures disturb a timing as much
-as its benchmark would. The system frees the locks of a process that dies.
+A measurement holds ``turn``, so no other starts and no test begins. It then waits for the tests that are under way,
+which share ``running``: their fixtures disturb a timing as much as a benchmark would. Such a test may itself be waiting
+for this one, at a lock of its own or a rendezvous, so that wait ends once they are idle. The system frees the locks of
+a process that dies.
 """
 
 from __future__ import annotations
@@ -15,86 +17,105 @@ from pathlib import Path
 
 import filelock
 
-from . import sharing
+from ..records import Note
+from . import host, sharing
+
+if sys.platform != "win32":
+    import fcntl
 
 HELD = "_PYTEST_GPUPERF_LOCK"
 """Tells a pytest run that a test has started not to wait for that very test."""
-PATIENCE_S = 2.0
+QUIET_S, IDLE_S, PATIENCE_S = 5.0, 1.0, 600.0
+IDLE_SHARE = 0.05
+BESIDE = Note("shared-device", f"measured beside another test, which was still busy after {PATIENCE_S:.0f} s")
 
 
 class DeviceLock:
     def __init__(self, device_id: str, waiting: Callable[[], None] | None) -> None:
-        self._waiting, self._shared = waiting, False
+        self._waiting, self._in_test = waiting, False
         self._folder: Path | None = None
-        self._queue = self._device = -1
         with contextlib.suppress(OSError):
             if os.environ.get(HELD) != str(folder := sharing.folder(device_id)):
-                self._queue, self._device = (
-                    os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600) for name in ("queue", "turn")
+                self._turn, self._running = (
+                    os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600) for name in ("turn", "running")
                 )
+                (folder / f"{os.getpid()}.pid").touch()
                 self._folder = folder
 
     def close(self) -> None:
         if self._folder:
-            os.close(self._queue)
-            os.close(self._device)
+            os.close(self._turn)
+            os.close(self._running)
+            (self._folder / f"{os.getpid()}.pid").unlink(missing_ok=True)
             self._folder = None
 
     @contextlib.contextmanager
-    def shared(self) -> Iterator[None]:
+    def testing(self) -> Iterator[None]:
         if self._folder is None or sys.platform == "win32":
             yield
             return
         before = os.environ.get(HELD)
-        self._take(alone=False)
-        os.environ[HELD], self._shared = str(self._folder), True
+        with self._having_turn():
+            fcntl.flock(self._running, fcntl.LOCK_SH)
+        os.environ[HELD], self._in_test = str(self._folder), True
         try:
             yield
         finally:
-            self._shared = False
-            self._give()
+            self._in_test = False
+            fcntl.flock(self._running, fcntl.LOCK_UN)
             os.environ.pop(HELD, None)
             os.environ.update({HELD: before} if before else {})
 
     @contextlib.contextmanager
-    def alone(self) -> Iterator[None]:
+    def measuring(self) -> Iterator[tuple[Note, ...]]:
         if self._folder is None or sys.platform == "win32":
             with filelock.FileLock(self._folder / "turn.lock") if self._folder else contextlib.nullcontext():
-                yield
+                yield ()
             return
-        self._give()  # First, or two tests that both want it alone would wait for each other.
-        self._take(alone=True)
+        fcntl.flock(self._running, fcntl.LOCK_UN)
+        with self._having_turn():
+            try:
+                yield () if self._others_rest(self._folder) else (BESIDE,)
+            finally:
+                fcntl.flock(self._running, fcntl.LOCK_SH if self._in_test else fcntl.LOCK_UN)
+
+    @contextlib.contextmanager
+    def _having_turn(self) -> Iterator[None]:
+        began = time.monotonic()
+        while self._waiting and not _try(self._turn):
+            self._pause(began)
+        fcntl.flock(self._turn, fcntl.LOCK_EX)
         try:
             yield
         finally:
-            self._give()
-        if self._shared:
-            self._take(alone=False)
+            fcntl.flock(self._turn, fcntl.LOCK_UN)
 
-    def _take(self, *, alone: bool) -> None:
-        """Through a queue, so that a stream of short tests cannot keep a measurement waiting for ever."""
-        import fcntl
+    def _others_rest(self, folder: Path) -> bool:
+        began = looked = time.monotonic()
+        used = None
+        while not _try(self._running):
+            if used is None or time.monotonic() - looked >= IDLE_S:
+                before, used, looked = used, _others_cpu_s(folder), time.monotonic()
+                if before is not None and 0 <= used - before < IDLE_SHARE * IDLE_S:
+                    return True
+            if time.monotonic() - began > PATIENCE_S:
+                return False
+            self._pause(began)
+        return True
 
-        self._lock(self._queue, fcntl.LOCK_EX)
-        try:
-            self._lock(self._device, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-        finally:
-            fcntl.flock(self._queue, fcntl.LOCK_UN)
+    def _pause(self, began: float) -> None:
+        time.sleep(0.01)
+        if self._waiting and time.monotonic() - began > QUIET_S:
+            self._waiting()
+            self._waiting = None
 
-    def _lock(self, descriptor: int, kind: int) -> None:
-        import fcntl
 
-        deadline = time.monotonic() + PATIENCE_S
-        while self._waiting:
-            with contextlib.suppress(BlockingIOError):
-                return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-            if time.monotonic() > deadline:
-                self._waiting()
-                self._waiting = None
-            time.sleep(0.05)
-        return fcntl.flock(descriptor, kind)
+def _try(descriptor: int) -> bool:
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
-    def _give(self) -> None:
-        import fcntl
 
-        fcntl.flock(self._device, fcntl.LOCK_UN)
+def _others_cpu_s(folder: Path) -> float:
+    return sum(host.cpu_seconds(path.stem) for path in folder.glob("*.pid") if path.stem != str(os.getpid()))

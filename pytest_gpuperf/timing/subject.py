@@ -15,6 +15,9 @@ class Subject:
     iterations = 1
     """How many of the user's calls one ``call`` makes."""
     least_samples = 1
+    may_be_lazy = False
+    """Whether the function may return a generator or a coroutine, whose work is then not timed."""
+    after_setup: Callable[[], None] | None = None
 
     def __init__(
         self,
@@ -33,6 +36,8 @@ class Subject:
         __tracebackhide__ = True
         if self.setup is not None:
             self.setup()
+        if self.after_setup is not None:
+            self.after_setup()
 
     def call(self) -> None:
         __tracebackhide__ = True
@@ -41,7 +46,7 @@ class Subject:
             self._bound()
             return
         self.result = self._bound()
-        if inspect.iscoroutine(self.result) or inspect.isgenerator(self.result):
+        if not self.may_be_lazy and (inspect.iscoroutine(self.result) or inspect.isgenerator(self.result)):
             self.result.close()
             raise GpuperfError(
                 f"the function returned a {type(self.result).__name__}, so its work has not run and cannot be timed; "

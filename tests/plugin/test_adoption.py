@@ -33,6 +33,11 @@ def test_every_form_is_timed_and_gated(project, scripted, monkeypatch):
     assert set(project.run().counts(failed=6).verdicts.values()) == {"slower"}
 
 
+def test_a_slow_generator_function_gets_the_usual_five_rounds(project, scripted):
+    project.tests("def test_k(benchmark): assert list(benchmark(lambda: (n for n in [work(900)])))")
+    assert project.run().counts(passed=1).only["calls"]["timed"] == 5
+
+
 def test_the_device_is_waited_for(project, gpu):
     project.tests("def test_k(benchmark): benchmark(sim.machine().kernel, 500)")
     row = project.run().only
@@ -50,7 +55,7 @@ def test_pedantic_keeps_its_order_and_its_counts(project, scripted):
             assert ("".join(log), result) == ("sct" * 4, 10)
     """)
     assert project.record().only["inputs"] == ["float32[2]"]
-    project.run().counts(passed=1)
+    project.run("--gpuperf-warmup-ms=25").counts(passed=1)
     project.tests("def test_k(benchmark): benchmark.pedantic(work, rounds=0)").run().counts(failed=1).says(
         "`rounds` must"
     )

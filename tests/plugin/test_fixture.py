@@ -116,7 +116,7 @@ def test_every_unmeasured_benchmark_is_counted_and_named(project):
     result = project.pytester.runpytest_inprocess("-p", "pytest_gpuperf.plugin", "--gpuperf", no_reraise_ctrlc=True)
     result.stdout.fnmatch_lines(
         [
-            "NOT MEASURED*test_idle*never called its fixture",
+            "NOT MEASURED*test_idle*made no measurement",
             "NOT MEASURED*test_torn*error in teardown",
             "NOT MEASURED*test_elsewhere*skipped: requires xpu",
             "NOT MEASURED*test_stops*did not finish",

@@ -11,7 +11,7 @@ LOGGED = """
     import time as real
     def logged(kind):
         began = real.time()
-        real.sleep(0.02)
+        while real.time() < began + 0.02: pass
         with open("log", "a") as log: print(kind, os.getpid(), began, real.time(), file=log)
     @pytest.mark.parametrize("n", range(6))
     def test_k(gpuperf, n):
@@ -55,6 +55,17 @@ def test_workers_give_the_same_verdicts_and_files_and_a_crash_loses_one_test(pro
 def test_workers_take_turns_on_the_cpu(project):
     project.tests(LOGGED).run(*XDIST).counts(passed=6)
     check_turns(project)
+
+
+def test_a_suites_own_lock_is_no_deadlock(project):
+    project.tests("""
+        import filelock, time as real
+        @pytest.mark.parametrize("n", range(2))
+        def test_k(gpuperf, n):
+            with filelock.FileLock("gpu.lock", timeout=60):
+                real.sleep(0.5)
+                gpuperf.measure(abs, 1, max_iters=1)
+    """).run(*XDIST).counts(passed=2)
 
 
 def test_separate_runs_take_turns(project):

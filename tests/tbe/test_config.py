@@ -135,3 +135,10 @@ def test_the_estimate_command(cli, tmp_path, monkeypatch):
     assert "out of range" in cli(*args, "--rows=5", code=2)
     (tmp_path / "indices.pt").write_text("junk")
     assert "indices.pt is not a tensor" in cli(*args, "--rows=5", code=2)
+
+
+@pytest.mark.parametrize("hot", [50, 1000, 10**7])
+def test_replay_keeps_the_working_set(hot):
+    ids = np.random.default_rng(0).integers(hot, size=100_000)
+    (request,) = TBEConfig.from_batch(ids, [0, len(ids)], [10**7], [8]).requests()
+    assert len(request.indices.unique()) == pytest.approx(len(np.unique(ids)), rel=0.25)

@@ -95,17 +95,19 @@ def test_a_fault_is_logged_once_and_stops_nothing(tmp_path, caplog):
     reporter = TBEReporter(tmp_path)
     for ids in ([99], [99], [1]):
         reporter.report(ids, [0, 1], [10], [4], op_id="../my op")
+    reporter.report([1], [0, 1], [10], [4], iteration="5")
     assert caplog.text.count("out of range") == 1
     assert written(tmp_path / reporter.run_id) == [2]
 
 
-def test_a_watched_model_can_be_copied_pickled_and_compiled(tmp_path):
-    bag = TBEReporter(tmp_path).watch(torch.nn.EmbeddingBag(10, 4))
+def test_a_watched_model_can_be_copied_pickled_and_compiled(tmp_path, caplog):
+    bag = (reporter := TBEReporter(tmp_path)).watch(torch.nn.EmbeddingBag(10, 4))
     for other in (copy.deepcopy(bag), pickle.loads(pickle.dumps(bag))):
         other(IDS.view(2, 3))
     assert written(tmp_path) == []
-    torch.compile(bag, backend="eager")(IDS.view(2, 3))
-    assert written(tmp_path) == [0]
+    torch.compile(lambda ids: bag(ids), backend="eager", fullgraph=True)(IDS.view(2, 3))
+    reporter.close()
+    assert "no call of EmbeddingBag was seen" in caplog.text
 
 
 def test_mistakes_in_setting_up_are_raised(tmp_path):

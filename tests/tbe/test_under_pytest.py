@@ -10,7 +10,6 @@ import pytest
 from pytest_gpuperf.store import reading
 from pytest_gpuperf.tbe import TBEConfig, estimator
 from tests.project import PLUGINS
-from tests.scripted import work
 
 SIX_CALLS = ("--gpuperf-report-dir=out", "--gpuperf-warmup-iters=2", "--gpuperf-max-iters=4")
 LOOKUP = """
@@ -19,7 +18,7 @@ LOOKUP = """
             work(1)
             return super().forward(ids)
 
-    def test_k(gpuperf, gpuperf_tbe):
+    def test_k(gpuperf, gpuperf_tbe, benchmark):
         bag, ids = Bag(100, 4), torch.zeros(1, 10, dtype=torch.long)
         def fill(): ids.copy_(torch.arange(10).clamp(max=time.calls))  # Iteration i has i + 1 distinct ids.
         {}
@@ -44,6 +43,8 @@ FORMS = {
     "watched": "gpuperf_tbe.watch(bag); gpuperf(lambda: (fill(), bag(ids)))",
     "explicit": "gpuperf(lambda: (fill(), gpuperf_tbe.report(ids[0], [0, 10], [100], [4]), work(1)))",
     "declared": "gpuperf_tbe.report(ids[0], [0, 10], [100], [4]); gpuperf.measure(work, setup=fill)",
+    "declared, then changed": "gpuperf_tbe.report(ids[0], [0, 10], [100], [4]); gpuperf.measure(lambda: (work(1), ids.zero_()), setup=fill)",
+    "pedantic": "benchmark.pedantic(bag, setup=lambda: ((fill() or ids.clone(),), {}), warmup_rounds=2, rounds=4)",
     "changed after": "gpuperf_tbe.watch(bag); gpuperf(lambda: (fill(), bag(ids), ids.zero_()))",
     "changed through numpy": "gpuperf_tbe.watch(bag); gpuperf(lambda: (fill(), bag(ids), ids.numpy().fill(0)))",
 }
@@ -64,7 +65,9 @@ def test_reporting_enters_no_sample_even_at_every_iteration(project, scripted, f
     from pytest_gpuperf.tbe.batch import Batch
 
     for name in ("snapshot", "same_as"):
-        monkeypatch.setattr(Batch, name, lambda *args, real=getattr(Batch, name): (work(2), real(*args))[1])  # noqa: B008
+        monkeypatch.setattr(
+            Batch, name, lambda *args, real=getattr(Batch, name): (scripted.compute(0.002), real(*args))[1]
+        )
     outcome = project.tests(LOOKUP.format(FORMS[form])).run(*SIX_CALLS, "--gpuperf-report-interval=1")
     assert set(outcome.only["samples_s"]) == {0.001}
     assert list(configs(project)) == [0, 1, 2, 3, 4, 5]
