@@ -8,8 +8,11 @@ from pathlib import Path
 
 from ..errors import GpuperfError, suggest
 from ..gate import update
+from ..history.layout import History
+from ..history.order import Position
 from ..records import DeviceInfo, Result, Run
 from ..render import summary
+from ..store.baselines import Baselines
 from . import common, keywords, targets
 from .project import Project
 
@@ -43,7 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
                 continue
             new = update.fresh(result, source, old)
             entries[result.id] = replace(new, anchor=replace(new.anchor, reason=reason))
-            changes.append(update.Change(result.id, "replaced" if old else "added", old_s, result.median_s))
+            changes.append(update.Change(result.id, "replaced" if old else "added", old_s, new.anchor.median_s))
+        if shelf.history and source.commit:
+            _reach_branch(shelf.history, entries, source, project, [c.id for c in changes if c.action == "added"])
         return changes
 
     changes = target.change(accept, f"Accept a change\n\n{reason}")
@@ -51,6 +56,17 @@ def run(arguments: argparse.Namespace) -> int:
     if target.folder:
         common.say(f"commit {target.folder / source.device.key}.json with the change")
     return 0
+
+
+def _reach_branch(history: History, entries: Baselines, source: Run, project: Project, added: list[str]) -> None:
+    """The run's own branch reads an older snapshot than the newest, or none. New entries can harm nobody there."""
+    key, ancestors = source.device.key, Position(source, project.repo).ancestors()
+    if not history.recorded_commits(key):
+        history.put_baselines(key, entries, source.commit)
+    elif added and (commit := history.nearest(key, ancestors)):
+        snapshot = history.snapshot(key, commit)
+        snapshot.update({name: entries[name] for name in added if name not in snapshot})
+        history.put_snapshot(key, commit, snapshot)
 
 
 def _chosen(source: Run, expression: str | None) -> list[Result]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO, TypeAlias
 
@@ -18,6 +19,13 @@ def command(
     parser = commands.add_parser(name, help=help, description=help)
     parser.set_defaults(run=run)
     return parser
+
+
+def place(text: str) -> str:
+    """A folder or a URL. An empty one is most likely a variable that is not set."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    return os.path.expanduser(text)
 
 
 def say(*lines: str, file: TextIO | None = None) -> None:

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(runs.dumps(judged), end="")
     else:
-        print("\n".join(line.text for line in summary.render(judged, f"against {arguments.old}", advise=False)))
+        print("\n".join(line.text for line in summary.render(judged, f"against {arguments.old}", advise=None)))
     verdicts = {result.verdict for result in judged.results}
     failed = any(policy.fails(verdict, {"slower"}, strict=arguments.strict, update=False) for verdict in verdicts)
     return int(failed or (arguments.strict and not verdicts.intersection(JUDGED)))

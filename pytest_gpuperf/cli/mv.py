@@ -15,6 +15,9 @@ def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "mv", run, "Rename a benchmark in every device's baselines. Its history follows.")
     parser.add_argument("old", metavar="OLD", help="an id, a test with all its cases, a file or a folder")
     parser.add_argument("new", metavar="NEW")
+    parser.add_argument(
+        "--force", action="store_true", help="replace NEW's entry, as when `record` has added it already"
+    )
     targets.declare(parser)
 
 
@@ -25,8 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
         for device, entries in shelf.loaded.items():
             taken = {old: entries.pop(old) for old in moves if old in entries}
             for old, entry in taken.items():
-                if (new := moves[old]) in entries:
-                    raise GpuperfError(f"{device} has an entry for {new} already; delete one of the two first")
+                if (new := moves[old]) in entries and not arguments.force:
+                    raise GpuperfError(f"{device} has an entry for {new} already; --force replaces it with the old one")
                 entries[new] = replace(entry, was=tuple(key for key in (old, *entry.was) if key != new))
                 printed.append(f"{device}: {old} -> {new}")
         return printed

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .. import units
 from ..errors import GpuperfError
+from ..history.order import Position
 from ..store import runs
 from . import common, targets
 from .project import Project
@@ -24,15 +25,18 @@ def run(arguments: argparse.Namespace) -> int:
         why = source.incomplete_because or ("it does not say that it is" if source.results else "it measured nothing")
         raise GpuperfError(f"{arguments.file} is not a complete, unfiltered run: {why}. Run the whole suite")
     measured, unmeasured = {result.id for result in source.results}, {missing.id for missing in source.unmeasured}
+    project = Project()
+    position = Position(source, project.repo)
 
     def prune(shelf: targets.Shelf) -> list[str]:
         entries = shelf[source.device.key]
         stale = [key for key in entries if key not in measured and not unmeasured & {key, key.rpartition("::")[0]}]
+        stale = [key for key in stale if not position.is_older_than(entries[key])]
         for key in stale:
             del entries[key]
         return stale
 
-    stale = targets.Target(arguments, Project()).change(prune, "Prune stale baselines")
+    stale = targets.Target(arguments, project).change(prune, "Prune stale baselines")
     common.say(
         *(f"removed {key}" for key in stale),
         f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}",

@@ -16,7 +16,9 @@ from . import common
 
 def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "report", run, "Draw the history's trends, in one HTML file that works offline.")
-    parser.add_argument("--history", required=True, metavar="PATH_OR_URL", help="a history folder or git repository")
+    parser.add_argument(
+        "--history", type=common.place, required=True, metavar="PATH_OR_URL", help="a history folder or git repository"
+    )
     parser.add_argument("--html", type=Path, required=True, metavar="FILE")
 
 
@@ -32,8 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     problems = [*filter(None, [history.stale]), *history.damaged]
     for problem in problems:
         common.say(f"gpuperf: {problem}", file=sys.stderr)
-    if not trends.runs:
-        raise GpuperfError(f"{history.shown} holds no run that can be read; add one with `gpuperf record`")
+    if not trends.by_attention():
+        raise GpuperfError(f"{history.shown} holds no result that can be read; add one with `gpuperf record`")
     writing.write_text(arguments.html, html.page(trends, history.shown, problems))
     counts = Counter(trend.status for trend in trends.by_attention())
     common.say(

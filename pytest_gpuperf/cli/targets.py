@@ -16,6 +16,7 @@ from ..records import DeviceInfo, Run
 from ..store import baselines, runs, writing
 from ..store.baselines import Baselines
 from ..store.imported import UNKNOWN_DEVICE
+from . import common
 from .project import Project
 
 T = TypeVar("T")
@@ -23,8 +24,13 @@ T = TypeVar("T")
 
 def declare(parser: argparse.ArgumentParser, *, imports: bool = False) -> None:
     add = parser.add_argument
-    add("--baselines", metavar="DIR", help="the baseline folder; by default the history's own, or else the project's")
-    add("--history", metavar="PATH_OR_URL", help="a history folder or git repository")
+    add(
+        "--baselines",
+        type=common.place,
+        metavar="DIR",
+        help="the baseline folder; by default the history's own, or else the project's",
+    )
+    add("--history", type=common.place, metavar="PATH_OR_URL", help="a history folder or git repository")
     add("--push", action="store_true", help="commit and push the history")
     if imports:
         add("--device-key", help="the device that pytest-benchmark's JSON was measured on; by default this machine's")
@@ -84,6 +90,8 @@ class Target:
         def applied() -> tuple[Shelf, T]:
             return access.change(self.history, attempt, message, push=self._push) if self.history else attempt(None)
 
+        if self.history and not (publishes or access.is_remote(self.history) or Path(self.history).exists()):
+            raise GpuperfError(f"there is no history at {self.history}; `gpuperf record --history` starts one")
         if self.folder is None:
             return applied()[1]
         if self.history and self.folder.resolve() == Path(self.history).resolve():

@@ -11,6 +11,7 @@ from ..records import Anchor, Entry, Result, Run
 from . import screen, stats, stored
 
 RUNS_KEPT = 8
+DISTURBED = 1.15
 Action = Literal["added", "replaced", "kept", "skipped"]
 
 
@@ -27,15 +28,20 @@ def recordable(result: Result) -> bool:
     return not result.spoiled and result.min_speedup is None
 
 
+def typical_s(result: Result) -> float:
+    """The first pass's time, unless confirmation showed that pass to have been disturbed."""
+    return result.new_s if result.new_s and result.median_s > DISTURBED * result.new_s else result.median_s
+
+
 def fresh(result: Result, run: Run, old: Entry | None = None) -> Entry:
     """A new anchor and new noise figures. Only the names and the place in the history come from ``old``."""
-    reading = stats.reading_of(result)
+    reading, median_s = stats.reading_of(result), typical_s(result)
     anchor = Anchor(
-        median_s=stats.rounded(result.median_s),
-        low_s=stats.rounded(reading.low_s) if reading.low_s else None,
+        median_s=stats.rounded(median_s),
+        low_s=stats.rounded(min(reading.low_s, median_s)) if reading.low_s else None,
         jitter=None if reading.jitter is None else stats.rounded(reading.jitter, 2),
         cpu_share=result.cpu_share,
-        probes_s=result.probes_s,
+        probes_s=result.probes_s if median_s == result.median_s else {},
         peak_bytes=result.peak_bytes,
         host_s=result.host_s,
         commit=run.commit,

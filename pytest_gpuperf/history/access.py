@@ -25,7 +25,8 @@ MAX_REFUSALS = 3
 
 
 def is_remote(location: str, base: Path = Path()) -> bool:
-    if re.match(r"[A-Za-z][\w+.-]*://|[^/@\s]+@[^/:\s]+:", location):
+    # Git's rule: a colon before the first slash, unless it follows a drive letter.
+    if re.match(r"[^/\\:]{2,}:", location) and not (base / location).exists():
         return True
     return all((base / location.partition("#")[0] / name).exists() for name in ("HEAD", "objects", "refs"))
 
@@ -40,7 +41,8 @@ def reading(location: str) -> Iterator[History]:
     remote = remotes.Cached(location)
     with writing.locked(remote.folder):
         try:
-            history = History(Tree(remote.git, remote.update(), remote.shown))
+            history = History(Tree(remote.git, tip := remote.update(), remote.shown))
+            history.absent = tip is None
         except GitError as error:
             if not (cached := remote.cached()):
                 raise GpuperfError(f"cannot reach {remote.shown}, and none of it is cached: {_cause(error)}") from None
@@ -82,12 +84,10 @@ def _push(remote: remotes.Remote, work: Callable[[History], T], message: str) ->
         except GitError:
             refusals = refusals + 1 if remote.update() == tree.commit else 0
             if refusals >= MAX_REFUSALS or tries >= MAX_TRIES:
-                if refusals:
-                    remote.keep(commit, pushed=False)
                 raise
             time.sleep(random.SystemRandom().uniform(0, min(0.1 * 2**tries, 3)))
         else:
-            remote.keep(commit, pushed=True)
+            remote.keep(commit)
             return outcome
 
 

@@ -22,6 +22,8 @@ class History:
         self.shown = files.shown
         self.stale: str | None = None
         """Why this is a cached copy, if it is one."""
+        self.absent = False
+        """The remote has no such branch yet."""
         self.damaged: list[str] = []
 
     def _baselines(self, name: str) -> Baselines:

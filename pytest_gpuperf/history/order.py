@@ -6,7 +6,7 @@ import contextlib
 import functools
 from datetime import datetime, timezone
 
-from ..records import Recorded, Run
+from ..records import Entry, Recorded, Run
 from ..store import git
 from ..store.git import GitError, Repo
 
@@ -49,6 +49,9 @@ class Position:
 
     def precedes(self, commit: str | None) -> bool:
         return self._is_ancestor(self.commit, commit)
+
+    def is_older_than(self, entry: Entry) -> bool:
+        return bool(entry.recorded and self.is_before(entry.recorded)) or self.precedes(entry.anchor.commit)
 
     def is_before(self, other: Recorded) -> bool:
         if other.commit is not None and other.commit == self.commit:

@@ -53,10 +53,7 @@ class Recording:
         recorded = entry.recorded if entry else None
         if recorded and self._run.digest in recorded.runs:
             return "recorded already"
-        if entry is None:
-            late = self.late
-        else:
-            late = bool(recorded and self._position.is_before(recorded)) or self._position.precedes(entry.anchor.commit)
+        late = self._position.is_older_than(entry) if entry else self.late
         return "a newer commit is recorded" if late else ""
 
     def _found_again(self, entry: Entry, result: Result, finder: Finder | None) -> tuple[Entry, bool]:
@@ -109,7 +106,7 @@ class Recording:
         workload = json.dumps(to_json(result.workload, sparse=True), sort_keys=True)
         point = {
             "kernel": result.kernel,
-            "median_s": stats.rounded(result.median_s),
+            "median_s": stats.rounded(update.typical_s(result)),
             "verdict": self._verdicts.get(result.id, result.verdict),
             "tolerance": result.tolerance,
             "workload": None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],
@@ -118,6 +115,7 @@ class Recording:
             point |= {
                 "baseline_s": entry.anchor.median_s,
                 "accepted": entry.anchor.reason,
+                "accepted_commit": entry.anchor.commit if entry.anchor.reason else None,
                 "was": list(entry.was) or None,
             }
         return {key: value for key, value in point.items() if value is not None}

@@ -11,8 +11,11 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from ..errors import GpuperfError, redacted
+from ..store.baselines import Baselines
 from ..store.git import GitError, Repo
-from .tree import Git
+from .files import Folder
+from .layout import History
+from .tree import Git, Tree
 
 _TIP = "refs/gpuperf/tip"
 
@@ -28,7 +31,8 @@ class Remote(ABC):
         """Fetch, and return the commit to build on. None means that there is none yet."""
 
     @abstractmethod
-    def keep(self, commit: str, *, pushed: bool) -> None: ...
+    def keep(self, commit: str) -> None:
+        """Take in a commit that has been pushed."""
 
     def tip(self) -> str | None:
         ref = f"refs/heads/{self.branch}"
@@ -80,9 +84,8 @@ class Cached(Remote):
             return run("symbolic-ref", "--short", "HEAD")
         return "main"
 
-    def keep(self, commit: str, *, pushed: bool) -> None:
-        if pushed:
-            self.git("update-ref", _TIP, commit)
+    def keep(self, commit: str) -> None:
+        self.git("update-ref", _TIP, commit)
 
 
 class Clone(Remote):
@@ -122,15 +125,37 @@ class Clone(Remote):
         return run.commit_of("HEAD")
 
     def _merge(self) -> None:
-        """Runs are files of their own and never conflict. The baselines are taken whole from the remote."""
-        run = self.git
-        run("merge", "--quiet", "--no-commit", "--allow-unrelated-histories", "-Xtheirs", _TIP, **run.identity)
+        """Runs are files of their own and never conflict. Baselines are merged entry by entry."""
+        run, base = self.git, None
         with contextlib.suppress(GitError):
-            run("checkout", _TIP, "--", "baselines")
+            base = run("merge-base", "HEAD", _TIP)
+        earlier, ours, theirs = (History(Tree(run, commit, self.shown)) for commit in (base, "HEAD", _TIP))
+        merged = {
+            key: _merged(earlier.baselines(key), ours.baselines(key), theirs.baselines(key)) for key in ours.devices()
+        }
+        run("merge", "--quiet", "--no-commit", "--allow-unrelated-histories", "-Xtheirs", _TIP, **run.identity)
+        folder = Folder(run.folder)
+        for key, entries in merged.items():
+            History(folder).put_baselines(key, entries)
+        folder.save()
+        run("add", "--", *folder.written)
         run("commit", "--quiet", "-m", "Merge recorded runs", **run.identity)
 
-    def keep(self, commit: str, *, pushed: bool) -> None:
+    def keep(self, commit: str) -> None:
         self.git("merge", "--quiet", "--ff-only", commit)
+
+
+def _merged(base: Baselines, ours: Baselines, theirs: Baselines) -> Baselines:
+    """Where both sides moved an anchor the remote's stands, unless ours was accepted by hand."""
+    theirs.device = theirs.device or ours.device
+    for key in {*base, *ours}:
+        was, mine, other = (side[key].anchor if key in side else None for side in (base, ours, theirs))
+        if mine != was and (other == was or (mine and mine.reason)):
+            if mine:
+                theirs[key] = ours[key]
+            else:
+                del theirs[key]
+    return theirs
 
 
 def _setting(key: str, value: str) -> dict[str, str]:

@@ -36,6 +36,7 @@ class Point(NamedTuple):
     verdict: str
     workload: str | None
     accepted: str | None
+    accepted_commit: str | None
 
 
 @dataclass
@@ -66,6 +67,7 @@ class Trends:
         self.places: dict[int, int] = {}
         """Each run's place on its device's axis."""
         self._trends: dict[tuple[str, str], Trend] = {}
+        self._commits: dict[tuple[str, object], int] = {}
         self._latest: dict[tuple[str, str], tuple[int, int]] = {}
         for summary in history.runs():
             self._add(summary)
@@ -99,6 +101,7 @@ class Trends:
                     row["verdict"],
                     row.get("workload"),
                     row.get("accepted"),
+                    row.get("accepted_commit"),
                 )
             )
             trend.was.update(row.get("was", ()))
@@ -117,7 +120,7 @@ class Trends:
                 self.runs[n].started,
             ),
         )
-        seen: dict[tuple[str, object], int] = {}
+        seen = self._commits
         for number in order:
             run = self.runs[number]
             if (key := (run.device, run.commit or number)) not in seen:
@@ -159,11 +162,16 @@ class Trends:
             if before.workload and after.workload and before.workload != after.workload:
                 trend.restarts.append(self.places[after.run])
             if after.accepted and (after.accepted, after.baseline_s) != (before.accepted, before.baseline_s):
-                trend.accepted.append((self.places[after.run], after.accepted))
+                place = self._commits.get((trend.device, after.accepted_commit), self.places[after.run])
+                trend.accepted.append((place, after.accepted))
         last, anchor = points[-1], trend.entry.anchor if trend.entry else None
         if anchor and anchor.reason and (anchor.reason, anchor.median_s) != (last.accepted, last.baseline_s):
-            trend.accepted.append((self.places[last.run], anchor.reason))
-            points[-1] = last = last._replace(baseline_s=anchor.median_s, verdict="accepted")
+            place = self._commits.get((trend.device, anchor.commit), self.places[last.run])
+            trend.accepted.append((place, anchor.reason))
+            covered = last.median_s <= anchor.median_s * (1 + trend.tolerance)
+            points[-1] = last = last._replace(
+                baseline_s=anchor.median_s, verdict="accepted" if covered else last.verdict
+            )
         places, logs = self._by_commit(points)
         cuts = np.searchsorted(places, trend.restarts).tolist()
         found = [

@@ -56,21 +56,26 @@ def is_acceptable(result: Result) -> bool:
     return result.reason != "over-budget" and result.min_speedup is None
 
 
-def accept_command(name: str | None) -> str:
-    return f'intended? gpuperf accept -k {shlex.quote(printable(name)) if name else "NAME"} --reason "..."'
+def accept_command(name: str | None, flags: str) -> str:
+    """``flags`` name the history that the baselines came from, if they did."""
+    return f'intended? gpuperf accept -k {shlex.quote(printable(name)) if name else "NAME"} --reason "..."{flags}'
 
 
-def advice(result: Result) -> str:
+def recording(flags: str) -> str:
+    return f'gpuperf accept --reason "..."{flags}' if flags else "--gpuperf-update"
+
+
+def advice(result: Result, flags: str) -> str:
     if result.reason == "over-budget":
         return "intended? raise its budget"
     if result.min_speedup is not None:
         return "intended? lower its min_speedup"
     if result.verdict in ("slower", "faster"):
-        return accept_command(result.id)
-    return "record it with --gpuperf-update" if result.verdict in ("new", "incomparable") else ""
+        return accept_command(result.id, flags)
+    return f"record it with {recording(flags)}" if result.verdict in ("new", "incomparable") else ""
 
 
-def failure(results: Sequence[Result], nodeid: str, *, advise: bool) -> str:
+def failure(results: Sequence[Result], nodeid: str, *, advise: str | None) -> str:
     """The first line carries the numbers, because short summaries and CI annotations show only that."""
     lines = []
     for result in results:
@@ -78,5 +83,5 @@ def failure(results: Sequence[Result], nodeid: str, *, advise: bool) -> str:
         lines.append(f"{f'{name} ' if name else ''}{result.verdict}: {times(result)}  {findings(result)}")
         lines += [f"  {printable(result.cause)}"] if result.cause else []
         lines += [f"  note: {note.text}" for note in result.notes if not note.spoils]
-        lines += [f"  {advice(result)}"] if advise and advice(result) else []
+        lines += [f"  {text}"] if advise is not None and (text := advice(result, advise)) else []
     return "gpuperf: " + "\n".join(lines)

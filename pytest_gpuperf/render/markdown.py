@@ -28,7 +28,9 @@ def escaped(text: str) -> str:
     )
 
 
-def render(run: Run, baselines: str, changes: Sequence[Change] | None, problems: Sequence[str], *, advise: bool) -> str:
+def render(
+    run: Run, baselines: str, changes: Sequence[Change] | None, problems: Sequence[str], *, advise: str | None
+) -> str:
     names = summary.names_of(run)
     parts = [f"### gpuperf: {escaped(summary.outcome(run, changes))}", escaped(summary.heading(run, baselines))]
     parts += [f"**Error:** {escaped(problem)}" for problem in problems[:10]]
@@ -52,9 +54,10 @@ def render(run: Run, baselines: str, changes: Sequence[Change] | None, problems:
         ]
     parts += ["\n".join(f"- {escaped(note)}" for note in list(summary.notes(run, names))[:10])]
     if (
-        advise
+        advise is not None
         and changes is None
         and any(result.verdict == "slower" and lines.is_acceptable(result) for result in run.results)
     ):
-        parts.append('Intended? Download the run file, then `gpuperf accept RUN -k NAME --reason "..."`.')
+        when, flags = ("After the merge, take main's", " --history=URL --push") if advise else ("Download the", "")
+        parts.append(f'Intended? {when} run file, then `gpuperf accept RUN -k NAME --reason "..."{flags}`.')
     return "\n\n".join(filter(None, parts)) + "\n"

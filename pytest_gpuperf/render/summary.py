@@ -30,14 +30,19 @@ class Row(NamedTuple):
     cause: str = ""
 
 
-def render(run: Run, baselines: str, changes: Sequence[Change] | None = None, *, advise: bool = True) -> Iterator[Line]:
-    """``changes`` are given after an update, whose rows show what happened to each entry."""
+def render(
+    run: Run, baselines: str, changes: Sequence[Change] | None = None, *, advise: str | None = ""
+) -> Iterator[Line]:
+    """``changes`` are given after an update, whose rows show what happened to each entry.
+
+    ``advise`` has the flags that ``gpuperf accept`` needs, or is None where there are no baselines to change.
+    """
     names = names_of(run)
     yield Line(f"gpuperf: {heading(run, baselines)}")
     yield from _table(rows(run, changes, names))
     yield from (Line(text) for text in notes(run, names))
-    if changes is None and advise:
-        yield from (Line(text) for text in _next_steps(run, names))
+    if changes is None and advise is not None:
+        yield from (Line(text) for text in _next_steps(run, names, advise))
     yield Line(outcome(run, changes), "bold")
 
 
@@ -107,11 +112,11 @@ def notes(run: Run, names: Mapping[str, str]) -> Iterator[str]:
         yield f"note ({subject}): {lines.printable(text)}"
 
 
-def _next_steps(run: Run, names: Mapping[str, str]) -> Iterator[str]:
+def _next_steps(run: Run, names: Mapping[str, str], flags: str) -> Iterator[str]:
     if slower := [result for result in run.results if result.verdict == "slower" and lines.is_acceptable(result)]:
-        yield lines.accept_command(names[slower[0].id] if len(slower) == 1 else None)
+        yield lines.accept_command(names[slower[0].id] if len(slower) == 1 else None, flags)
     if any(result.verdict in ("new", "incomparable") for result in run.results):
-        yield "to gate new and incomparable benchmarks, record them with --gpuperf-update or gpuperf accept"
+        yield f"to gate new and incomparable benchmarks, record them with {lines.recording(flags)}"
 
 
 def tally(run: Run) -> str:
@@ -133,4 +138,4 @@ def _recorded(run: Run, changes: Sequence[Change]) -> str:
     parts = [f"{counts[action]} {action}" for action in ("added", "replaced", "kept", "skipped") if action in counts]
     parts += [f"{len(run.unmeasured)} not measured"] if run.unmeasured else []
     recorded = len(changes) - counts["skipped"]
-    return f"{recorded} of {len(changes) + len(run.unmeasured)} recorded: {', '.join(parts)}"
+    return f"{recorded} of {len(changes) + len(run.unmeasured)} recorded: {', '.join(parts) or 'it has no results'}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,7 +43,9 @@ class Census:
 def _narrowed(config: pytest.Config) -> str | None:
     if hasattr(config, "workerinput"):
         return None
-    if config.getoption("lf", False) or any(str(arg).startswith("--ignore") for arg in config.invocation_params.args):
+    # An --ignore in the project's own addopts is part of what its suite is.
+    words = [*map(str, config.invocation_params.args), *os.environ.get("PYTEST_ADDOPTS", "").split()]
+    if config.getoption("lf", False) or any(word.startswith("--ignore") for word in words):
         return "--lf or --ignore left tests out"
     if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
         return None

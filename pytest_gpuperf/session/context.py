@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import uuid
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
@@ -12,7 +13,8 @@ from typing import Any
 import pytest
 
 from .. import settings, values
-from ..errors import GpuperfError
+from ..errors import GpuperfError, redacted
+from ..history import access
 from ..records import DeviceInfo
 from ..reports.schedule import Schedule
 from ..reports.sink import Sink
@@ -60,6 +62,16 @@ class Context:
             Schedule(self.settings)
             self.sink(self.settings).check(self.sources["report_dir"])
         self.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+    @property
+    def advise(self) -> str | None:
+        """The flags with which ``gpuperf accept`` reaches this run's baselines, or None if it has none."""
+        if self.against or not self.source.shown:
+            return None if self.against else ""
+        setting = self.settings.baselines
+        return f" --history={shlex.quote(redacted(setting))}" + " --push" * access.is_remote(
+            setting, self.config.rootpath
+        )
 
     def _find_baselines(self) -> sourcing.Source:
         # The controller's copy, so that a push in between cannot give xdist's workers different ones.

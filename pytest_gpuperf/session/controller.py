@@ -141,9 +141,7 @@ class Controller:
                 self._changes = changes
 
     def _write_markdown(self, run: Run, path: Path) -> None:
-        text = markdown.render(
-            run, self._baselines_text(), self._changes, self._problems, advise=not self._context.against
-        )
+        text = markdown.render(run, self._baselines_text(), self._changes, self._problems, advise=self._context.advise)
         if str(path) == os.environ.get("GITHUB_STEP_SUMMARY") and path.is_file():
             text = f"{reading.read_text(path)}\n{text}"  # Other commands of the step write there too.
         writing.write_text(path, text)
@@ -160,7 +158,7 @@ class Controller:
             return
         terminalreporter.section("gpuperf")
         for text, colour in summary.render(
-            self._run, self._baselines_text(), self._changes, advise=not self._context.against
+            self._run, self._baselines_text(), self._changes, advise=self._context.advise
         ):
             terminalreporter.line(text, **({colour: True} if colour else {}))
         for problem in self._problems:

@@ -132,7 +132,7 @@ class Runner:
             item.user_properties.extend(_properties(result, nodeid))
         if attempt.failing:
             attempt.gated = True
-            pytest.fail(lines.failure(attempt.failing, nodeid, advise=not self._context.against), pytrace=False)
+            pytest.fail(lines.failure(attempt.failing, nodeid, advise=self._context.advise), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:

@@ -34,6 +34,8 @@ def find(setting: str, rootdir: Path, key: str, repo: Repo | None, *, update: bo
     with access.reading(str(folder) if is_local else setting) as history:
         if commit := history.nearest(key, repo.ancestors(repo.head)):
             return Source(history.snapshot(key, commit), f"{shown} at {commit[:7]}", history.stale)
+        if history.absent:
+            return Source(Baselines.of(None, shown), f"{shown} (that branch does not exist; gpuperf record makes it)")
         if history.stale:
             raise GpuperfError(f"{history.stale}; the cache has no baselines for this commit on {key}")
         if history.recorded_commits(key) and repo.shallow_ends:

@@ -139,3 +139,36 @@ def test_a_late_commit_keeps_its_own_baselines_whatever_the_dates_say(project, s
         assert project.run(f"--gpuperf-baselines={tmp_path}/h").says(f"at {commit[:7]}").only["baseline_s"] == ms / 1000
     assert sorted(json.loads(path.read_text())["depth"] for path in tmp_path.glob("h/runs/**/*.json")) == [1, 2, 3]
     assert "files valid" in cli("validate", tmp_path / "h")
+
+
+def test_a_first_pass_that_confirmation_disproved_is_not_stored(cli):
+    cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 3, new_s=0.002),)))
+    assert entry().anchor.median_s == 0.002
+
+
+def test_an_old_run_prunes_nothing_newer_and_a_typo_is_no_history(cli):
+    old = records.saved(HERE, 0, {"k": 1}, complete=True)
+    cli("record", old, records.saved(HERE, 1, {"k": 1, "newer": 3}))
+    assert "0 benchmarks removed" in cli("prune", old)
+    assert "no history at typo" in cli("prune", old, "--history=typo", code=2)
+    with pytest.raises(SystemExit):
+        cli("record", old, "--history=")
+    cli("mv", "k", "newer", "--force")
+    assert entry("newer").anchor.median_s == 0.001
+
+
+def test_a_branch_gets_the_new_benchmark_that_it_accepts(project, scripted, cli, tmp_path):
+    def run(*args):
+        return project.pytest(
+            "--gpuperf", f"--gpuperf-json={tmp_path}/run.json", f"--gpuperf-baselines={tmp_path}/h", *args
+        )
+
+    for _ in range(2):
+        project.one("gpuperf(work)").commit()
+        run()
+        cli("record", tmp_path / "run.json", f"--history={tmp_path}/h")
+    project.git("checkout", "-qb", "topic", "HEAD^")
+    project.tests("def test_added(gpuperf): gpuperf(work)", "test_added.py").commit()
+    run("--gpuperf-strict").counts(passed=1, failed=1).says(f'gpuperf accept --reason "..." --history={tmp_path}/h')
+    cli("accept", "--reason=new", f"--history={tmp_path}/h")
+    run("--gpuperf-strict").counts(passed=2)

@@ -1,4 +1,5 @@
 import http.server
+import json
 import os
 import shlex
 import shutil
@@ -65,6 +66,17 @@ def test_a_clone_pushes_what_was_recorded_earlier_and_a_branch_can_be_named(remo
     assert "is neither" in cli("record", first, "--history=clone/runs", "--push", code=2)
     shutil.rmtree("cache")
     assert "2 runs" in cli("report", f"--history={remote.as_uri()}", "--html=out.html")
+
+
+def test_a_clones_own_changes_survive_another_jobs_push(remote, cli):
+    url = f"--history={remote.as_uri()}"
+    cli("record", records.saved(HERE, 0, {"a": 1, "b": 1}), url, "--push")
+    git(HERE, "clone", "-q", remote, "clone")
+    cli("accept", records.saved(HERE, 1, {"a": 2}), "--reason=intended", "--history=clone")
+    cli("record", records.saved(HERE, 2, {"a": 1, "b": 0.5}), url, "--push")
+    cli("record", records.saved(HERE, 3, {"c": 3}), "--history=clone", "--push")
+    entries = json.loads(git(remote, "show", "trunk:baselines/h100.json"))["entries"]
+    assert [entry["anchor"]["median_s"] for entry in entries.values()] == [0.002, 0.0005, 0.003]
 
 
 def test_credentials_reach_no_file_and_no_output(remote, cli, tmp_path, monkeypatch):

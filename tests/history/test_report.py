@@ -64,7 +64,15 @@ def test_the_overview(history):
         ("flat", "ok"),
         ("new", "ok"),
     ]
-    assert (len(trends["new"].points), trends[NASTY].accepted, trends["stepped"].steps[0].at) == (40, [(11, NASTY)], 20)
+    assert (len(trends["new"].points), trends[NASTY].accepted, trends["stepped"].steps[0].at) == (40, [(10, NASTY)], 20)
+
+
+def test_accepting_an_older_run_hides_no_newer_regression(cli):
+    paths = [records.saved(HERE, n, {"k": ms}) for n, ms in enumerate([2, 3, 9])]
+    cli("record", *paths, "--history=h")
+    for path, status in ((paths[1], "1 slower"), (paths[2], "1 ok")):
+        cli("accept", path, "--reason=intended", "--history=h")
+        assert status in cli("report", "--history=h", "--html=out.html")
 
 
 def test_drift_is_flagged_when_every_commit_passes(cli):
@@ -118,10 +126,10 @@ def test_in_a_browser(history, cli):
 
 def test_markdown_keeps_text_as_text_and_fits_a_comment():
     run = records.run(0, {}, results=(records.result(NASTY, 1, verdict="slower", detail="a\nb", cause=NASTY),))
-    page = MarkdownIt("commonmark").enable("table").render(markdown.render(run, NASTY, None, [], advise=False))
+    page = MarkdownIt("commonmark").enable("table").render(markdown.render(run, NASTY, None, [], advise=None))
     assert page.count("<td") == 4 and not any(
         markup in page for markup in ("<img", "<a ", "<code", "<strong>c", "@e", "#1")
     )
     assert "&lt;/script&gt;" in page and "&amp;amp;" in page
-    many = markdown.render(records.run(0, {f"k{n}": 1 for n in range(9000)}), "", None, [], advise=True)
+    many = markdown.render(records.run(0, {f"k{n}": 1 for n in range(9000)}), "", None, [], advise="")
     assert len(many) < 65_536 and "more are left out" in many

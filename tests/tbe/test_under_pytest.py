@@ -64,10 +64,8 @@ def test_each_config_describes_its_own_iteration(project, scripted, form):
 def test_reporting_enters_no_sample_even_at_every_iteration(project, scripted, form, monkeypatch):
     from pytest_gpuperf.tbe.batch import Batch
 
-    for name in ("snapshot", "same_as"):
-        monkeypatch.setattr(
-            Batch, name, lambda *args, real=getattr(Batch, name): (scripted.compute(0.002), real(*args))[1]
-        )
+    for name, real in (("snapshot", Batch.snapshot), ("same_as", Batch.same_as)):
+        monkeypatch.setattr(Batch, name, lambda *args, real=real: (scripted.compute(0.002), real(*args))[1])
     outcome = project.tests(LOOKUP.format(FORMS[form])).run(*SIX_CALLS, "--gpuperf-report-interval=1")
     assert set(outcome.only["samples_s"]) == {0.001}
     assert list(configs(project)) == [0, 1, 2, 3, 4, 5]
