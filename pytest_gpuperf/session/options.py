@@ -135,7 +135,8 @@ def _config_source(config: pytest.Config, setting: Setting) -> str:
 def _from_config(config: pytest.Config) -> dict[str, Any]:
     keys = [setting.key for setting in TABLE.values()]
     # pytest only warns of an unknown key, and has no public list of those in the file.
-    for key in getattr(config, "_inicfg" if hasattr(config, "_inicfg") else "inicfg", ()):
+    in_file = getattr(config, "_inicfg" if hasattr(config, "_inicfg") else "inicfg", ())
+    for key in (*in_file, *(override.partition("=")[0] for override in config.getoption("override_ini") or ())):
         if key.startswith("gpuperf_") and key not in keys and not _declared(config, key):
             raise GpuperfError(f"unknown config key {key!r} in {config.inipath or '-o'}: {suggest(key, keys)}")
     given = {}
