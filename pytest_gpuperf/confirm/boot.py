@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -66,6 +67,7 @@ class Line:
 
 
 def main(spec_path: str) -> None:
+    gc.disable()  # Importing torch is much of a race's time, and collections are much of that. Serving enables them.
     spec = json.loads(Path(spec_path).read_text())
     line = Line(spec["scratch"])
     sys.path[:] = spec["path"]

@@ -103,6 +103,7 @@ class _Worker:
         items = {item.nodeid: item for item in session.items}
         self._device = device = open_device(selection.device(session.config))
         gc.freeze()  # Makes the collection after each race cheap.
+        gc.enable()
         while True:
             self._job = self._line.receive()
             if self._job["op"] == "close":
