@@ -55,7 +55,7 @@ class Racer:
         for number in itertools.cycle(range(raced.PAIRS)):
             with self._opened(entrant, commit, number, "time") as (pair, ready):
                 heats.append(raced.Heat(number, self._heat(entrant, pair)))
-            if judgement := raced.judge(heats, entrant.tolerance):
+            if judgement := raced.judge(heats, entrant.tolerance, threaded=(entrant.workload.threads or 1) > 1):
                 break
         assert judgement is not None
         fastest = min(heat.estimate.old_s for heat in heats)

@@ -16,6 +16,7 @@ from .paired import Round
 
 PAIRS = 2
 MAX_HEATS = 8
+THREADED_HEATS = 7
 HEAT_S = 0.4
 MAX_ROUNDS = 60
 
@@ -40,8 +41,8 @@ def _acquits(found: paired.Estimate, tolerance: float) -> bool:
     return found.high <= 1 + tolerance and found.ratio <= 1 + tolerance / 2
 
 
-def judge(heats: Sequence[Heat], tolerance: float) -> Judgement | None:
-    """Return None while another heat could settle it."""
+def judge(heats: Sequence[Heat], tolerance: float, *, threaded: bool = False) -> Judgement | None:
+    """Return None while another heat could settle it. ``threaded`` is a CPU benchmark with several threads."""
     allowed = 1 + tolerance
     pooled = paired.estimate([each for heat in heats for each in heat.rounds])
     ratios = [heat.estimate.ratio for heat in heats]
@@ -55,9 +56,12 @@ def judge(heats: Sequence[Heat], tolerance: float) -> Judgement | None:
 
     if len(by_pair) < PAIRS:
         return conclude("race-level") if _acquits(pooled, tolerance) and pooled.high >= 1 / allowed else None
-    if min(by_pair) > allowed and pooled.low > allowed:
+    # Where a process's threads happen to run biases a whole heat by far more, so nearly all heats must agree.
+    slower, faster = sum(ratio > allowed for ratio in ratios), sum(ratio < 1 / allowed for ratio in ratios)
+    needed = THREADED_HEATS if threaded else 0
+    if min(by_pair) > allowed and pooled.low > allowed and slower >= needed:
         return conclude("race-lost")
-    if max(by_pair) < 1 / allowed and pooled.high < 1 / allowed:
+    if max(by_pair) < 1 / allowed and pooled.high < 1 / allowed and faster >= needed:
         return conclude("race-won")
     if max(by_pair) <= allowed and pooled.high <= allowed:
         return conclude("race-level")

@@ -78,6 +78,8 @@ def test_a_race_ends_and_one_pair_never_convicts(ratios):
     heats = [raced.Heat(n % 2, [paired.Round(1, ratio) for ratio in each]) for n, each in enumerate(ratios)]
     judgement = raced.judge(heats, 0.05)
     assert judgement or len(heats) < raced.MAX_HEATS
+    threaded = raced.judge(heats, 0.05, threaded=True)
+    assert not threaded or threaded.verdict != "slower" or len(heats) >= 7
     if judgement and judgement.verdict == "slower":
         assert len(heats) > 1 and judgement.interval[0] > 1.05
 
