@@ -87,10 +87,10 @@ def grow(folder: Path, times: np.ndarray) -> None:
             path.write_bytes(content)
 
 
-def scale() -> Iterator[str]:
+def scale(sizes: tuple[int, ...] = (1000, 10_000)) -> Iterator[str]:
     yield "| Commits | `record`, folder | `record --push`, empty cache | `report` | Page drawn | HTML |"
     yield "|---" * 6 + "|"
-    for commits in (1000, 10_000):
+    for commits in sizes:
         random, folder = np.random.default_rng(0), Path(f"history{commits}").resolve()
         grow(folder, np.exp([noise(commits, 0.015, random) for _ in range(BENCHMARKS)]))
         report_s = timed("report", f"--history={folder}", "--html=report.html")
@@ -116,7 +116,11 @@ def scale() -> Iterator[str]:
             )
             for n in range(3, 6)
         ]
-        figures = (*map(statistics.median, (record_s, push_s)), report_s, page_s(Path("report.html")))
+        figures = (
+            *map(statistics.median, (record_s, push_s)),
+            report_s,
+            statistics.median(page_s(Path("report.html")) for _ in range(3)),
+        )
         yield (
             f"| {commits:,} | "
             + " | ".join(f"{each:.2f} s" for each in figures)
