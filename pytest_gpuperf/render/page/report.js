@@ -72,7 +72,7 @@ function traces(series, points, scale, unit) {
       x,
       y: points.map((point) => point.time * scale),
       text: points.map((point) => `${(point.time * scale).toPrecision(4)} ${unit}<br>${commit(point.x)}`),
-      mode: points.length > 2000 ? "lines" : "lines+markers",
+      mode: points.length > 300 ? "lines" : "lines+markers",
       hoverinfo: "text",
       line: { width: 1, color: "#0969da" },
       marker: { size: points.length > 200 ? 3 : 5 },
