@@ -61,8 +61,11 @@ def judge(heats: Sequence[Heat], tolerance: float, *, threaded: bool = False) ->
     needed = THREADED_HEATS if threaded else 0
     if min(by_pair) > allowed and pooled.low > allowed and slower >= needed:
         return conclude("race-lost")
-    if max(by_pair) < 1 / allowed and pooled.high < 1 / allowed and faster >= needed:
-        return conclude("race-won")
+    if max(by_pair) < 1 / allowed and pooled.high < 1 / allowed:
+        if faster >= needed:
+            return conclude("race-won")
+        if len(heats) < MAX_HEATS:
+            return None
     if max(by_pair) <= allowed and pooled.high <= allowed:
         return conclude("race-level")
     if len(heats) < MAX_HEATS:
