@@ -1,4 +1,4 @@
-"""Fifty CPU benchmarks of about 50 us to 5 ms. Each calls an operator ten times, so eleven is exactly 10% more work."""
+"""Fifty CPU benchmarks of about 60 us to 8 ms. Each calls an operator ten times, so eleven is exactly 10% more work."""
 
 import os
 import time

@@ -54,7 +54,7 @@ class Evidence:
             return replace(outcome.judgement, cause=racer.why_slower(entrant, commit, outcome.judgement))
         return (
             first.verdict == "slower" and _outside_git(entry, rerun, settings.tolerance, outcome, commit)
-        ) or outcome.judgement
+        ) or _with_shared_slowdown(entry, settings.tolerance, outcome)
 
     def against_commit(self, commit: str, result: Result, entrant: Entrant, settings: Settings) -> Judgement:
         assert self._parts is not None
@@ -105,6 +105,16 @@ def _without_race(entry: Entry, rerun: Rerun, tolerance: float, error: NoRace) -
     if isinstance(error, RaceBroke) and judgement.verdict == "unchanged" and not expected.steady:
         judgement = replace(judgement, reason="no-race", detail="too noisy to clear without a race")
     return judgement.adding("", Note("no-race", f"no race: {error}"))
+
+
+def _with_shared_slowdown(entry: Entry, tolerance: float, outcome: Outcome) -> Judgement:
+    """What slows both sides by no more than noise could explain fails nothing, and must still be seen."""
+    ratio = outcome.fastest_old_s / entry.anchor.median_s
+    if ratio <= 1 + tolerance + OUTSIDE_MARGIN:
+        return outcome.judgement
+    return outcome.judgement.adding(
+        f"that commit is now {units.change(ratio)} on its baseline: a slow machine, or a cause outside git"
+    )
 
 
 def _outside_git(entry: Entry, rerun: Rerun, tolerance: float, outcome: Outcome, commit: str) -> Judgement | None:

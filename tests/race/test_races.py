@@ -18,6 +18,7 @@ def test_unchanged_code_is_acquitted_on_a_slow_machine_and_git_is_untouched(reco
         row = recorded.run().counts(passed=1).only
     assert (row["reason"], row["ratio"]) == ("race-level", pytest.approx(1, abs=0.02))
     assert row["median_s"] == pytest.approx(1.2e-3, rel=0.02)
+    assert "on its baseline: a slow machine, or a cause outside git" in row["detail"]
     assert state == [
         recorded.git("status", "--porcelain"),
         recorded.git("for-each-ref"),
