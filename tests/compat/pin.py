@@ -1,0 +1,44 @@
+"""Have a release write one file of each kind: `python -m tests.compat.pin FOLDER`, in a checkout of that release."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+from pytest_gpuperf.tbe import TBEReporter
+from tests.compat import sample, surface
+from tests.project import CHECKOUT
+
+
+def pin(out, project):
+    def run(*args, code=0):
+        env = {**os.environ, "PYTHONPATH": str(CHECKOUT), "PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run([sys.executable, "-m", *map(str, args)], cwd=project, env=env, capture_output=True)
+        assert code is None or done.returncode == code, done.stdout + done.stderr
+        return done.stdout
+
+    history = f"--history={out}/history"
+    sample.commit(project, 1)
+    run("pytest", "--gpuperf-update", f"--gpuperf-json={out}/first.json", f"--benchmark-json={project}/stock.json")
+    shutil.copytree(project / "baselines", out / "baselines")
+    run("pytest", "--gpuperf", "-k", "lookup", "--gpuperf-report-dir=reports", "--gpuperf-report-end=1")
+    shutil.copytree(next(project.glob("reports/*")), out / "reports")
+    sample.commit(project, 1.2)
+    run("pytest", "--gpuperf", f"--gpuperf-json={out}/slower.json", code=1)
+    run("pytest_gpuperf", "record", out / "first.json", out / "slower.json", history)
+    run("pytest_gpuperf", "accept", out / "slower.json", "-k", "jittery", "--reason=More exact", history)
+    run("pytest_gpuperf", "mv", "test_lookup", "test_table", history)
+    (out / "doctor.json").write_bytes(run("pytest_gpuperf", "doctor", "--json", code=None))
+    model = torch.nn.EmbeddingBag.from_pretrained(torch.arange(6.0).view(3, 2), mode="sum")
+    torch.save(TBEReporter(project).watch(model), out / "watched-model.pt")
+    (out / "names.txt").write_text("\n".join(surface.names()) + "\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(sys.argv[1]).resolve()).mkdir(parents=True)
+        pin(folder, Path(scratch))
