@@ -17,12 +17,12 @@ from typing import Any
 
 import torch
 
-from pytest_gpuperf.gate import stats
+from pytest_gpuperf import clock, stats
+from pytest_gpuperf.devices.choice import resolve
+from pytest_gpuperf.devices.cuda import CudaDevice
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.store.codec import to_json
-from pytest_gpuperf.timing import checkup, clock, traces
-from pytest_gpuperf.timing.cuda import CudaDevice
-from pytest_gpuperf.timing.device import resolve
+from pytest_gpuperf.timing import checkup, traces
 from pytest_gpuperf.timing.sampler import measure_once
 
 from . import peers

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .errors import GpuperfError
     from .records import Measurement, Result
     from .session.fixture import GpuperfFixture
-    from .session.watching import TBEFixture
+    from .session.tbe_fixture import TBEFixture
 
 __version__ = "0.1.0"
 __all__ = ["GpuperfError", "GpuperfFixture", "Measurement", "Result", "TBEFixture", "__version__"]
@@ -20,7 +20,7 @@ _HOMES = {
     "GpuperfFixture": ".session.fixture",
     "Measurement": ".records",
     "Result": ".records",
-    "TBEFixture": ".session.watching",
+    "TBEFixture": ".session.tbe_fixture",
 }
 
 

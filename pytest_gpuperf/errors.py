@@ -1,7 +1,5 @@
 """The one kind of error that users are meant to read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 
@@ -31,7 +29,7 @@ def first_line(error: BaseException) -> str:
 
 def redacted(text: str, url: str = "") -> str:
     """Take the credentials out of any URL in ``text``, and those of ``url`` wherever they appear."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = re.sub(r"(?<=://)((?<!ssh://)|(?=[^/\s@]*:))[^/\s]*@", "", text)  # An ssh user name is no secret.
     text = re.sub(r"(://[^\s?'\"]*)\?[^\s'\"]*", r"\1", text)
     secrets = re.search(r"://(?:[^/:@]*:)?([^/]{4,})@", url)
     return text.replace(secrets[1], "***") if secrets else text

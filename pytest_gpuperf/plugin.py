@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from . import hookspecs
+from . import clock, hookspecs  # noqa: F401  (the clocks are taken before any conftest can freeze them)
 from .errors import GpuperfError
-from .session import options, replaying, selection
+from .session import options, replay_marker, selection
+from .session.stock import flags
 
 if TYPE_CHECKING:
     import torch
 
     from .session.fixture import GpuperfFixture
-    from .session.watching import TBEFixture
+    from .session.tbe_fixture import TBEFixture
     from .tbe import TBEConfig
 
 
@@ -48,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    replaying.parametrise(metafunc)
+    replay_marker.parametrise(metafunc)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -56,7 +57,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     with options.refusing(config, items):
         selection.mark(items)
         selection.keep_kernels(config, items)
-    with selection.counted_as_benchmarks(config, items):
+    with flags.counted_as_benchmarks(config, items):
         return (yield)
 
 
@@ -67,7 +68,7 @@ def pytest_testnodedown(node: object) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    selection.skip_if_elsewhere(item)
+    selection.set_up(item)
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
@@ -95,11 +96,9 @@ def gpuperf_device(pytestconfig: pytest.Config) -> torch.device:
 @pytest.fixture
 def gpuperf_tbe(request: pytest.FixtureRequest) -> TBEFixture:
     """Choose the embedding lookups that get TBE configs under ``report_dir``: ``gpuperf_tbe.watch(module)``."""
-    from .session.watching import WATCHER, TBEFixture
+    from .session.tbe_fixture import fixture
 
-    request.node.stash[WATCHER] = watcher = TBEFixture(request.node)
-    request.addfinalizer(lambda: request.node.stash.__delitem__(WATCHER))  # It holds the test's tables.
-    return watcher
+    return fixture(request)
 
 
 @pytest.fixture

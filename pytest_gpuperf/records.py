@@ -1,10 +1,9 @@
 """The plain records that pass between timers, the gate, files and renderers. Units are in the field names."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import re
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, Literal, TypeVar
@@ -64,7 +63,7 @@ class Sources:
     """The project files a test had loaded, relative to the git root, and a hash of their contents."""
 
     hash: str
-    files: tuple[str, ...]
+    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,6 +191,10 @@ class Run:
         """Tells runs apart, and shards that share a run id."""
         measured = [self.run_id, self.commit, sorted((result.id, float(result.median_s)) for result in self.results)]
         return hashlib.sha256(ascii(measured).encode()).hexdigest()[:8]
+
+
+def new_run_id(prefix: str | None) -> str:
+    return "-".join(filter(None, (prefix, str(uuid.uuid4()))))
 
 
 def run_prefix(run_id: str) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import values
 from .errors import GpuperfError, nearest, redacted, suggest
 
-METHODS = ("auto", "wall", "events", "graph", "profiler")
 TUNABLEOP = {
     "warmup_ms": "PYTORCH_TUNABLEOP_MAX_WARMUP_DURATION_MS",
     "warmup_iters": "PYTORCH_TUNABLEOP_MAX_WARMUP_ITERATIONS",
@@ -26,9 +27,18 @@ def _setting(default: object, parse: Callable[[object], object], shown: str, hel
     return field(default=default, metadata={"parse": parse, "shown": shown, "help": help, "whole_run": run})
 
 
+class Given(NamedTuple):
+    value: Any
+    source: str
+
+
+Layer = Mapping[str, Given]
+"""What one source gives, by setting."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Settings:
-    """Resolved values. Tolerances are fractions, and the budget is in seconds."""
+class Timing:
+    """The settings that timers and the sampler see. Helper processes are sent these, and no others."""
 
     warmup_ms: float | None = _setting(
         None, values.milliseconds(zero=True), "automatic", "Warm up for this long after the first call"
@@ -44,8 +54,6 @@ class Settings:
     )
     max_iters: int | None = _setting(None, values.count(least=1), "none", "Stop sampling after this many calls")
     tolerance: float = _setting(0.05, values.fraction, "5%", "The slowdown that is allowed, as 2.5% or 0.025")
-    budget: float | None = _setting(None, values.duration, "none", "An absolute limit such as 500us; needs no baseline")
-    memory_tolerance: float = _setting(0.1, values.fraction, "10%", "The growth in peak device memory that is allowed")
     method: str = _setting(
         "auto", values.text, "auto", "wall, events, graph, profiler, or a hook's. auto is events on CUDA, else wall"
     )
@@ -55,6 +63,14 @@ class Settings:
         "cold for events and profiler, else warm",
         "cold flushes the L2 cache before each call; warm does not",
     )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Settings(Timing):
+    """Resolved values. Tolerances are fractions, and the budget is in seconds."""
+
+    budget: float | None = _setting(None, values.duration, "none", "An absolute limit such as 500us; needs no baseline")
+    memory_tolerance: float = _setting(0.1, values.fraction, "10%", "The growth in peak device memory that is allowed")
     fail_on: frozenset[str] = _setting(
         frozenset({"slower"}),
         values.verdicts,
@@ -68,7 +84,7 @@ class Settings:
         "auto races suspects; race, everything; rerun suits tests with side effects; off",
     )
     race_timeout: float = _setting(
-        120.0, values.duration, "120s", "How long a race worker may take to reach the measurement"
+        120.0, values.duration, "120s", "How long a helper process may take to reach the measurement"
     )
     report_dir: str | None = _setting(None, values.text, "off", "A folder or fsspec URL. Switches iteration reports on")
     report_interval: int | None = _setting(None, values.count(least=1), "none", "Report every nth iteration")
@@ -90,22 +106,21 @@ class Settings:
         "baselines", values.text, "baselines", "A folder under the rootdir, or a history's folder or git URL", run=True
     )
     run_prefix: str | None = _setting(None, values.file_name, "none", "Put before the uuid in the run id", run=True)
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """Where each value that is not a default came from."""
 
-    def overlay(self, given: Mapping[str, Any]) -> Settings:
+    def overlay(self, layer: Layer) -> Settings:
         """Return these settings with parsed values from a source of higher precedence."""
-        if given.keys() & TUNABLEOP.keys():
-            given = {**dict.fromkeys(TUNABLEOP), **given}  # The warmup limits travel as a pair.
-        return replace(self, **given) if given else self
+        if not layer:
+            return self
+        unset = TUNABLEOP if layer.keys() & TUNABLEOP.keys() else {}  # The warmup limits travel as a pair.
+        sources = {name: source for name, source in self.sources.items() if name not in unset}
+        sources |= {name: given.source for name, given in layer.items()}
+        changes: dict[str, Any] = dict.fromkeys(unset) | {name: given.value for name, given in layer.items()}
+        return replace(self, sources=sources, **changes)
 
-    def filled(self, defaults: Mapping[str, Any]) -> Settings:
-        """Return these settings with ``defaults`` wherever no source has given a value."""
-        taken = TUNABLEOP if (self.warmup_ms, self.warmup_iters) != (None, None) else ()
-        unset = {
-            name: value
-            for name, value in defaults.items()
-            if name not in taken and getattr(self, name) in (None, "auto")
-        }
-        return replace(self, **unset) if unset else self
+    def timing(self, **changes: Any) -> Timing:
+        return Timing(**{spec.name: getattr(self, spec.name) for spec in fields(Timing)} | changes)
 
 
 class Setting(NamedTuple):
@@ -127,11 +142,8 @@ class Setting(NamedTuple):
     def key(self) -> str:
         return "gpuperf_" + self.name
 
-    def read(self, value: object, source: str) -> object:
-        return checked(self.parse, self.name, value, source)
 
-
-TABLE = {spec.name: Setting(spec.name, **spec.metadata) for spec in fields(Settings)}
+TABLE = {spec.name: Setting(spec.name, **spec.metadata) for spec in fields(Settings) if spec.metadata}
 
 
 def checked(parse: Callable[[object], Any], name: str, value: object, source: str) -> Any:
@@ -142,12 +154,31 @@ def checked(parse: Callable[[object], Any], name: str, value: object, source: st
         raise GpuperfError(f"bad {name} {redacted(repr(value))} from {source}: {error}") from None
 
 
-def from_keywords(keywords: Mapping[str, object], source: str, others: Iterable[str] = ()) -> dict[str, Any]:
+def resolve(config: Layer, flags: Layer, only: Collection[str] = TABLE) -> Settings:
+    """The order of precedence, lowest first, for the plugin, the commands and ``TBEReporter``. Markers come on top."""
+    resolved = Settings()
+    for layer in (_fbgemm(), _tunableop(only), config, _variables({s.name: s.variable for s in TABLE.values()}), flags):
+        resolved = resolved.overlay(_parsed({name: given for name, given in layer.items() if name in only}))
+    return resolved
+
+
+def _parsed(layer: Layer) -> Layer:
+    return {name: Given(checked(TABLE[name].parse, name, *given), given.source) for name, given in layer.items()}
+
+
+def from_config(get: Callable[[str], object], file: Path | None, only: Iterable[str]) -> Layer:
+    where = file.name if file else "the configuration"
+    return {
+        name: Given(value, f"{TABLE[name].key} in {where}")
+        for name in only
+        if (value := get(TABLE[name].key)) not in (None, "")
+    }
+
+
+def from_keywords(keywords: Mapping[str, object], source: str, others: Iterable[str] = ()) -> Layer:
     """Parse marker or ``measure()`` keywords. ``others`` are the source's own keywords, offered as suggestions."""
-    given = {}
-    for name, value in keywords.items():
-        setting = TABLE.get(name)
-        if setting is None:
+    for name in keywords:
+        if (setting := TABLE.get(name)) is None:
             valid = [*others, *(s.name for s in TABLE.values() if not s.whole_run)]
             raise GpuperfError(f"unknown keyword {name!r} in {source}: {suggest(name, valid, most=len(valid))}")
         if setting.whole_run:
@@ -155,33 +186,33 @@ def from_keywords(keywords: Mapping[str, object], source: str, others: Iterable[
                 f"{name!r} in {source} applies to the whole run: "
                 f"set it with {setting.flag}, {setting.variable} or the config key {setting.key}"
             )
-        if value is not None:
-            given[name] = setting.read(value, source)
-    return given
+    return _parsed({name: Given(value, source) for name, value in keywords.items() if value is not None})
 
 
-def from_environment(environ: Mapping[str, str]) -> dict[str, Any]:
-    """Parse ``GPUPERF_*``. An empty variable is unset, as CI templates leave them so."""
-    known = {setting.variable: setting for setting in TABLE.values()}
-    for name in environ:
-        # Only near misses are refused: a project may have GPUPERF_ variables of its own.
-        if name.startswith("GPUPERF_") and name not in known and (match := nearest(name[8:].lower(), TABLE, 0.8)):
-            raise GpuperfError(f"unknown environment variable {name}: did you mean {TABLE[match].variable}?")
-    return {s.name: s.read(environ[name], name) for name, s in known.items() if environ.get(name, "").strip()}
+def refuse_misspelt(keys: Iterable[str], file: object, only: Collection[str] = TABLE) -> None:
+    """Refuse config keys and variables that nearly name a setting. A project may have others of its own."""
+    variables = (name for name in os.environ if name.startswith("GPUPERF_"))
+    places = [(key, "key", f"config key {key!r} in {file}") for key in keys]
+    for word, form, what in places + [(name, "variable", f"environment variable {name}") for name in variables]:
+        plain = word.lower().replace("-", "_")
+        match = plain.startswith("gpuperf_") and nearest(plain[8:], TABLE, 0.8)
+        if match and match in only and word != (right := getattr(TABLE[match], form)):
+            raise GpuperfError(f"unknown {what}: did you mean {repr(right) if form == 'key' else right}?")
 
 
-def from_tunableop(environ: Mapping[str, str]) -> dict[str, Any]:
-    """Parse TunableOp's warmup variables, where zero and below mean unset."""
-    return {
-        name: TABLE[name].read(environ[variable], variable)
-        for name, variable in TUNABLEOP.items()
-        if environ.get(variable, "").strip() and checked(values.number, name, environ[variable], variable) > 0
-    }
+def _variables(names: Mapping[str, str]) -> dict[str, Given]:
+    """An empty variable is unset, as CI templates leave them so."""
+    return {name: Given(os.environ[key], key) for name, key in names.items() if os.environ.get(key, "").strip()}
 
 
-def from_fbgemm(environ: Mapping[str, str]) -> dict[str, Any]:
-    given = {name: TABLE[name].read(environ[key], key) for name, key in FBGEMM.items() if environ.get(key, "").strip()}
-    prefix = environ.get("FBGEMM_REPORT_INPUT_PARAMS_PATH_PREFIX", "").strip("/")
-    if prefix and "report_dir" in given:
-        given["report_dir"] = f"{str(given['report_dir']).removesuffix('/')}/{prefix}"
-    return given
+def _tunableop(only: Collection[str]) -> Layer:
+    """There, zero and below mean unset."""
+    layer = _variables(TUNABLEOP)
+    return {name: given for name, given in layer.items() if name in only and checked(values.number, name, *given) > 0}
+
+
+def _fbgemm() -> Layer:
+    layer, prefix = _variables(FBGEMM), os.environ.get("FBGEMM_REPORT_INPUT_PARAMS_PATH_PREFIX", "").strip("/")
+    if prefix and (bucket := layer.get("report_dir")):
+        layer["report_dir"] = Given(f"{bucket.value.strip().removesuffix('/')}/{prefix}", bucket.source)
+    return layer

@@ -1,7 +1,5 @@
 """Numbers as people read them."""
 
-from __future__ import annotations
-
 
 def three_digits(value: float) -> str:
     rounded = float(f"{value:.3g}")

@@ -1,7 +1,5 @@
 """Parsers for setting values. Each takes text or a Python value, and raises ``ValueError`` with the valid form."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import numbers

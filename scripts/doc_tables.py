@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from pytest_gpuperf.gate.judgement import REASONS
+from pytest_gpuperf.gate.decide import REASONS
+from pytest_gpuperf.notes import NOTES, SPOILING
 from pytest_gpuperf.settings import TABLE
+from pytest_gpuperf.values import VERDICTS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
@@ -17,12 +19,23 @@ def settings(*, whole_run: bool) -> list[str]:
 
 
 def reasons() -> list[str]:
-    rows = [f"| `{verdict}` | `{code}` | {text} |" for code, (verdict, text) in REASONS.items()]
+    ordered = sorted(REASONS.values(), key=lambda reason: (VERDICTS.index(reason.verdict), reason.code))
+    rows = [f"| `{verdict}` | `{code}` | {meaning} |" for code, verdict, meaning in ordered]
     return ["| Verdict | Reason | Meaning |", "|---|---|---|", *rows]
 
 
+def notes() -> list[str]:
+    rows = [f"| `{code}` | {meaning} | {'yes' if code in SPOILING else 'no'} |" for code, meaning in NOTES.items()]
+    return ["| Note | Meaning | Spoils |", "|---|---|---|", *rows]
+
+
 def refreshed(text: str) -> str:
-    tables = {"settings": settings(whole_run=False), "run settings": settings(whole_run=True), "reasons": reasons()}
+    tables = {
+        "settings": settings(whole_run=False),
+        "run settings": settings(whole_run=True),
+        "reasons": reasons(),
+        "notes": notes(),
+    }
     pattern = r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)"
     return re.sub(pattern, lambda found: found[1] + "\n".join([*tables[found[2]], found[3]]), text, flags=re.DOTALL)
 

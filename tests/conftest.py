@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -28,9 +29,23 @@ def _simulated_only():
     return "cuda" if sim.active() else None
 
 
+@pytest.fixture(scope="session")
+def warm():
+    """Makes pytest runs cheap, in this process and in forked ones."""
+    import torch
+
+    from tests import forked
+
+    os.environ["OMP_NUM_THREADS"] = "1"  # Several threads in each of several processes only spin against each other.
+    torch.set_num_threads(1)
+    forked.start_server()
+    gc.freeze()  # Each inner run collects garbage, and would walk all of torch's objects.
+
+
 @pytest.fixture
-def project(pytester, monkeypatch, tmp_path_factory, request):
+def project(warm, pytester, monkeypatch, tmp_path_factory, request):
     """An empty project that pytest can be run in."""
+    from tests import forked
     from tests.project import CHECKOUT, Project
 
     for name in list(os.environ):
@@ -45,7 +60,8 @@ def project(pytester, monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     if "real" not in getattr(getattr(request.node, "callspec", None), "params", {}).values():
-        monkeypatch.setattr("pytest_gpuperf.timing.device._accelerator", _simulated_only)
+        monkeypatch.setattr("pytest_gpuperf.devices.choice._accelerator", _simulated_only)
+        monkeypatch.setattr("pytest_gpuperf.race.process.spawn", forked.helper)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     # pytester unloads whatever an inner run imported, which torch does not survive. Unload only the project's own.

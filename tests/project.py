@@ -5,6 +5,10 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import pytest
+
+from tests import forked
+
 CHECKOUT = Path(__file__).resolve().parent.parent
 PRELUDE = "import os, pytest, torch\nfrom tests import sim\nfrom tests.scripted import nap, time, work\n"
 PLUGINS = ("-p", "pytest_gpuperf.plugin", "-p", "benchmark")
@@ -52,6 +56,7 @@ class Outcome:
 class Project:
     def __init__(self, pytester):
         self.pytester, self.path = pytester, pytester.path
+        self.run_file = self.path.with_name(self.path.name + "-run.json")
         self.write("pytest.ini", "[pytest]\n")
 
     def write(self, name, text):
@@ -69,14 +74,20 @@ class Project:
         return self.tests(f"@pytest.mark.gpuperf({marker})\ndef test_k(gpuperf, gpuperf_device):\n    {call}\n")
 
     def pytest(self, *args, fresh=False):
-        """Run pytest with exactly these arguments; `fresh` does so in a process of its own."""
+        """Run pytest with exactly these arguments.
+
+        `fresh` does so in a process of its own, which has torch loaded, or with "cold" in a new interpreter.
+        """
+        if fresh is True:
+            (log := self.run_file.with_suffix(".log")).write_text("")
+            code = forked.pytest([*PLUGINS, f"--basetemp={log.with_suffix('')}", *args], log).wait()
+            return Outcome(pytest.RunResult(code, log.read_text().splitlines(), [], 0), None)
         run = self.pytester.runpytest_subprocess if fresh else self.pytester.runpytest_inprocess
         return Outcome(run(*PLUGINS, *args), None)
 
     def run(self, *args, fresh=False):
         """Run under --gpuperf, and load the run file."""
-        path = self.path.with_name(self.path.name + "-run.json")
-        path.unlink(missing_ok=True)
+        (path := self.run_file).unlink(missing_ok=True)
         outcome = self.pytest("--gpuperf", f"--gpuperf-json={path}", *args, fresh=fresh)
         return Outcome(outcome._result, json.loads(path.read_text()) if path.exists() else None)
 

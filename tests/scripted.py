@@ -4,7 +4,8 @@ import contextlib
 import random
 from unittest import mock
 
-from pytest_gpuperf.timing import clock, probes
+from pytest_gpuperf import clock
+from pytest_gpuperf.devices import probes
 
 
 class Time:

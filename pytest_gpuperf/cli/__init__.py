@@ -1,23 +1,24 @@
 """The ``gpuperf`` command. Exit 0 is fine, 1 a regression or a failed check, and 2 bad input."""
 
-from __future__ import annotations
-
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import GpuperfError
-from . import accept, common, compare, doctor, merge, mv, prune, record, report, tbe, validate
+from . import accept, common, compare, doctor, merge, mv, prune, record, tbe, trends, validate
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="gpuperf", description="Work with pytest-gpuperf's results and baselines.")
     parser.add_argument("--version", action="version", version=f"pytest-gpuperf {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (compare, accept, record, report, merge, mv, prune, validate, doctor, tbe):
+    for module in (compare, accept, record, trends, merge, mv, prune, validate, doctor, tbe):
         module.declare(commands)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))

@@ -1,20 +1,22 @@
 """``gpuperf accept``."""
 
-from __future__ import annotations
-
 import argparse
+import functools
 from dataclasses import replace
 from pathlib import Path
 
+from .. import settings, values
 from ..errors import GpuperfError, suggest
-from ..gate import update
+from ..gate.entries import Change, accepted, recordable
 from ..history.layout import History
 from ..history.order import Position
-from ..records import DeviceInfo, Result, Run
+from ..records import Result, Run
 from ..render import summary
+from ..render.hints import is_acceptable
+from ..store import location
 from ..store.baselines import Baselines
+from ..store.project import Project
 from . import common, keywords, targets
-from .project import Project
 
 
 def declare(commands: common.Commands) -> None:
@@ -23,6 +25,8 @@ def declare(commands: common.Commands) -> None:
     parser.add_argument(
         "-k", metavar="EXPR", help="a name, or as in pytest; by default all but unchanged and inconclusive"
     )
+    parser.add_argument("--verdict", metavar="VERDICTS", help="only results with one of these, such as slower,new")
+    parser.add_argument("--from-run", metavar="ID", help="refuse a run whose id does not end like this")
     parser.add_argument("--reason", required=True, metavar="TEXT", help="kept in each entry, and shown in reports")
     targets.declare(parser, imports=True)
 
@@ -30,37 +34,33 @@ def declare(commands: common.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not (reason := arguments.reason.strip()) or reason == "...":
         raise GpuperfError("--reason must say why the change is intended")
-    project = Project()
-    target = targets.Target(arguments, project)
-    (source,) = targets.load_runs([arguments.file or project.last_run], arguments, project)
-    chosen = _chosen(source, arguments.k)
+    target, path = targets.Target(arguments), arguments.file or Project(Path.cwd()).last_run
+    if not (arguments.file or path.exists()):
+        raise GpuperfError(f"there is no last run at {path}; run pytest --gpuperf first, or name a run file")
+    (source,) = targets.load_runs([path], arguments)
+    if not source.run_id.endswith(arguments.from_run or ""):
+        raise GpuperfError(
+            f"{path} holds another run than {arguments.from_run}; run the tests again, and use their hint"
+        )
+    chosen = _chosen(source, arguments.k, arguments.verdict)
 
-    def accept(shelf: targets.Shelf) -> list[update.Change]:
-        entries, changes = shelf[source.device.key], []
-        entries.device = entries.device or DeviceInfo(source.device.key, source.device.name)
-        for result in chosen:
-            old = entries.get(result.id)
-            old_s = old.anchor.median_s if old else None
-            if not update.recordable(result):
-                changes.append(update.Change(result.id, "skipped", old_s, result.median_s, result.detail))
-                continue
-            new = update.fresh(result, source, old)
-            entries[result.id] = replace(new, anchor=replace(new.anchor, reason=reason))
-            changes.append(update.Change(result.id, "replaced" if old else "added", old_s, new.anchor.median_s))
+    def accept(shelf: targets.Shelf) -> list[Change]:
+        entries = shelf[source.device.key]
+        changes = entries.take(source, chosen, functools.partial(accepted, source, reason))
         if shelf.history and source.commit:
-            _reach_branch(shelf.history, entries, source, project, [c.id for c in changes if c.action == "added"])
+            _reach_branch(shelf.history, entries, source, [c.id for c in changes if c.action == "added"])
         return changes
 
     changes = target.change(accept, f"Accept a change\n\n{reason}")
     common.say(*summary.brief(replace(source, unmeasured=()), f"run {source.run_id}, into {target.shown}", changes))
     if target.folder:
-        common.say(f"commit {target.folder / source.device.key}.json with the change")
+        common.say(f"commit {location.shown(target.folder / source.device.key, Path.cwd())}.json with the change")
     return 0
 
 
-def _reach_branch(history: History, entries: Baselines, source: Run, project: Project, added: list[str]) -> None:
+def _reach_branch(history: History, entries: Baselines, source: Run, added: list[str]) -> None:
     """The run's own branch reads an older snapshot than the newest, or none. New entries can harm nobody there."""
-    key, ancestors = source.device.key, Position(source, project.repo).ancestors()
+    key, ancestors = source.device.key, Position(source, targets.repo()).ancestors()
     if not history.recorded_commits(key):
         history.put_baselines(key, entries, source.commit)
     elif added and (commit := history.nearest(key, ancestors)):
@@ -69,16 +69,23 @@ def _reach_branch(history: History, entries: Baselines, source: Run, project: Pr
         history.put_snapshot(key, commit, snapshot)
 
 
-def _chosen(source: Run, expression: str | None) -> list[Result]:
+def _chosen(source: Run, expression: str | None, verdicts: str | None) -> list[Result]:
+    if verdicts is not None:
+        wanted = settings.checked(values.verdicts, "verdict", verdicts, "--verdict")
+        source = replace(source, results=tuple(r for r in source.results if r.verdict in wanted and is_acceptable(r)))
     if expression is None:
-        chosen = [result for result in source.results if result.verdict not in ("unchanged", "inconclusive")]
+        chosen = [
+            result for result in source.results if verdicts or result.verdict not in ("unchanged", "inconclusive")
+        ]
         if not chosen:
-            raise GpuperfError("no result of that run is slower, faster, new or incomparable; choose others with -k")
+            raise GpuperfError(
+                f"no result of that run is {verdicts or 'slower, faster, new or incomparable'}; choose others with -k"
+            )
     else:
         ids = keywords.select([result.id for result in source.results], expression)
         if not (chosen := [result for result in source.results if result.id in ids]):
             names = summary.names_of(replace(source, unmeasured=())).values()
             raise GpuperfError(f"-k {expression!r} matches no result of that run; {suggest(expression, names)}")
-    if not any(map(update.recordable, chosen)):
+    if not any(map(recordable, chosen)):
         raise GpuperfError(f"{chosen[0].id} cannot be a baseline: {chosen[0].detail}")
     return chosen

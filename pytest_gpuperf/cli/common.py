@@ -1,16 +1,13 @@
 """What the commands share."""
 
-from __future__ import annotations
-
 import argparse
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TextIO, TypeAlias
+from typing import TextIO, TypeAlias
 
 from ..render.lines import printable
 
-if TYPE_CHECKING:
-    Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def command(

@@ -1,16 +1,15 @@
 """``gpuperf compare``."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Mapping
 from pathlib import Path
 
 from .. import settings, values
-from ..gate import offline, policy
+from ..gate import entries, offline
+from ..gate.judgement import fails
 from ..records import JUDGED, Entry
 from ..render import summary
-from ..store import reading, runs
+from ..store import formats, reading, runs
 from ..store.baselines import Baselines
 from ..store.imported import UNKNOWN_DEVICE
 from . import common
@@ -30,22 +29,22 @@ def declare(commands: common.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     given = arguments.tolerance
     tolerance = None if given is None else settings.checked(values.fraction, "tolerance", given, "--tolerance")
-    entries, old_key = _reference(arguments.old)
+    reference, old_key = _reference(arguments.old)
     new = runs.load(arguments.new)
     differs = old_key != new.device.key and UNKNOWN_DEVICE not in (old_key, new.device.key)
-    judged = offline.compare(entries, new, tolerance, old_key if differs else None)
+    judged = offline.compare(reference, new, tolerance, old_key if differs else None)
     if arguments.json:
         print(runs.dumps(judged), end="")
     else:
-        print("\n".join(line.text for line in summary.render(judged, f"against {arguments.old}", advise=None)))
+        print("\n".join(line.text for line in summary.terminal(summary.Summary(judged, f"against {arguments.old}"))))
     verdicts = {result.verdict for result in judged.results}
-    failed = any(policy.fails(verdict, {"slower"}, strict=arguments.strict, update=False) for verdict in verdicts)
+    failed = any(fails(verdict, {"slower"}, strict=arguments.strict) for verdict in verdicts)
     return int(failed or (arguments.strict and not verdicts.intersection(JUDGED)))
 
 
 def _reference(path: Path) -> tuple[Mapping[str, Entry], str]:
     data = reading.load(path)
-    if reading.kind_of(data) == "baseline":
+    if formats.kind_of(data) == "baseline":
         return Baselines(path), data["device"]["key"]
     old = runs.from_data(data, path)
-    return offline.entries_of(old), old.device.key
+    return {each.id: entries.fresh(each, old) for each in old.results if entries.recordable(each)}, old.device.key

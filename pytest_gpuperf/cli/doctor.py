@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import units
 from ..store.codec import to_json
+from ..store.formats import NUMBERS
+from ..store.project import Project
 from . import common
 
 if TYPE_CHECKING:
@@ -18,15 +20,21 @@ if TYPE_CHECKING:
 
 def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "doctor", run, "Check the timers against work of known duration on this machine.")
-    parser.add_argument("--device", default=os.environ.get("GPUPERF_DEVICE") or "auto", help="such as cpu or cuda:1")
+    parser.add_argument("--device", help="such as cpu or cuda:1")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..timing import checkup, device
+    from ..devices import choice
+    from ..timing import checkup
 
-    findings = checkup.examine(device.open_device(device.resolve(arguments.device)))
-    print(json.dumps({"format": 1, **to_json(findings)}, indent=2) if arguments.json else "\n".join(_lines(findings)))
+    name = arguments.device or Project(Path.cwd()).settings("device").device
+    findings = checkup.examine(choice.open_device(choice.resolve(name)))
+    print(
+        json.dumps({"format": NUMBERS["doctor"], **to_json(findings)}, indent=2)
+        if arguments.json
+        else "\n".join(_lines(findings))
+    )
     return 0 if findings.ok else 1
 
 

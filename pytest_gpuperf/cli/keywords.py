@@ -1,7 +1,5 @@
 """``-k`` expressions over benchmark ids."""
 
-from __future__ import annotations
-
 import ast
 import itertools
 import re
@@ -14,8 +12,9 @@ _OPERATORS = ("and", "or", "not", "(", ")")
 
 def select(ids: Sequence[str], expression: str) -> set[str]:
     """A whole id or name chooses that one alone. Otherwise words match any part of an id, as in pytest."""
-    if exact := {key for key in ids if expression in (key, key.partition("::")[2])}:
-        return exact
+    for spelled in (str, _escaped):
+        if exact := {key for key in ids if spelled(expression) in map(spelled, (key, key.partition("::")[2]))}:
+            return exact
     words = re.findall(r"[()]|[^\s()]+", expression)
     try:
         source = " ".join(word if word in _OPERATORS else repr(word.lower()) for word in words)
@@ -26,6 +25,11 @@ def select(ids: Sequence[str], expression: str) -> set[str]:
         raise GpuperfError(
             f"-k {expression!r} is neither a benchmark's name nor words joined by and, or, not"
         ) from None
+
+
+def _escaped(name: str) -> str:
+    """The same for a name, and for what a terminal that cannot show it was sent in its place."""
+    return re.sub(r"\\+", r"\\", name.encode("unicode_escape").decode())
 
 
 def _holds(node: ast.expr, text: str) -> bool:

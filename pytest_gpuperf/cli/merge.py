@@ -1,7 +1,5 @@
 """``gpuperf merge``."""
 
-from __future__ import annotations
-
 import argparse
 import uuid
 from dataclasses import replace

@@ -1,14 +1,11 @@
 """``gpuperf mv``."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Collection
 from dataclasses import replace
 
 from ..errors import GpuperfError, suggest
 from . import common, targets
-from .project import Project
 
 
 def declare(commands: common.Commands) -> None:
@@ -34,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
                 printed.append(f"{device}: {old} -> {new}")
         return printed
 
-    common.say(*targets.Target(arguments, Project()).change(move, "Rename a benchmark"))
+    common.say(*targets.Target(arguments).change(move, "Rename a benchmark"))
     return 0
 
 

@@ -1,7 +1,5 @@
 """``gpuperf prune``."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 
@@ -10,7 +8,6 @@ from ..errors import GpuperfError
 from ..history.order import Position
 from ..store import runs
 from . import common, targets
-from .project import Project
 
 
 def declare(commands: common.Commands) -> None:
@@ -25,8 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
         why = source.incomplete_because or ("it does not say that it is" if source.results else "it measured nothing")
         raise GpuperfError(f"{arguments.file} is not a complete, unfiltered run: {why}. Run the whole suite")
     measured, unmeasured = {result.id for result in source.results}, {missing.id for missing in source.unmeasured}
-    project = Project()
-    position = Position(source, project.repo)
+    position = Position(source, targets.repo())
 
     def prune(shelf: targets.Shelf) -> list[str]:
         entries = shelf[source.device.key]
@@ -36,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
             del entries[key]
         return stale
 
-    stale = targets.Target(arguments, project).change(prune, "Prune stale baselines")
+    stale = targets.Target(arguments).change(prune, "Prune stale baselines")
     common.say(
         *(f"removed {key}" for key in stale),
         f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}",

@@ -1,7 +1,5 @@
 """``gpuperf record``."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 
@@ -11,7 +9,6 @@ from ..history.recording import Recording
 from ..records import Run
 from ..render import summary
 from . import common, targets
-from .project import Project
 
 
 def declare(commands: common.Commands) -> None:
@@ -27,9 +24,8 @@ def declare(commands: common.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    project = Project()
-    target = targets.Target(arguments, project)
-    placed = [(each, Position(each, project.repo)) for each in targets.load_runs(arguments.runs, arguments, project)]
+    target, repo = targets.Target(arguments), targets.repo()
+    placed = [(each, Position(each, repo)) for each in targets.load_runs(arguments.runs, arguments)]
     placed.sort(key=lambda pair: (pair[1].time, pair[1].depth or 0))
 
     def record(shelf: targets.Shelf, each: Run, position: Position) -> list[str]:

@@ -1,23 +1,24 @@
 """Which baselines a command changes: a folder, or a history's own."""
 
-from __future__ import annotations
-
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from .. import settings, values
-from ..errors import GpuperfError, redacted
+from ..errors import GpuperfError
 from ..history import access
 from ..history.layout import History
+from ..provenance.git import GitError, Repo
 from ..records import DeviceInfo, Run
-from ..store import baselines, runs, writing
+from ..store import runs, writing
 from ..store.baselines import Baselines
 from ..store.imported import UNKNOWN_DEVICE
+from ..store.location import Location, is_remote
+from ..store.project import Project
 from . import common
-from .project import Project
 
 T = TypeVar("T")
 
@@ -51,31 +52,27 @@ class Shelf:
     def __getitem__(self, key: str) -> Baselines:
         if key not in self.loaded:
             own = self.history.baselines(key) if self.history and not self._folder else None
-            self.loaded[key] = Baselines(baselines.path_for(self._folder or Path(), key)) if own is None else own
+            self.loaded[key] = Baselines(Location(self._folder).file(key)) if own is None else own
         return self.loaded[key]
 
 
 class Target:
-    def __init__(self, arguments: argparse.Namespace, project: Project) -> None:
-        self.history: str | None = arguments.history
-        self.folder: Path | None = None
-        self._push: bool = arguments.push
-        given = arguments.baselines or (None if self.history else project.setting("baselines") or "baselines")
-        base = Path() if arguments.baselines else project.root
-        if given and access.is_remote(given, base):
-            if self.history:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        given, history, self._push = arguments.baselines, arguments.history, arguments.push
+        if history:
+            if given and is_remote(given):
                 raise GpuperfError("with --history, --baselines must be a folder")
-            self.history = str(base / given) if (base / given).exists() else given
-        elif given and (base / given / "snapshots").is_dir() and not self.history:
-            self.history = str(base / given)
-        elif given:
-            self.folder = base / Path(given).expanduser()
+            location = Location(given and Path(given), history)
+        else:
+            project = None if given else Project(Path.cwd())
+            location = (
+                Location.of(project.settings("baselines").baselines, project.root)
+                if project
+                else Location.of(given, Path())
+            )
+        self.folder, self.history, self.shown = location.folder, location.history, location.shown(Path.cwd())
         if self._push and not self.history:
             raise GpuperfError("--push needs --history; a baseline folder is committed with the rest of your project")
-
-    @property
-    def shown(self) -> str:
-        return " and ".join(redacted(str(place)) for place in (self.folder, self.history) if place)
 
     def change(self, work: Callable[[Shelf], T], message: str, *, publishes: bool = False) -> T:
         """Apply ``work``, perhaps several times. With ``publishes`` it puts baselines in the history itself."""
@@ -90,7 +87,7 @@ class Target:
         def applied() -> tuple[Shelf, T]:
             return access.change(self.history, attempt, message, push=self._push) if self.history else attempt(None)
 
-        if self.history and not (publishes or access.is_remote(self.history) or Path(self.history).exists()):
+        if self.history and not (publishes or is_remote(self.history) or Path(self.history).exists()):
             raise GpuperfError(f"there is no history at {self.history}; `gpuperf record --history` starts one")
         if self.folder is None:
             return applied()[1]
@@ -104,22 +101,32 @@ class Target:
         return outcome
 
 
-def load_runs(paths: Sequence[Path], arguments: argparse.Namespace, project: Project) -> list[Run]:
+def repo() -> Repo | None:
+    try:
+        return Repo.around(Path.cwd())
+    except GitError as error:
+        common.say(f"gpuperf: commits are ordered by date, because git failed: {error}", file=sys.stderr)
+        return None
+
+
+def load_runs(paths: Sequence[Path], arguments: argparse.Namespace) -> list[Run]:
     loaded = list(map(runs.load, paths))
     if all(run.device.key != UNKNOWN_DEVICE for run in loaded):
         if arguments.device_key and {run.device.key for run in loaded} != {arguments.device_key}:
             raise GpuperfError("--device-key is for pytest-benchmark's JSON; a run file names its own device")
         return loaded
-    key = arguments.device_key or project.setting("device_key") or _this_device(project)
+    if not (key := arguments.device_key):
+        found = Project(Path.cwd()).settings("device", "device_key")
+        key = found.device_key or _this_device(found.device)
     device = DeviceInfo(settings.checked(values.file_name, "device key", key, "--device-key"))
     return [replace(run, device=device) if run.device.key == UNKNOWN_DEVICE else run for run in loaded]
 
 
-def _this_device(project: Project) -> str:
+def _this_device(name: str) -> str:
     try:
-        from ..timing import device
+        from ..devices import choice
     except ImportError:
         raise GpuperfError("pytest-benchmark's JSON does not name its device; give --device-key") from None
-    key = device.open_device(device.resolve(project.setting("device") or "auto")).key
+    key = choice.open_device(choice.resolve(name)).key
     print(f"pytest-benchmark's JSON does not name its device, so it is taken for this one, {key}; see --device-key")
     return key

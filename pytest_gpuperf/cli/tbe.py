@@ -1,7 +1,5 @@
 """``gpuperf tbe estimate``."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 from typing import Any
@@ -54,7 +52,7 @@ def _load(path: Path) -> Any:
 
     try:
         if path.suffix == ".json":
-            data = reading.load(path)
+            data = reading.load(path, "anything")
         elif path.suffix == ".npy":
             data = numpy.load(path, allow_pickle=False)
         else:

@@ -1,13 +1,11 @@
 """``gpuperf validate``."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 
 from .. import units
 from ..errors import GpuperfError
-from ..store import reading, runs
+from ..store import formats, reading, runs
 from . import common
 
 SUFFIXES = (".json", ".jsonl", ".json.gz")
@@ -22,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     files, bad = [file for path in arguments.paths for file in _files(path)], 0
     for file in files:
         try:
-            _check(file, fast=len(files) > 10)
+            _check(file)
         except GpuperfError as error:
             bad += 1
             common.say(str(error))
@@ -41,17 +39,17 @@ def _files(path: Path) -> list[Path]:
     return found
 
 
-def _check(file: Path, *, fast: bool) -> None:
+def _check(file: Path) -> None:
     if file.suffix == ".jsonl":
-        for number, line in enumerate(reading.read_text(file).strip().split("\n"), 1):
-            reading.validate(reading.parse(line, f"{file}:{number}"), "stats", f"{file}:{number}", fast=True)
+        for number, record in enumerate(reading.load(file, "lines"), 1):
+            formats.validate(record, "stats", f"{file}:{number}")
         return
-    kind = reading.kind_of(data := reading.load(file))
+    kind = formats.kind_of(data := reading.load(file))
     if kind == "tbe-config":
         from ..tbe import config
 
         config.from_data(data, file)
-    elif kind in ("baseline", "history"):
-        reading.validate(data, kind, file, fast=fast)
+    elif kind in ("baseline", "history", "doctor"):
+        formats.validate(data, kind, file)
     else:
         runs.from_data(data, file)

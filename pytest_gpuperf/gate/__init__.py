@@ -1,1 +1,1 @@
-"""Pure statistics and verdicts: numbers in, a judgement out."""
+"""The gate as pure functions: numbers in, a judgement or a wish for more evidence out."""

@@ -1,14 +1,12 @@
 """How far a benchmark's time can move between runs with no change to the code."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .. import stats
 from ..records import Entry, Reading
-from . import stats
 
 STEADY_JITTER = 0.005
 CLOCKWORK_JITTER = 0.002

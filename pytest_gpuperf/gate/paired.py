@@ -1,12 +1,10 @@
 """Judging two things that were timed in turns. Noise hits both alike, so each round's ratio is what counts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from . import stats
+from .. import stats
 
 Z = 2.3
 """Wider than 95%, because the interval is looked at after every round."""

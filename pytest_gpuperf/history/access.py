@@ -1,18 +1,16 @@
 """Opening a history that is a folder or a git URL, to read it or to change it."""
 
-from __future__ import annotations
-
 import contextlib
 import random
-import re
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from .. import clock
 from ..errors import GpuperfError, redacted
+from ..provenance.git import GitError
 from ..store import writing
-from ..store.git import GitError
+from ..store.location import is_remote
 from . import remotes
 from .files import Folder
 from .layout import History
@@ -24,13 +22,6 @@ MAX_REFUSALS = 3
 """Failed pushes while the remote stood still. One alone may have met another job's lock."""
 
 
-def is_remote(location: str, base: Path = Path()) -> bool:
-    # Git's rule: a colon before the first slash, unless it follows a drive letter.
-    if re.match(r"[^/\\:]{2,}:", location) and not (base / location).exists():
-        return True
-    return all((base / location.partition("#")[0] / name).exists() for name in ("HEAD", "objects", "refs"))
-
-
 @contextlib.contextmanager
 def reading(location: str) -> Iterator[History]:
     if not is_remote(location):
@@ -39,15 +30,15 @@ def reading(location: str) -> Iterator[History]:
         yield History(Folder(Path(location)))
         return
     remote = remotes.Cached(location)
-    with writing.locked(remote.folder):
+    with remote.held():
         try:
             history = History(Tree(remote.git, tip := remote.update(), remote.shown))
             history.absent = tip is None
         except GitError as error:
             if not (cached := remote.cached()):
-                raise GpuperfError(f"cannot reach {remote.shown}, and none of it is cached: {_cause(error)}") from None
+                raise GpuperfError(f"cannot reach {remote.shown}, and none of it is cached: {error}") from None
             history = History(Tree(remote.git, cached, remote.shown, offline=True))
-            history.stale = f"cannot reach {remote.shown}, so using the cache: {_cause(error)}"
+            history.stale = f"cannot reach {remote.shown}, so using the cache: {error}"
         yield history
 
 
@@ -62,12 +53,12 @@ def change(location: str, work: Callable[[History], T], message: str, *, push: b
             folder.save()
         return outcome
     remote = remotes.Cached(location) if is_remote(location) else remotes.Clone(Path(location))
-    with writing.locked(remote.git.folder):
+    with remote.held():
         try:
             return _push(remote, work, message)
         except GitError as error:
             raise GpuperfError(
-                f"could not push to {remote.shown}: {_cause(error)}. Nothing is lost: keep the run files, "
+                f"could not push to {remote.shown}: {error}. Nothing is lost: keep the run files, "
                 "check that this job may push to that branch, and run the same command again"
             ) from None
 
@@ -85,12 +76,7 @@ def _push(remote: remotes.Remote, work: Callable[[History], T], message: str) ->
             refusals = refusals + 1 if remote.update() == tree.commit else 0
             if refusals >= MAX_REFUSALS or tries >= MAX_TRIES:
                 raise
-            time.sleep(random.SystemRandom().uniform(0, min(0.1 * 2**tries, 3)))
+            clock.real_sleep(random.SystemRandom().uniform(0, min(0.1 * 2**tries, 3)))
         else:
             remote.keep(commit)
             return outcome
-
-
-def _cause(error: GitError) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip() and not line.startswith(("hint:", "To "))]
-    return "; ".join(lines[:3]).rstrip(".")

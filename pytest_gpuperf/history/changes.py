@@ -1,7 +1,5 @@
 """Finding steps and slow drift in one benchmark's times, one a commit."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A history's files, by relative name. Writes are held back, so that a change can be made again on a newer state."""
 
-from __future__ import annotations
-
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence

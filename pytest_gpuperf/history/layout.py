@@ -1,7 +1,5 @@
 """Where a history keeps what. A record adds files and reads a fixed few, so its cost does not grow with the history."""
 
-from __future__ import annotations
-
 import gzip
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +9,7 @@ from typing import Any
 from ..errors import GpuperfError
 from ..records import Run
 from ..reports.sink import slug
-from ..store import reading
+from ..store import formats, reading
 from ..store.baselines import Baselines
 from .files import Files
 
@@ -77,8 +75,8 @@ class History:
         for name in names:
             try:
                 where = f"{self.shown}/{name}"
-                data = reading.parse(reading.decode(self._files.read(name) or b"", where), where)
-                reading.validate(data, "history", where, fast=True)
+                data = reading.parse(self._files.read(name) or b"", where).data
+                formats.validate(data, "history", where)
             except GpuperfError as error:
                 self.damaged.append(str(error))
             else:

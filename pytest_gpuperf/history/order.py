@@ -1,20 +1,18 @@
 """Where a run's commit stands on main. Runs finish in any order, so the order of recording says nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from datetime import datetime, timezone
 
+from ..provenance import git
+from ..provenance.git import GitError, Repo
 from ..records import Entry, Recorded, Run
-from ..store import git
-from ..store.git import GitError, Repo
 
 
 def timestamp(text: str | None) -> int | None:
     with contextlib.suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat((text or "").replace("Z", "+00:00"))
-        return int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
+        return min(max(0, int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())), 10**11)
     return None
 
 

@@ -1,17 +1,17 @@
 """Recording one run: into the baselines, and into the history."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import replace
 from typing import Any
 
-from ..gate import ratchet, screen, stats, update
-from ..gate.update import Change
-from ..records import DeviceInfo, Entry, Recorded, Result, Run
-from ..store import reading
-from ..store.anchors import Finder
+from .. import stats
+from ..gate import ratchet
+from ..gate.entries import RUNS_KEPT, Change, Move, typical_s
+from ..gate.rules import comparable
+from ..provenance.anchors import Finder
+from ..records import Entry, Recorded, Result, Run
+from ..store import formats
 from ..store.baselines import Baselines
 from ..store.codec import to_json
 from .layout import History
@@ -27,29 +27,23 @@ class Recording:
 
     def into_baselines(self, entries: Baselines) -> list[Change]:
         run, position = self._run, self._position
-        entries.device = entries.device or DeviceInfo(run.device.key, run.device.name)
         self.late = any(map(position.is_before, {entry.recorded for entry in entries.values() if entry.recorded}))
         finder = Finder(position.repo, entries.path) if position.repo else None
-        changes = []
-        for result in run.results:
-            entry = entries.get(result.id)
-            old_s = entry.anchor.median_s if entry else None
-            if why := self._passed_over(entry, result):
-                changes.append(Change(result.id, "skipped", old_s, result.median_s, why))
-                continue
-            entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
-            if entry and not screen.differences(entry.workload, result.workload):
-                self._verdicts[result.id] = ratchet.verdict(entry, result)
-            new, action, why = ratchet.step(entry, result, run, self._policy, lost=lost)
-            earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
-            runs = (*earlier, run.digest)[-update.RUNS_KEPT :]
-            entries[result.id] = replace(new, recorded=Recorded(run.commit, position.time, runs))
-            changes.append(Change(result.id, action, old_s, result.median_s, why))
-        return changes
 
-    def _passed_over(self, entry: Entry | None, result: Result) -> str:
-        if not update.recordable(result):
-            return result.detail or "it cannot be a baseline"
+        def policy(entry: Entry | None, result: Result) -> Move:
+            if why := self._passed_over(entry):
+                return Move(None, "skipped", why)
+            entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
+            if entry and not comparable.differences(entry.workload, result.workload):
+                self._verdicts[result.id] = ratchet.verdict(entry, result, run)
+            move = ratchet.step(entry, result, run, self._policy, lost=lost)
+            earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
+            recorded = Recorded(run.commit, position.time, (*earlier, run.digest)[-RUNS_KEPT:])
+            return move._replace(entry=move.entry and replace(move.entry, recorded=recorded))
+
+        return entries.take(run, run.results, policy)
+
+    def _passed_over(self, entry: Entry | None) -> str:
         recorded = entry.recorded if entry else None
         if recorded and self._run.digest in recorded.runs:
             return "recorded already"
@@ -59,7 +53,7 @@ class Recording:
     def _found_again(self, entry: Entry, result: Result, finder: Finder | None) -> tuple[Entry, bool]:
         """Point the anchor at a commit that holds its code, and say whether it can no longer be raced."""
         anchor = entry.anchor
-        if anchor.sources is None or screen.changed_library(anchor.versions, self._run.versions):
+        if anchor.sources is None or comparable.changed_library(anchor.versions, self._run.versions):
             return entry, result.sources is not None
         if finder is None:
             return entry, False
@@ -88,7 +82,7 @@ class Recording:
     def _summary(self, entries: Baselines) -> dict[str, Any]:
         run, position = self._run, self._position
         return {
-            "format": reading.FORMAT,
+            "format": formats.NUMBERS["history"],
             "run_id": run.run_id,
             "started": run.started,
             "commit": run.commit,
@@ -106,7 +100,7 @@ class Recording:
         workload = json.dumps(to_json(result.workload, sparse=True), sort_keys=True)
         point = {
             "kernel": result.kernel,
-            "median_s": stats.rounded(update.typical_s(result)),
+            "median_s": stats.rounded(typical_s(result)),
             "verdict": self._verdicts.get(result.id, result.verdict),
             "tolerance": result.tolerance,
             "workload": None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],

@@ -1,18 +1,20 @@
 """Fetching from and pushing to a history's git repository: through a cache for a URL, or in the user's own clone."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os
 import re
 import tempfile
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 
+import platformdirs
+
 from ..errors import GpuperfError, redacted
+from ..provenance.git import GitError, Repo
+from ..store import writing
 from ..store.baselines import Baselines
-from ..store.git import GitError, Repo
 from .files import Folder
 from .layout import History
 from .tree import Git, Tree
@@ -34,6 +36,15 @@ class Remote(ABC):
     def keep(self, commit: str) -> None:
         """Take in a commit that has been pushed."""
 
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other jobs out, and clear away what one that was killed has left."""
+        with writing.locked(self.git.folder), self._recovered():
+            yield
+
+    @abstractmethod
+    def _recovered(self) -> contextlib.AbstractContextManager[None]: ...
+
     def tip(self) -> str | None:
         ref = f"refs/heads/{self.branch}"
         return next(
@@ -53,14 +64,24 @@ class Cached(Remote):
         if Path(self._url).exists():
             self._url = Path(self._url).resolve().as_uri()
         self.shown = redacted(self._url) + (f"#{self.branch}" if self.branch else "")
-        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self.folder = base / "pytest-gpuperf" / hashlib.sha256(os.fsencode(self.shown)).hexdigest()[:16]
+        folder = (
+            platformdirs.user_cache_path("pytest-gpuperf") / hashlib.sha256(os.fsencode(self.shown)).hexdigest()[:16]
+        )
         # Through the environment, so that credentials in the URL reach neither a file nor the process list.
-        self.git = Git(self.folder, {**_setting("remote.origin.url", self._url), "GIT_DIR": "."}, self._url)
+        self.git = Git(folder, {**_setting("remote.origin.url", self._url), "GIT_DIR": "."}, self._url)
+
+    @contextlib.contextmanager
+    def _recovered(self) -> Iterator[None]:
+        _remove_locks(self.git.folder)  # Nobody else uses the cache, so any lock in it is stale.
+        version = self.git("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 31):
+            raise GpuperfError(
+                f"a history URL needs git 2.31 or later, and this is {version}; upgrade it, or use a clone"
+            )
+        self.git("init", "--quiet", "--bare")
+        yield
 
     def update(self) -> str | None:
-        if not (self.folder / "HEAD").exists():
-            self.git("init", "--quiet", "--bare")
         self.branch = self.branch or self._default_branch()
         self.git("check-ref-format", f"refs/heads/{self.branch}")
         if (tip := self.tip()) and tip != self.cached():
@@ -108,6 +129,20 @@ class Clone(Remote):
             raise GpuperfError(f"--push needs a branch, and {folder} is on none; check one out")
         self.branch = branch
 
+    @contextlib.contextmanager
+    def _recovered(self) -> Iterator[None]:
+        """The clone is the user's, so only what dates from a job of ours that never ended is undone."""
+        inside = Path(self.git("rev-parse", "--absolute-git-dir"))
+        if (marker := inside / "gpuperf-at-work").exists():
+            _remove_locks(inside, since=marker.stat().st_mtime)
+            if self.git.commit_of("MERGE_HEAD") and self.git.commit_of("MERGE_HEAD") == self.git.commit_of(_TIP):
+                self.git("merge", "--abort")
+        marker.touch()
+        try:
+            yield
+        finally:
+            marker.unlink()
+
     def update(self) -> str | None:
         run = self.git
         present = [name for name in self.OURS if (run.folder / name).exists()]
@@ -143,6 +178,12 @@ class Clone(Remote):
 
     def keep(self, commit: str) -> None:
         self.git("merge", "--quiet", "--ff-only", commit)
+
+
+def _remove_locks(git_folder: Path, since: float = 0) -> None:
+    for lock in (*git_folder.glob("*.lock"), *git_folder.glob("refs/**/*.lock")):
+        if lock.stat().st_mtime >= since:
+            lock.unlink()
 
 
 def _merged(base: Baselines, ours: Baselines, theirs: Baselines) -> Baselines:

@@ -1,7 +1,5 @@
 """A history's files as they are in one git commit, read and changed without a work tree."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import io
@@ -10,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..errors import redacted
-from ..store import git
-from ..store.git import GitError
+from ..provenance import git
+from ..provenance.git import GitError
 from .files import Files
 
 BATCH = 200

@@ -1,7 +1,5 @@
 """From run summaries to one trend for each benchmark on each device."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import defaultdict

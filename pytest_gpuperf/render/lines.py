@@ -1,10 +1,7 @@
-"""One result as words: its figures, and the message of the test that it fails."""
+"""One result as words: its name, its times and its figures."""
 
-from __future__ import annotations
-
-import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from .. import units
 from ..records import Result
@@ -49,39 +46,3 @@ def figures(result: Result) -> str:
         result.peak_bytes and f"peak {units.size(result.peak_bytes)}",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
-
-
-def is_acceptable(result: Result) -> bool:
-    """Whether a new baseline would change its verdict."""
-    return result.reason != "over-budget" and result.min_speedup is None
-
-
-def accept_command(name: str | None, flags: str) -> str:
-    """``flags`` name the history that the baselines came from, if they did."""
-    return f'intended? gpuperf accept -k {shlex.quote(printable(name)) if name else "NAME"} --reason "..."{flags}'
-
-
-def recording(flags: str) -> str:
-    return f'gpuperf accept --reason "..."{flags}' if flags else "--gpuperf-update"
-
-
-def advice(result: Result, flags: str) -> str:
-    if result.reason == "over-budget":
-        return "intended? raise its budget"
-    if result.min_speedup is not None:
-        return "intended? lower its min_speedup"
-    if result.verdict in ("slower", "faster"):
-        return accept_command(result.id, flags)
-    return f"record it with {recording(flags)}" if result.verdict in ("new", "incomparable") else ""
-
-
-def failure(results: Sequence[Result], nodeid: str, *, advise: str | None) -> str:
-    """The first line carries the numbers, because short summaries and CI annotations show only that."""
-    lines = []
-    for result in results:
-        name = printable(result.id.removeprefix(nodeid).removeprefix("::"))
-        lines.append(f"{f'{name} ' if name else ''}{result.verdict}: {times(result)}  {findings(result)}")
-        lines += [f"  {printable(result.cause)}"] if result.cause else []
-        lines += [f"  note: {note.text}" for note in result.notes if not note.spoils]
-        lines += [f"  {text}"] if advise is not None and (text := advice(result, advise)) else []
-    return "gpuperf: " + "\n".join(lines)

@@ -1,13 +1,9 @@
 """A run as Markdown, for a job summary or a pull request comment."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Sequence
 
-from ..gate.update import Change
-from ..records import Run
 from . import lines, summary
+from .hints import is_acceptable
 
 MAX_CHARACTERS = 60_000
 """GitHub refuses a comment of over 65,536."""
@@ -28,9 +24,8 @@ def escaped(text: str) -> str:
     )
 
 
-def render(
-    run: Run, baselines: str, changes: Sequence[Change] | None, problems: Sequence[str], *, advise: str | None
-) -> str:
+def render(whole: summary.Summary) -> str:
+    run, baselines, changes, problems, hints = whole
     names = summary.names_of(run)
     parts = [f"### gpuperf: {escaped(summary.outcome(run, changes))}", escaped(summary.heading(run, baselines))]
     parts += [f"**Error:** {escaped(problem)}" for problem in problems[:10]]
@@ -53,11 +48,13 @@ def render(
             "</details>",
         ]
     parts += ["\n".join(f"- {escaped(note)}" for note in list(summary.notes(run, names))[:10])]
-    if (
-        advise is not None
-        and changes is None
-        and any(result.verdict == "slower" and lines.is_acceptable(result) for result in run.results)
-    ):
-        when, flags = ("After the merge, take main's", " --history=URL --push") if advise else ("Download the", "")
-        parts.append(f'Intended? {when} run file, then `gpuperf accept RUN -k NAME --reason "..."{flags}`.')
+    if hints and changes is None and any(each.verdict == "slower" and is_acceptable(each) for each in run.results):
+        when, words = "Download the", hints.location.accept_words(hints.start)
+        if hints.location.history or "`" in words:
+            when, words = (
+                ("After the merge, take main's", " --history=URL --push")
+                if hints.location.history
+                else (when, " --baselines=DIR")
+            )
+        parts.append(f'Intended? {when} run file, then `gpuperf accept RUN -k NAME --reason "..."{words}`.')
     return "\n\n".join(filter(None, parts)) + "\n"

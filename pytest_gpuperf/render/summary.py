@@ -1,16 +1,15 @@
 """The terminal summary: a row for every benchmark, judged or not, with what needs attention first."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import units
-from ..gate.update import Change
-from ..records import JUDGED, Run
+from ..gate.entries import Change
+from ..records import JUDGED, Result, Run
 from ..values import VERDICTS
 from . import lines
+from .hints import UNGATED, Hints, is_acceptable
 
 _COLOURS = {"slower": "red", "faster": "green", "unchanged": None, "added": "green", "kept": None}
 _ACTIONS = ("skipped", "replaced", "added", "kept")
@@ -30,20 +29,39 @@ class Row(NamedTuple):
     cause: str = ""
 
 
-def render(
-    run: Run, baselines: str, changes: Sequence[Change] | None = None, *, advise: str | None = ""
-) -> Iterator[Line]:
-    """``changes`` are given after an update, whose rows show what happened to each entry.
+class Summary(NamedTuple):
+    run: Run
+    baselines: str
+    changes: Sequence[Change] | None = None
+    """Given after an update, whose rows show what happened to each entry."""
+    problems: Sequence[str] = ()
+    hints: Hints | None = None
 
-    ``advise`` has the flags that ``gpuperf accept`` needs, or is None where there are no baselines to change.
-    """
+
+def terminal(summary: Summary) -> Iterator[Line]:
+    run, baselines, changes, problems, hints = summary
     names = names_of(run)
     yield Line(f"gpuperf: {heading(run, baselines)}")
     yield from _table(rows(run, changes, names))
     yield from (Line(text) for text in notes(run, names))
-    if changes is None and advise is not None:
-        yield from (Line(text) for text in _next_steps(run, names, advise))
+    if changes is None and hints:
+        if slower := [names[each.id] for each in run.results if each.verdict == "slower" and is_acceptable(each)]:
+            yield Line(hints.accept(slower))
+        if any(result.verdict in UNGATED for result in run.results):
+            yield Line(f"to gate new and incomparable benchmarks, {hints.record()}")
     yield Line(outcome(run, changes), "bold")
+    yield from (Line(f"ERROR: gpuperf: {problem}", "red") for problem in problems)
+
+
+def failure(results: Sequence[Result], nodeid: str, hints: Hints | None) -> str:
+    """A failing test's message. The first line carries the numbers, because CI annotations show only that."""
+    said = []
+    for result in results:
+        name = lines.printable(result.id.removeprefix(nodeid).removeprefix("::"))
+        said.append(f"{f'{name} ' if name else ''}{result.verdict}: {lines.times(result)}  {lines.findings(result)}")
+        more = [result.cause, *(f"note: {n.text}" for n in result.notes if not n.spoils), hints and hints.about(result)]
+        said += [f"  {lines.printable(text)}" for text in more if text]
+    return "gpuperf: " + "\n".join(said)
 
 
 def brief(run: Run, what: str, changes: Sequence[Change]) -> list[str]:
@@ -110,13 +128,6 @@ def notes(run: Run, names: Mapping[str, str]) -> Iterator[str]:
     for text, whom in about.items():
         subject = ", ".join(whom) if len(whom) <= 3 else f"{whom[0]} and {len(whom) - 1} more"
         yield f"note ({subject}): {lines.printable(text)}"
-
-
-def _next_steps(run: Run, names: Mapping[str, str], flags: str) -> Iterator[str]:
-    if slower := [result for result in run.results if result.verdict == "slower" and lines.is_acceptable(result)]:
-        yield lines.accept_command(names[slower[0].id] if len(slower) == 1 else None, flags)
-    if any(result.verdict in ("new", "incomparable") for result in run.results):
-        yield f"to gate new and incomparable benchmarks, record them with {lines.recording(flags)}"
 
 
 def tally(run: Run) -> str:

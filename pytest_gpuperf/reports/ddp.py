@@ -1,7 +1,5 @@
 """DistributedDataParallel's own figures, in this project's units."""
 
-from __future__ import annotations
-
 from typing import Any
 
 _TIMES = {

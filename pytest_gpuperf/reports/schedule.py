@@ -1,7 +1,5 @@
 """Which iterations are reported. Iterations count from 0."""
 
-from __future__ import annotations
-
 import hashlib
 
 from ..errors import GpuperfError

@@ -1,7 +1,5 @@
 """Where reports go: a folder, or any fsspec URL."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib
@@ -21,7 +19,11 @@ MAX_NAME = 80
 def slug(text: str) -> str:
     """Text as part of a file name. Whatever has to be changed gains a hash, so that no two names meet."""
     tidy = re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.")[-MAX_NAME:]
-    return text if text and tidy == text else f"{tidy}-{hashlib.sha256(os.fsencode(text)).hexdigest()[:8]}"
+    return (
+        text
+        if text and tidy == text
+        else f"{tidy}-{hashlib.sha256(text.encode('utf-8', 'surrogatepass')).hexdigest()[:8]}"
+    )
 
 
 def rank() -> tuple[int, int] | None:

@@ -1,7 +1,5 @@
 """The statistics log of one measurement: a construction record, then a runtime record for each selected iteration."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,9 +7,9 @@ from typing import Any
 
 import torch
 
-from ..store.reading import FORMAT
+from ..devices.cpu import Device
+from ..store.formats import NUMBERS
 from ..timing import lockstep
-from ..timing.device import Device
 from ..timing.observer import Step
 from . import ddp, sink
 
@@ -32,14 +30,14 @@ class StatsLog:
 
     def dumps(self) -> str:
         rank, world_size = sink.rank() or (0, 1)
-        common = {"run_id": self._facts["run_id"], "id": self._facts["id"], "rank": rank}
+        common = {"format": NUMBERS["stats"], "run_id": self._facts["run_id"], "id": self._facts["id"], "rank": rank}
         construction = {
             **self._facts,
             "world_size": world_size,
             "modules": list(map(_sizes, self._modules)),
             "ddp": ddp.construction(self._ddp) if self._ddp else None,
         }
-        records = [{"format": FORMAT, "record": "construction", **common, **construction}]
+        records = [{**common, "record": "construction", **construction}]
         totals: defaultdict[tuple[str, str], tuple[float, int]] = defaultdict(lambda: (0.0, 0))
         for iteration, step, state in self._rows:
             times = {"device_s": step.device_s, "host_s": step.host_s}
@@ -49,7 +47,7 @@ class StatsLog:
                     total, count = totals[step.phase, name] = total + seconds, count + 1
                 times[f"mean_{name}"] = total / count if count else None
             place = {"iteration": iteration, "phase": step.phase, "batch": step.calls}
-            records.append({"format": FORMAT, "record": "runtime", **common, **place, **times, **state})
+            records.append({**common, "record": "runtime", **place, **times, **state})
         return "".join(json.dumps(record, allow_nan=False) + "\n" for record in records)
 
 

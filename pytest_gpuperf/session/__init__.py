@@ -1,1 +1,1 @@
-"""The pytest glue: options, fixtures, selection, verdicts in the call phase, and the controller."""
+"""The pytest glue: options, markers, fixtures, and verdicts in the call phase."""

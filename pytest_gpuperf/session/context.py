@@ -1,36 +1,35 @@
 """What is fixed for a whole run: settings, device, baselines and identity. Bad input is found here, up front."""
 
-from __future__ import annotations
-
+import contextlib
+import functools
 import os
-import shlex
-import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
 
 import pytest
 
-from .. import settings, values
-from ..errors import GpuperfError, redacted
-from ..history import access
-from ..records import DeviceInfo
+from .. import clock, settings, values
+from ..devices.choice import open_device
+from ..errors import GpuperfError
+from ..history import lookup
+from ..provenance.git import GitError, Repo
+from ..records import DeviceInfo, new_run_id
+from ..render import FORMATS
+from ..render.hints import Hints
 from ..reports.schedule import Schedule
 from ..reports.sink import Sink
 from ..settings import Settings
-from ..store import writing
+from ..store import runs, writing
 from ..store.baselines import Baselines
-from ..store.git import GitError, Repo
-from ..timing import methods
-from ..timing.device import open_device
-from . import options, selection, sourcing, workloads
+from ..store.location import Location
+from . import options, selection
 
 
 class Context:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.settings, self.sources = options.resolve(config)
+        self.settings = options.resolve(config)
         self.update: bool = config.getoption("gpuperf_update")
         self.strict: bool = config.getoption("gpuperf_strict")
         self.trace: bool = config.getoption("gpuperf_trace")
@@ -38,49 +37,73 @@ class Context:
             raise GpuperfError(
                 "--gpuperf-trace times nothing, so it cannot go with --gpuperf-update or --gpuperf-strict"
             )
-        self.json_path = self._output("--gpuperf-json")
-        self.markdown_path = self._output("--gpuperf-markdown")
+        began = clock.now()
+        clock.sleep(0.001)
+        if clock.now() == began:
+            raise GpuperfError("the clock was frozen before this plugin was loaded, so nothing can be timed")
+        self.outputs = {name: path for name in FORMATS if (path := self._output(f"--gpuperf-{name}"))}
         self.device = open_device(selection.device(config))
         self.device_info = DeviceInfo(self.device_key(), self.device.name, self.device.facts())
         self.versions = self.device.versions()
-        self.repo = Repo.around(config.rootpath)
+        self.git_error: str | None = None
         try:
+            self.repo = Repo.around(config.rootpath)
             self.commit, self.dirty = (self.repo.head, bool(self.repo.modified)) if self.repo else (None, False)
-        except GitError:
-            self.repo, self.commit, self.dirty = None, None, False
+        except GitError as error:
+            self.repo, self.commit, self.dirty, self.git_error = None, None, False, f"git failed: {error}"
         self.against = self._resolve_against(config.getoption("gpuperf_against"))
-        self.source = self._find_baselines()
-        self.baselines = self.source.entries
+        self.location = Location.of(self.settings.baselines, config.rootpath)
+        self.baselines, self.baselines_shown = self._find_baselines()
         if self.update:
-            writing.check_writable(self.baselines.path, self.sources.get("baselines", "--gpuperf-update"))
-        for path in filter(None, (self.json_path, self.markdown_path)):
+            writing.check_writable(self.baselines.path, self.settings.sources.get("baselines", "--gpuperf-update"))
+        for path in self.outputs.values():
             if path.resolve() == self.baselines.path.resolve() and path.name != os.path.basename(os.devnull):
                 raise GpuperfError(f"writing {path} would overwrite the baselines; use --gpuperf-update")
-        fresh_id = "-".join(filter(None, (self.settings.run_prefix, str(uuid.uuid4()))))
-        self.run_id: str = getattr(config, "workerinput", {}).get("gpuperf_run_id", fresh_id)
+        self.run_id: str = getattr(config, "workerinput", {}).get(
+            "gpuperf_run_id", new_run_id(self.settings.run_prefix)
+        )
         if self.settings.report_dir and not self.trace:
             Schedule(self.settings)
-            self.sink(self.settings).check(self.sources["report_dir"])
+            self.sink(self.settings).check(self.settings.sources["report_dir"])
         self.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
 
-    @property
-    def advise(self) -> str | None:
-        """The flags with which ``gpuperf accept`` reaches this run's baselines, or None if it has none."""
-        if self.against or not self.source.shown:
-            return None if self.against else ""
-        setting = self.settings.baselines
-        return f" --history={shlex.quote(redacted(setting))}" + " --push" * access.is_remote(
-            setting, self.config.rootpath
-        )
+    @functools.cached_property
+    def cached_run(self) -> Path | None:
+        cache = getattr(self.config, "cache", None)
+        with contextlib.suppress(OSError):
+            return cache and cache.mkdir("gpuperf") / Path(runs.IN_CACHE).name
+        return None
 
-    def _find_baselines(self) -> sourcing.Source:
+    @functools.cached_property
+    def hints(self) -> Hints | None:
+        """None where there are no baselines to change."""
+        saved = self.outputs.get("json")
+        kept = saved if saved and not writing.is_stream(saved) else self.cached_run
+        return None if self.against else Hints(self.location, self.config.invocation_params.dir, self.run_id, kept)
+
+    @property
+    def why_no_git(self) -> str:
+        return self.git_error or f"{self.config.rootpath} is not in a git repository"
+
+    def _find_baselines(self) -> tuple[Baselines, str]:
+        config, key = self.config, self.device_info.key
         # The controller's copy, so that a push in between cannot give xdist's workers different ones.
-        if (text := getattr(self.config, "workerinput", {}).get("gpuperf_baselines")) is not None:
-            return sourcing.Source(Baselines.of(text.encode() or None, "the history"))
+        if (text := getattr(config, "workerinput", {}).get("gpuperf_baselines")) is not None:
+            return Baselines.of(text.encode() or None, "the history"), ""
         if self.against or self.trace:
-            return sourcing.Source(Baselines.of(None, ""), "no baselines")
-        setting, key = self.settings.baselines, self.device_info.key
-        return sourcing.find(setting, self.config.rootpath, key, self.repo, update=self.update)
+            against = self.against and f"against {config.getoption('gpuperf_against')} ({self.against[:7]})"
+            return Baselines.of(None, ""), against or "no baselines"
+        name = self.location.shown(config.invocation_params.dir)
+        if self.location.history is None:
+            path = self.location.file(key)
+            return Baselines(path), os.path.join(name, path.name) + ("" if path.exists() else " (not recorded yet)")
+        if self.update:
+            raise GpuperfError(
+                f"{name} is a history, which --gpuperf-update does not change; use gpuperf record or accept"
+            )
+        if self.repo is None:
+            raise GpuperfError(f"baselines from {name} are chosen by commit, and {self.why_no_git}")
+        return lookup.baselines_at_head(self.location.history, name, key, self.repo)
 
     def _resolve_against(self, ref: str | None) -> str | None:
         if ref is None:
@@ -88,7 +111,7 @@ class Context:
         if self.update:
             raise GpuperfError("--gpuperf-against uses no baselines, so it cannot go with --gpuperf-update")
         if self.repo is None:
-            raise GpuperfError(f"--gpuperf-against needs git, and {self.config.rootpath} is not in a git repository")
+            raise GpuperfError(f"--gpuperf-against needs git, and {self.why_no_git}")
         if commit := self.repo.resolve(ref):
             return commit
         fix = (
@@ -108,12 +131,8 @@ class Context:
 
     def sink(self, resolved: Settings) -> Sink:
         """A relative ``report_dir`` is under the rootdir, unless it was given in the shell."""
-        source = self.sources.get("report_dir", "") if resolved.report_dir == self.settings.report_dir else ""
-        base = (
-            self.config.invocation_params.dir
-            if source.startswith(("--", "GPUPERF", "FBGEMM"))
-            else self.config.rootpath
-        )
+        in_shell = resolved.sources["report_dir"].startswith(("--", "GPUPERF", "FBGEMM"))
+        base = self.config.invocation_params.dir if in_shell else self.config.rootpath
         return Sink(str(resolved.report_dir), self.run_id, base)
 
     def device_key(self) -> str:
@@ -123,18 +142,8 @@ class Context:
         key = self.config.hook.pytest_gpuperf_device_key(config=self.config, device=self.device.torch, default=default)
         return default if key is None else str(settings.checked(values.file_name, "device key", key, "its hook"))
 
-    def settings_for(self, item: pytest.Item, given: Mapping[str, Any] | None = None) -> Settings:
-        resolved = self.settings
-        for layer in (*selection.marked(item).layers, given or {}):
-            resolved = resolved.overlay(layer)
-        return resolved
-
-    def method(self, resolved: Settings, source: str) -> methods.Method:
-        try:
-            return methods.choose(resolved, self.device, workloads.timer_lookup(self.config, self.device))
-        except GpuperfError as error:
-            origin = self.sources["method"] if resolved.method == self.settings.method else source
-            raise GpuperfError(f"bad method {resolved.method!r} from {origin}: {error}") from None
+    def settings_for(self, item: pytest.Item) -> Settings:
+        return functools.reduce(Settings.overlay, selection.marked(item).layers, self.settings)
 
     def check(self, items: Iterable[pytest.Item]) -> None:
         """Check what needs the tests and their conftest files to have been loaded."""
@@ -142,13 +151,9 @@ class Context:
             raise GpuperfError(
                 f"pytest_gpuperf_device_key gave {key!r} only after collection began; move it to the top conftest.py"
             )
-        self.method(self.settings, "")
+        selection.plan(self.config, self.settings, self.device)
         for item in items:
             skipped = item.get_closest_marker("skip") or item.get_closest_marker("skipif")
             if not skipped and selection.marked(item).requires in (None, self.device.torch.type):
-                self.method(self.settings_for(item), f"the gpuperf marker of {item.nodeid}")
+                selection.plan(self.config, self.settings_for(item), self.device)
                 Schedule(self.settings_for(item))
-
-    def shown(self, path: Path) -> str:
-        start = self.config.invocation_params.dir
-        return str(path.relative_to(start) if path.is_relative_to(start) else path)

@@ -1,29 +1,22 @@
 """Declaring the flags and config keys, and resolving the settings for the whole run."""
 
-from __future__ import annotations
-
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
 from .. import settings
 from ..errors import GpuperfError, suggest
-from ..settings import TABLE, Setting, Settings
+from ..render import FORMATS
+from ..settings import TABLE, Given, Settings
 
-
-class Resolved(NamedTuple):
-    settings: Settings
-    sources: dict[str, str]
-    """Where each setting that is not a default came from."""
-
-
-_NEED_ON = ("--gpuperf-strict", "--gpuperf-json", "--gpuperf-markdown", "--gpuperf-report-dir")
-_RESOLVED = pytest.StashKey[Resolved]()
-IN_WORKER = pytest.StashKey[bool]()
+_NEED_ON = ("--gpuperf-strict", *(f"--gpuperf-{name}" for name in FORMATS), "--gpuperf-report-dir")
+_RESOLVED = pytest.StashKey[Settings]()
+IN_HELPER = pytest.StashKey[bool]()
 _PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
 
 
@@ -34,8 +27,8 @@ def declare(parser: pytest.Parser) -> None:
     add("--gpuperf-against", metavar="REF", help="Race every benchmark against this git ref. Implies --gpuperf.")
     add("--gpuperf-strict", action="store_true", help="Also fail on new and incomparable, and if nothing was judged.")
     add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
-    add("--gpuperf-json", metavar="PATH", help="Write the run file: every result with its samples.")
-    add("--gpuperf-markdown", metavar="PATH", help="Write the summary as Markdown, for a job summary or a PR comment.")
+    for name, (_, text) in FORMATS.items():
+        add(f"--gpuperf-{name}", metavar="PATH", help=text)
     add(
         "--gpuperf-trace",
         action="store_true",
@@ -55,8 +48,8 @@ def pristine(config: pytest.Config) -> tuple[dict[str, str], list[str]]:
 
 
 def is_on(config: pytest.Config) -> bool:
-    if IN_WORKER in config.stash:
-        return False  # A race worker measures for its parent, and judges and writes nothing.
+    if IN_HELPER in config.stash:
+        return False  # A helper process measures for its parent, and judges and writes nothing.
     if config.getoption("gpuperf_against") is not None:
         return True
     return any(config.getoption(name) for name in ("gpuperf", "gpuperf_update", "gpuperf_trace"))
@@ -93,61 +86,38 @@ def raise_refusal(workeroutput: Mapping[str, object]) -> None:
         raise pytest.UsageError(f"gpuperf: {refusal}")
 
 
-def resolve(config: pytest.Config) -> Resolved:
+def resolve(config: pytest.Config) -> Settings:
+    """While the plugin is off, only ``device`` counts."""
     if _RESOLVED not in config.stash:
+        on = is_on(config)
+        only = TABLE if on else {"device": TABLE["device"]}
         flags = {
-            s.name: s.read(value, s.flag) for s in TABLE.values() if (value := config.getoption(s.key)) is not None
+            s.name: Given(value, s.flag)
+            for s in only.values()
+            if (value := config.getoption(s.key)) is not None and (on or value)
         }
-        layers = [
-            (settings.from_fbgemm(os.environ), settings.FBGEMM),
-            (settings.from_tunableop(os.environ), settings.TUNABLEOP),
-            (_from_config(config), {s.name: _config_source(config, s) for s in TABLE.values()}),
-            (settings.from_environment(os.environ), {s.name: s.variable for s in TABLE.values()}),
-            (flags, {s.name: s.flag for s in TABLE.values()}),
-        ]
-        resolved, sources = Settings(), dict[str, str]()
-        for given, names in layers:
-            resolved = resolved.overlay(given)
-            if given.keys() & settings.TUNABLEOP.keys():
-                sources = {name: source for name, source in sources.items() if name not in settings.TUNABLEOP}
-            sources |= {name: names[name] for name in given}
-        config.stash[_RESOLVED] = Resolved(resolved, sources)
+        if on:
+            _refuse_unknown(config)
+        from_file = settings.from_config(functools.partial(_configured, config), config.inipath, only)
+        config.stash[_RESOLVED] = settings.resolve(from_file, flags, only)
     return config.stash[_RESOLVED]
 
 
-def device_name(config: pytest.Config) -> tuple[str, str]:
-    """The ``device`` setting and its source. It is the only setting that counts while the plugin is off."""
-    setting = TABLE["device"]
-    for value, source in (
-        (config.getoption(setting.key), setting.flag),
-        (os.environ.get(setting.variable, "").strip(), setting.variable),
-        (config.getini(setting.key), _config_source(config, setting)),
-    ):
-        if value:
-            return str(value).strip(), source
-    return "auto", "default"
+def _configured(config: pytest.Config, key: str) -> object:
+    try:
+        return config.getini(key)
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise GpuperfError(f"{error}. Write it as one quoted string") from None
 
 
-def _config_source(config: pytest.Config, setting: Setting) -> str:
-    return f"{setting.key} in {config.inipath.name if config.inipath else 'the configuration'}"
-
-
-def _from_config(config: pytest.Config) -> dict[str, Any]:
-    keys = [setting.key for setting in TABLE.values()]
+def _refuse_unknown(config: pytest.Config) -> None:
     # pytest only warns of an unknown key, and has no public list of those in the file.
     in_file = getattr(config, "_inicfg" if hasattr(config, "_inicfg") else "inicfg", ())
-    for key in (*in_file, *(override.partition("=")[0] for override in config.getoption("override_ini") or ())):
-        if key.startswith("gpuperf_") and key not in keys and not _declared(config, key):
-            raise GpuperfError(f"unknown config key {key!r} in {config.inipath or '-o'}: {suggest(key, keys)}")
-    given = {}
-    for setting in TABLE.values():
-        try:
-            value = config.getini(setting.key)
-        except (TypeError, ValueError, pytest.UsageError) as error:
-            raise GpuperfError(f"{error}. Write it as one quoted string") from None
-        if value not in (None, ""):
-            given[setting.name] = setting.read(value, _config_source(config, setting))
-    return given
+    keys = (*in_file, *(override.partition("=")[0] for override in config.getoption("override_ini") or ()))
+    unknown = [key for key in keys if key.lower().startswith("gpuperf") and not _declared(config, key)]
+    settings.refuse_misspelt(unknown, where := config.inipath or "-o")
+    for key in (key for key in unknown if key.startswith("gpuperf_")):
+        raise GpuperfError(f"unknown config key {key!r} in {where}: {suggest(key, (s.key for s in TABLE.values()))}")
 
 
 def _declared(config: pytest.Config, key: str) -> bool:

@@ -1,7 +1,5 @@
 """Describing a test's parameters by value, because ids such as ``dtype0`` only give a position in the list."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import inspect

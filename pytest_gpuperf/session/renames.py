@@ -1,14 +1,12 @@
 """Guessing which baseline entry a new or changed benchmark used to be."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import nearest
-from ..records import Entry, Result, Workload
+from ..records import Entry, Workload
 
 
 class Renames:
@@ -37,19 +35,19 @@ class Renames:
     def _test_of(self, key: str) -> str | None:
         return next((test for test in (key, key.rpartition("::")[0]) if test in self.collected), None)
 
-    def hint(self, result: Result, *, is_new: bool) -> str:
-        twins = [key for key in self._by_workload.get(_fingerprint(result.workload), ()) if key != result.id]
-        stem = _without_case(result.id)
-        if result.params and (moved := next((key for key in twins if _without_case(key) == stem), None)):
-            return f"these parameters were recorded as {_name(moved, result)} (explicit ids survive reordering)"
+    def hint(self, name: str, workload: Workload, *, is_new: bool) -> str:
+        twins = [key for key in self._by_workload.get(_fingerprint(workload), ()) if key != name]
+        stem = _without_case(name)
+        if workload.params and (moved := next((key for key in twins if _without_case(key) == stem), None)):
+            return f"these parameters were recorded as {_name(moved, name)} (explicit ids survive reordering)"
         if not is_new:
             return ""
-        test = self._test_of(result.id)
+        test = self._test_of(name)
         # A test that has gone comes first; failing that, another of this test's own measurements.
         gone = [key for key in twins if key in self._gone][:200]
         own = [key for key in twins if self._test_of(key) == test]
-        old = nearest(result.id, gone, cutoff=0.0) or nearest(result.id, own, cutoff=0.93)
-        return f"renamed from {_name(old, result)}?" if old else ""
+        old = nearest(name, gone, cutoff=0.0) or nearest(name, own, cutoff=0.93)
+        return f"renamed from {_name(old, name)}?" if old else ""
 
 
 def _fingerprint(workload: Workload) -> str:
@@ -60,5 +58,5 @@ def _without_case(key: str) -> tuple[str, str]:
     return key.partition("[")[0], key.rpartition("]")[2] if "[" in key else ""
 
 
-def _name(key: str, beside: Result) -> str:
-    return key.removeprefix(beside.id.partition("::")[0] + "::")
+def _name(key: str, beside: str) -> str:
+    return key.removeprefix(beside.partition("::")[0] + "::")

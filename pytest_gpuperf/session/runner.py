@@ -1,46 +1,39 @@
 """The hooks of the process that runs tests. Verdicts are raised in the call phase, after the test's own assertions."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ..devices.lock import DeviceLock
 from ..errors import GpuperfError
-from ..gate import policy
+from ..gate.judgement import fails
 from ..records import Measurement, Result
-from ..render import lines
-from ..timing.lock import DeviceLock
+from ..render.summary import failure
 from ..timing.sampler import trace_once
-from . import options, params, racing, selection, workloads
+from . import options, params, selection, workloads
 from .context import Context
-from .fixture import Request
-from .judge import Judge
-from .payload import Payload
+from .measuring import Measuring
+from .output.payload import Payload
+from .progress import announce
+from .request import Request
+
+__tracebackhide__ = True
 
 
 @dataclass
 class _Attempt:
     results: list[Result] = field(default_factory=list)
     failing: list[Result] = field(default_factory=list)
-    labels: list[Callable[[], Mapping[str, Any]]] = field(default_factory=list)
     over: bool = False
     gated: bool = False
     traced: bool = False
-    sent: Payload | None = None
-
-    def payload(self) -> Payload:
-        results = (
-            replace(result, **given) if (given := labels()) else result
-            for result, labels in zip(self.results, self.labels, strict=True)
-        )
-        return Payload(tuple(results), self.gated, self.traced)
+    sent: bool = False
 
 
 _ATTEMPT = pytest.StashKey[_Attempt]()
@@ -49,11 +42,9 @@ _ATTEMPT = pytest.StashKey[_Attempt]()
 class Runner:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._judge = Judge(context)
+        self._measuring = Measuring(context)
         self._test_files: set[str] = set()
-        waiting = functools.partial(
-            racing.announce, context.config, f"waiting for another run to free {context.device.torch}"
-        )
+        waiting = functools.partial(announce, context.config, f"waiting for another run to free {context.device.torch}")
         self._lock = DeviceLock(context.device.identity, None if hasattr(context.config, "workerinput") else waiting)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -65,7 +56,7 @@ class Runner:
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
         made = yield
         if cases := params.cases(made):
-            self._judge.renames.collected.update(case.nodeid for case in cases)
+            self._measuring.renames.collected.update(case.nodeid for case in cases)
             self._test_files.add(str(cases[0].path))
             params.describe_cases(cases)
         return made
@@ -76,46 +67,44 @@ class Runner:
         files = {item.path: False for item in session.items} | {
             item.path: True for item in filter(selection.is_benchmark, session.items)
         }
-        self._judge.benchmark_files.update(str(path) for path, sure in files.items() if sure or _mentions_us(path))
-        if self._judge.provenance:
-            self._judge.provenance.collected(self._test_files)
+        self._measuring.benchmark_files.update(str(path) for path, sure in files.items() if sure or _mentions_us(path))
+        if self._measuring.loaded:
+            self._measuring.loaded.collected(self._test_files)
         with options.refusing(session.config, session.items):
             self._context.check(filter(selection.is_benchmark, session.items))
 
     def pytest_unconfigure(self) -> None:
         self._lock.close()
-        self._judge.evidence.close()
+        self._measuring.gatherer.close()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._judge.evidence.close()  # Before xdist is told that this worker is done, and may end it.
+        self._measuring.gatherer.close()  # Before xdist is told that this worker is done, and may end it.
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        __tracebackhide__ = True
         item.stash[_ATTEMPT] = _Attempt()
         item.user_properties[:] = [pair for pair in item.user_properties if not pair[0].startswith("gpuperf.")]
         return (yield)
 
     def measure(self, request: Request) -> Measurement[Any]:
-        __tracebackhide__ = True
         item, context = request.item, self._context
         attempt = item.stash[_ATTEMPT]
         if attempt.over:
             raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
-        settings = context.settings_for(item, request.settings).filled(request.defaults)
+        settings = request.resolved(context.settings_for(item))
         if context.trace:
             attempt.traced = True
-            trace_once(request.subject, context.device, settings, request.id, workloads.lockstep(request))
+            plan = replace(request.plan(settings, context.device), lockstep=workloads.lockstep(request))
+            trace_once(request.subject, context.device, plan, request.id)
             return Measurement(request.subject.result)
         context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
         # The ranks of a distributed test wait for each other, so none of them can wait for the device alone.
         with contextlib.nullcontext(()) if workloads.is_distributed() else self._lock.measuring() as notes:
-            result = self._judge.measure(request, settings)
-        result = replace(result, attempt=getattr(item, "execution_count", 1), notes=(*result.notes, *notes))
+            result = self._measuring.measure(request, settings, notes)
         attempt.results.append(result)
-        attempt.labels.append(request.labels)
-        if policy.fails(result.verdict, settings.fail_on, strict=context.strict, update=context.update):
+        # An update replaces the baseline that the verdict is about.
+        if not context.update and fails(result.verdict, settings.fail_on, strict=context.strict):
             attempt.failing.append(result)
         names = ("method", "l2", "median_s", "samples_s", "calls", "host_s", "peak_bytes", "tflops", "gbps")
         return Measurement(request.subject.result, True, **{name: getattr(result, name) for name in names})
@@ -132,7 +121,7 @@ class Runner:
             item.user_properties.extend(_properties(result, nodeid))
         if attempt.failing:
             attempt.gated = True
-            pytest.fail(lines.failure(attempt.failing, nodeid, advise=self._context.advise), pytrace=False)
+            pytest.fail(failure(attempt.failing, nodeid, self._context.hints), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -140,15 +129,9 @@ class Runner:
         attempt = item.stash.get(_ATTEMPT, None) or _Attempt()
         # Subtests report while the test is still running, under its id.
         if report.when == "call" and attempt.over and (attempt.results or attempt.traced) and not attempt.sent:
-            attempt.sent = attempt.payload()
-            attempt.sent.attach(report)
+            attempt.sent = True
+            Payload(tuple(attempt.results), attempt.gated, attempt.traced).attach(report)
         elif report.when == "teardown":
-            if (
-                attempt.sent
-                and any(labels() for labels in attempt.labels)
-                and (final := attempt.payload()) != attempt.sent
-            ):
-                replace(final, gated=False).attach(report)  # A fixture has added to extra_info.
             item.stash[_ATTEMPT] = _Attempt(over=True)
         elif report.when == "setup" and selection.is_benchmark(item):
             Payload().attach(report)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import fnmatch
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
@@ -17,46 +15,35 @@ from . import options
 if TYPE_CHECKING:
     import torch
 
+    from ..devices.cpu import Device
+    from ..timing.methods import Plan
+
 _DEVICE_TYPE = values.choice("cuda", "cpu", "xpu", "mps", "hpu", "mtia", "npu", "xla")
 
 
 class Marked(NamedTuple):
     kernel: str
     requires: str | None
-    layers: tuple[dict[str, Any], ...]
+    layers: tuple[settings.Layer, ...]
     """Parsed settings from the module's, the class's and the test's markers, in rising precedence."""
 
 
 _MARKED = pytest.StashKey[Marked]()
 DEVICE = pytest.StashKey["torch.device"]()
+NAMES = pytest.StashKey[set[str | None]]()
+"""Those of the measurements that a test has made so far."""
 
 
 def is_benchmark(item: pytest.Item) -> bool:
     """Tests of the stock ``benchmark`` fixture count only while the plugin is on."""
     names, config = getattr(item, "fixturenames", ()), item.config
-    return "gpuperf" in names or ("benchmark" in names and (options.is_on(config) or options.IN_WORKER in config.stash))
+    return "gpuperf" in names or ("benchmark" in names and (options.is_on(config) or options.IN_HELPER in config.stash))
 
 
 def plain_id(config: pytest.Config, nodeid: str) -> str:
     """A node id without the ``@group`` that xdist's loadgroup adds."""
     grouped = config.getoption("loadgroup", False) or config.getoption("dist", None) == "loadgroup"
     return re.sub(r"@[^\]:]*$", "", nodeid) if grouped else nodeid
-
-
-@contextlib.contextmanager
-def counted_as_benchmarks(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
-    """--benchmark-only and --benchmark-skip look for a fixture called ``benchmark``."""
-    asked = config.getoption("benchmark_only", False) or config.getoption("benchmark_skip", False)
-    ours = {
-        item: item.fixturenames for item in items if asked and isinstance(item, pytest.Function) and is_benchmark(item)
-    }
-    for item, names in ours.items():
-        item.fixturenames = [*names, "benchmark"]
-    try:
-        yield
-    finally:
-        for item, names in ours.items():
-            item.fixturenames = names
 
 
 def marked(item: pytest.Item) -> Marked:
@@ -105,15 +92,27 @@ def keep_kernels(config: pytest.Config, items: list[pytest.Item]) -> None:
 
 def device(config: pytest.Config) -> torch.device:
     if DEVICE not in config.stash:
-        from ..timing.device import resolve
+        from ..devices.choice import resolve
 
-        name, source = options.device_name(config)
+        chosen = options.resolve(config)
         worker = getattr(config, "workerinput", {}).get("workerid", "") if options.is_on(config) else ""
         try:
-            config.stash[DEVICE] = resolve(name, int(re.sub(r"\D", "", worker) or 0))
+            config.stash[DEVICE] = resolve(chosen.device, int(re.sub(r"\D", "", worker) or 0))
         except GpuperfError as error:
-            raise GpuperfError(f"{error} (set by {source})") from None
+            raise GpuperfError(f"{error} (set by {chosen.sources.get('device', 'default')})") from None
     return config.stash[DEVICE]
+
+
+def plan(config: pytest.Config, timing: settings.Timing, on: Device) -> Plan:
+    from ..timing.methods import choose
+
+    try:
+        return choose(
+            timing, on, lambda name: config.hook.pytest_gpuperf_timer(config=config, method=name, device=on.torch)
+        )
+    except GpuperfError as error:
+        source = getattr(timing, "sources", {}).get("method", "the parent run")
+        raise GpuperfError(f"bad method {timing.method!r} from {source}: {error}") from None
 
 
 def device_for_test(config: pytest.Config) -> torch.device:
@@ -123,7 +122,8 @@ def device_for_test(config: pytest.Config) -> torch.device:
         raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
 
 
-def skip_if_elsewhere(item: pytest.Item) -> None:
+def set_up(item: pytest.Item) -> None:
+    item.stash[NAMES] = set()
     requires = item.stash[_MARKED].requires if _MARKED in item.stash else None
     if requires and device_for_test(item.config).type != requires:
         item.add_marker(pytest.mark.skip(reason=f"requires {requires}"))

@@ -1,38 +1,23 @@
-"""Describing a measurement's workload, in the same way in the parent and in race workers."""
+"""Describing a measurement's workload, in the same way in the parent and in helper processes."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-
-import pytest
 import torch
 
+from ..devices.cpu import Device
 from ..errors import GpuperfError
 from ..records import Workload
-from ..settings import Settings
 from ..timing import inputs
-from ..timing.device import Device
 from ..timing.lockstep import Lockstep
-from ..timing.methods import Method
-from ..timing.wall import CustomTimer
+from ..timing.methods import Plan
 from . import params
-from .fixture import Request
+from .request import Request
 
 
-def timer_lookup(config: pytest.Config, device: Device) -> Callable[[str], CustomTimer | None]:
-    return lambda name: config.hook.pytest_gpuperf_timer(config=config, method=name, device=device.torch)
-
-
-def own_method(request: Request, settings: Settings) -> Method | None:
-    return request.timer and Method(request.timer[0], settings.l2 or "warm", request.timer[1])
-
-
-def describe(request: Request, device: Device, method: Method) -> Workload:
+def describe(request: Request, device: Device, plan: Plan) -> Workload:
     passed, referred = inputs.tensors(request.subject, str(request.item.path))
     inputs.check_devices(passed, device.torch)
     return Workload(
-        method=method.name,
-        l2=method.l2,
+        method=plan.method,
+        l2=plan.l2,
         threads=device.threads(),
         params=params.of(request.item),
         inputs=inputs.describe(passed, referred),

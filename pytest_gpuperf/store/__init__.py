@@ -1,1 +1,1 @@
-"""Files and git: baselines, run files and the sources they were measured from."""
+"""File formats, and where baselines live."""

@@ -6,13 +6,14 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import GpuperfError
-from ..records import DeviceInfo, Entry
-from . import reading, writing
+from ..gate import entries
+from ..records import DeviceInfo, Entry, Result, Run
+from . import formats, reading, writing
 from .codec import from_json, to_json
 
 _GAP = re.compile(r"[\s,:]*")
@@ -47,9 +48,8 @@ class Baselines(MutableMapping[str, Entry]):
 
     def _parse(self, raw: bytes, where: reading.Where, last_resort: str) -> None:
         try:
-            self._text = reading.decode(raw, where)
-            data = reading.parse(self._text, where)
-            reading.validate(data, "baseline", where)
+            self._text, data = reading.parse(raw, where)
+            formats.validate(data, "baseline", where)
         except reading.BadFile as error:
             raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
         self.device, self._entries = from_json(DeviceInfo, data["device"]), data["entries"]
@@ -75,6 +75,10 @@ class Baselines(MutableMapping[str, Entry]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def take(self, run: Run, results: Iterable[Result], policy: entries.Policy) -> list[entries.Change]:
+        self.device = self.device or DeviceInfo(run.device.key, run.device.name)
+        return entries.apply(self, results, policy)
+
     def dumps(self) -> str:
         old = self._text.replace("\r\n", "\n")
         members = _members(old)
@@ -83,7 +87,7 @@ class Baselines(MutableMapping[str, Entry]):
             _member(key, self._entries[key]) if key in self._assigned else "".join(kept[key]) for key in sorted(self)
         ]
         head = ["".join(member) for member in members.values()]
-        head = head or [_member("format", reading.FORMAT), _member("device", self.device)]
+        head = head or [_member("format", formats.NUMBERS["baseline"]), _member("device", self.device)]
         # The blank lines let git merge changes to neighbouring entries.
         text = "{\n" + ",\n".join(head) + ',\n"entries": {\n\n' + ",\n\n".join(lines) + "\n\n}\n}\n"
         return text.replace("\n", "\r\n") if old != self._text else text
@@ -110,17 +114,10 @@ def _members(text: str) -> dict[str, tuple[str, str]]:
     return found
 
 
-def path_for(folder: Path, device_key: str) -> Path:
-    return folder / f"{device_key}.json"
-
-
 @contextlib.contextmanager
-def editing(path: Path, device: DeviceInfo | None = None) -> Iterator[Baselines]:
+def editing(path: Path) -> Iterator[Baselines]:
     """Load, change and save a file under a lock, so that updates made at the same time all land."""
     with writing.locked(path.parent):
-        baselines = Baselines(path)
-        if baselines.device is None and device is not None:
-            baselines.device = DeviceInfo(device.key, device.name)
-        yield baselines
+        yield (baselines := Baselines(path))
         if baselines.changed:
             writing.write_text(path, baselines.dumps())

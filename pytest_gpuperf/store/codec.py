@@ -1,7 +1,5 @@
 """The one conversion between records and plain JSON values. Input is checked against its schema first."""
 
-from __future__ import annotations
-
 import functools
 import types
 from collections.abc import Callable

@@ -1,23 +1,21 @@
 """Reading pytest-benchmark's saved JSON as a run."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
 from pathlib import Path
 from typing import Any
 
-from ..gate import stats
+from .. import stats
 from ..records import Calls, DeviceInfo, Result, Run
-from . import reading
+from . import formats
 
 UNKNOWN_DEVICE = "unknown"
 """pytest-benchmark does not record the GPU, so nothing in its files can name a baseline file."""
 
 
 def from_data(data: Any, path: Path) -> Run:
-    reading.check_schema(data, "pytest-benchmark", path)
+    formats.validate(data, "pytest-benchmark", path)
     commit_info = data.get("commit_info", {})
     keys = {row.get("extra_info", {}).get("gpuperf", {}).get("device", UNKNOWN_DEVICE) for row in data["benchmarks"]}
     commit = str(commit_info.get("id"))

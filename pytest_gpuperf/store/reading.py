@@ -1,10 +1,5 @@
 """Reading JSON files strictly. Anything doubtful is refused, with the file, the place and the cause."""
 
-from __future__ import annotations
-
-import contextlib
-import copy
-import functools
 import gc
 import gzip
 import io
@@ -12,18 +7,13 @@ import json
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
-from importlib import resources
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn
 
 from ..errors import GpuperfError
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
-FORMAT = 1
-MANY = 50
-"""Entries or results. Beyond this, compiling a schema costs less than interpreting it."""
 Where = Path | str
 
 
@@ -31,91 +21,86 @@ class BadFile(GpuperfError):
     """A file that is damaged, as opposed to one that is merely unreadable or too new."""
 
 
+class Document(NamedTuple):
+    text: str
+    data: Any
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise GpuperfError(f"cannot read {path}: {error.strerror}") from None
-    return _within_limit(raw, path)
 
 
-def _within_limit(raw: bytes | None, path: Where) -> bytes:
-    if raw is None or len(raw) > MAX_BYTES:
-        raise GpuperfError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB")
-    return raw
+def load(path: Path, holds: str = "an object") -> Any:
+    return parse(read_bytes(path), path, holds).data
 
 
-def decode(raw: bytes, path: Where) -> str:
-    """Decode JSON as editors and shells save it: UTF-8, -16 or -32, with or without a byte order mark, or gzipped."""
+def parse(raw: bytes, path: Where, holds: str = "an object") -> Document:
+    """``holds`` is "an object", "anything", or "lines" for a list of one object a line."""
     try:
         if raw.startswith(b"\x1f\x8b"):
             raw = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_BYTES + 1)
-        return _within_limit(raw, path).decode(json.detect_encoding(raw))
+        if len(raw) > MAX_BYTES:
+            raise GpuperfError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB")
+        return Document(*json.loads(raw, cls=_Strict, path=path, holds=holds))
     except UnicodeDecodeError as error:
         raise BadFile(f"{path} is not UTF-8 text (byte {error.start})") from None
     except (OSError, EOFError, zlib.error):
         raise BadFile(f"{path} is a damaged gzip file") from None
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)
+class _Strict(json.JSONDecoder):
+    def __init__(self, path: Where, holds: str) -> None:
+        super().__init__(object_pairs_hook=_unique, parse_constant=_no_constant)
+        self._path, self._holds = path, holds
+
+    def decode(self, text: str, *_: object) -> Document:
+        if self._holds != "lines":
+            return Document(text, self._one(text, self._path))
+        lines = enumerate(text.strip().split("\n"), 1)
+        return Document(text, [self._one(line, f"{self._path}:{number}") for number, line in lines])
+
+    def _one(self, text: str, path: Where) -> Any:
+        if self._holds != "anything" and re.match(r"\s*\[(?!\[)", text):  # Before a huge one has been built.
+            raise BadFile(f"{path} holds an array, and must be an object")
+        try:
+            level = [data := super().decode(text)]
+            for _ in range(MAX_DEPTH):
+                level = [item for item in gc.get_referents(*level) if type(item) in (list, dict)]
+            if level:
+                raise RecursionError
+        except RecursionError:
+            raise BadFile(f"{path} is nested deeper than the limit of {MAX_DEPTH}") from None
+        except (ValueError, FloatingPointError) as error:
+            raise BadFile(f"{path} {_diagnose(text, error)}") from None
+        return data
 
 
-def parse(text: str, path: Where) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise BadFile(f"{path} has a duplicate key {twice!r}; keep one of the two")
-        return found
-
-    def constant(name: str) -> NoReturn:
-        match = re.search(rf"[:,\[]\s*({name})\s*[,\]}}]", text)
-        raise BadFile(f"{path} line {_line(text, match.start(1) if match else 0)} has {name} where a number should be")
-
-    try:
-        data = json.loads(text, object_pairs_hook=unique, parse_constant=constant)
-        _check_depth(data)
-    except RecursionError:
-        raise BadFile(f"{path} is nested deeper than the limit of {MAX_DEPTH}") from None
-    except json.JSONDecodeError as error:
-        raise BadFile(f"{path} {_diagnose(text, error)}") from None
-    except ValueError as error:
-        raise BadFile(f"{path} is not valid JSON: {error}") from None
-    return data
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"it has a duplicate key {twice!r}; keep one of the two")
+    return found
 
 
-def _check_depth(data: Any) -> None:
-    level = [data]
-    for _ in range(MAX_DEPTH + 1):
-        if not (level := gc.get_referents(*level)):  # The items of every list and dict, at the speed of C.
-            return
-    raise RecursionError
+def _no_constant(name: str) -> NoReturn:
+    raise FloatingPointError(name)
 
 
-def load(path: Path) -> Any:
-    return parse(read_text(path), path)
+def _diagnose(text: str, error: Exception) -> str:
+    def line(match: re.Match[str] | None) -> int:
+        return text.count("\n", 0, match.start(1) if match else 0) + 1
 
-
-def kind_of(data: Any) -> str:
-    """Tell the kinds of file apart by a key that only each has. A file with none is taken for a damaged run file."""
-    keys = {
-        "results": "run",
-        "entries": "baseline",
-        "benchmarks": "pytest-benchmark",
-        "points": "history",
-        "indices_params": "tbe-config",
-    }
-    return next((kind for key, kind in keys.items() if isinstance(data, dict) and key in data), "run")
-
-
-def _line(text: str, offset: int) -> int:
-    return text.count("\n", 0, offset) + 1
-
-
-def _diagnose(text: str, error: json.JSONDecodeError) -> str:
+    if isinstance(error, FloatingPointError):
+        match = re.search(rf"[:,\[]\s*({error})\s*[,\]}}]", text)
+        return f"line {line(match)} has {error} where a number should be"
+    if not isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON: {error}"
     if match := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
-        return f"has a merge conflict marker at line {_line(text, match.start())}; resolve the conflict"
+        return f"has a merge conflict marker at line {line(match)}; resolve the conflict"
     if not text.strip():
         return "is empty"
     if text.startswith("version https://git-lfs"):
@@ -123,44 +108,3 @@ def _diagnose(text: str, error: json.JSONDecodeError) -> str:
     if error.pos >= len(text.rstrip()) or not text.rstrip().endswith("}"):
         return f"is cut short at line {error.lineno}"
     return f"is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
-
-
-@functools.cache
-def schema(kind: str) -> dict[str, Any]:
-    text = resources.files("pytest_gpuperf").joinpath(f"schemas/{kind}.schema.json").read_text(encoding="utf-8")
-    return dict(json.loads(text))
-
-
-def validate(data: Any, kind: str, path: Where, *, fast: bool = False) -> None:
-    """Check the format number, then the schema."""
-    number = data.get("format") if isinstance(data, dict) else None
-    if isinstance(number, int) and number > FORMAT:
-        raise GpuperfError(f"{path} has format {number}, and this version reads up to {FORMAT}: upgrade pytest-gpuperf")
-    check_schema(data, kind, path, fast=fast)
-
-
-@functools.cache
-def _compiled(kind: str) -> Callable[[Any], object]:
-    import fastjsonschema
-
-    return cast("Callable[[Any], object]", fastjsonschema.compile(copy.deepcopy(schema(kind))))
-
-
-def check_schema(data: Any, kind: str, path: Where, *, fast: bool = False) -> None:
-    """``fast`` is for one of many files. The compiled check only clears a file; jsonschema says what is wrong."""
-    parts = data.values() if isinstance(data, dict) else ()
-    if fast or any(isinstance(part, (list, dict)) and len(part) > MANY for part in parts):
-        with contextlib.suppress(ValueError, ImportError):
-            _compiled(kind)(data)
-            return
-    import jsonschema
-
-    error = next(jsonschema.Draft7Validator(schema(kind)).iter_errors(data), None)
-    if error is not None:
-        message = error.message if len(error.message) < 160 else f"{error.message[:60]} ... {error.message[-60:]}"
-        raise BadFile(f"{path} is not a valid {kind} file: {_place(error.absolute_path)}{message}")
-
-
-def _place(keys: Iterable[str | int]) -> str:
-    place = "".join(f".{key}" if str(key).isidentifier() else f"[{key!r}]" for key in keys).lstrip(".")
-    return f"at {place}, " if place else ""

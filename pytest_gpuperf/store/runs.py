@@ -1,7 +1,5 @@
 """Run files: everything one pytest run measured and decided."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from pathlib import Path
@@ -9,15 +7,16 @@ from typing import Any
 
 from ..errors import GpuperfError
 from ..records import Run
-from . import imported, reading, writing
+from . import formats, imported, reading, writing
 from .codec import from_json, to_json
 
-CACHE_NAME = "last-run.json"
+IN_CACHE = "d/gpuperf/last-run.json"
+"""Where the last run lies in pytest's cache folder."""
 
 
 def dumps(run: Run) -> str:
     """One line a result, so that a file with thousands of samples stays small and can still be grepped."""
-    data = {"format": reading.FORMAT, **to_json(run)}
+    data = {"format": formats.NUMBERS["run"], **to_json(run)}
     results = ",\n".join(json.dumps(result, allow_nan=False) for result in data.pop("results"))
     head = "".join(f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)},\n" for key, value in data.items())
     return f'{{\n{head}"results": [\n{results}\n]\n}}\n'
@@ -28,12 +27,12 @@ def save(run: Run, path: Path) -> None:
 
 
 def from_data(data: Any, path: Path) -> Run:
-    if (kind := reading.kind_of(data)) not in ("run", "pytest-benchmark"):
+    if (kind := formats.kind_of(data)) not in ("run", "pytest-benchmark"):
         raise GpuperfError(f"{path} is a {kind} file; a run file comes from --gpuperf-json")
     if kind == "pytest-benchmark":
         run = imported.from_data(data, path)
     else:
-        reading.validate(data, "run", path)
+        formats.validate(data, "run", path)
         run = from_json(Run, data)
     for key, count in Counter(result.id for result in run.results).most_common(1):
         if count > 1:

@@ -1,7 +1,5 @@
 """Writing files so that a crash, a full disk or a second writer loses nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os
@@ -24,7 +22,7 @@ def check_writable(path: Path, source: str) -> None:
             raise IsADirectoryError(0, "it is a folder")
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(0, "it is read-only")
-        if not _is_stream(path):
+        if not is_stream(path):
             folder = next(parent for parent in target.parents if parent.exists())
             if not folder.is_dir():
                 raise NotADirectoryError(0, f"{folder} is not a folder")
@@ -34,8 +32,16 @@ def check_writable(path: Path, source: str) -> None:
         raise GpuperfError(f"cannot write {path} ({source}): {cause}. Choose a path that you can write to") from None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def append_text(path: Path, text: str) -> None:
+    try:
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+    except OSError as error:
+        raise GpuperfError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write_text(path: Path, text: str) -> None:
@@ -47,7 +53,7 @@ def write_bytes(path: Path, data: bytes) -> None:
     target = path.resolve()
     scratch = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        if _is_stream(path):
+        if is_stream(path):
             path.write_bytes(data)  # /dev/stdout or a pipe must be written to, never replaced.
             return
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..store import reading, writing
+from ..store import formats, reading, writing
 from ..store.codec import from_json, to_json
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def dumps(config: TBEConfig) -> str:
 
 
 def from_data(data: Any, path: Path) -> TBEConfig:
-    reading.check_schema(data, "tbe-config", path)
+    formats.validate(data, "tbe-config", path)
     # FBGEMM 1.4 and 1.5 write Bs and Ls at the top level, and every version may write E and D as floats.
     data = {**data, "T": int(data["T"]), "E": int(data["E"]), "D": int(data["D"])}
     for group, key in (("batch_params", "Bs"), ("pooling_params", "Ls")):

@@ -1,7 +1,5 @@
 """From a checked batch to the keys that FBGEMM 1.8 writes."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

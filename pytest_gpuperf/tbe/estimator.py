@@ -4,8 +4,6 @@ FBGEMM sums over every distinct id at each point of a grid. Here ids with equal 
 log-gamma function, and the normaliser by the Euler-Maclaurin formula, so only the counting grows with the batch.
 """
 
-from __future__ import annotations
-
 import itertools
 from typing import NamedTuple
 

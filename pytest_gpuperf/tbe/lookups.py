@@ -1,7 +1,5 @@
 """Finding the embedding modules in a model, and reading a call's arguments as a batch. FBGEMM is never imported."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

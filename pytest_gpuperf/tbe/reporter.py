@@ -7,8 +7,6 @@ import logging
 import operator
 import os
 import threading
-import time
-import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,8 +14,9 @@ from typing import Any, TypeVar
 
 import torch
 
-from .. import settings, values
+from .. import clock, settings, values
 from ..errors import GpuperfError, first_line
+from ..records import new_run_id
 from ..reports import sink
 from ..reports.schedule import Schedule
 from . import lookups
@@ -51,11 +50,12 @@ class TBEReporter:
         run_prefix: str | None = None,
         run_id: str | None = None,
     ) -> None:
-        given = {name: value for name, value in locals().items() if name in settings.TABLE and value is not None}
-        own = {name: text for name, text in os.environ.items() if name.startswith(("GPUPERF_REPORT_", "GPUPERF_RUN_"))}
-        resolved = settings.Settings().overlay(settings.from_fbgemm(os.environ)).overlay(settings.from_environment(own))
-        resolved = resolved.overlay({name: settings.TABLE[name].read(value, _SOURCE) for name, value in given.items()})
-        fresh = "-".join(filter(None, (resolved.run_prefix, str(uuid.uuid4()))))
+        given = {name: value for name, value in locals().items() if name in settings.TABLE}
+        settings.refuse_misspelt((), "", given)
+        resolved = settings.resolve(
+            {}, {n: settings.Given(v, _SOURCE) for n, v in given.items() if v is not None}, given
+        )
+        fresh = new_run_id(resolved.run_prefix)
         self.run_id: str = fresh if run_id is None else settings.checked(values.file_name, "run_id", run_id, _SOURCE)
         self._schedule, self._writer = Schedule(resolved), None
         if resolved.report_dir:
@@ -102,7 +102,7 @@ class TBEReporter:
 
     def _count(self, op_id: str, batch: Callable[[], Batch], iteration: int | None = None) -> None:
         with self._lock:
-            began = time.monotonic()
+            began = clock.real_now()
             try:
                 iteration = self._calls[op_id] if iteration is None else operator.index(iteration)
                 self._calls[op_id] = iteration + 1
@@ -118,7 +118,7 @@ class TBEReporter:
                     self._writer.add(op_id, iteration, batch())
                     self._writer.flush()
             except Exception as error:
-                if (took := time.monotonic() - began) > SLOW_FAULT_S:
+                if (took := clock.real_now() - began) > SLOW_FAULT_S:
                     self._resting_until = began + REST * took
                 cause = first_line(error) if isinstance(error, GpuperfError) else repr(error)
                 self._log_once(

@@ -4,8 +4,6 @@ An untimed call copies a lookup's inputs as it happens. A timed call only keeps 
 clock has stopped. That is allowed only after an untimed call has shown that the function leaves its inputs alone.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections import Counter

@@ -1,7 +1,5 @@
 """Writing configs under FBGEMM's file names, up to the limit, without fitting unchanged inputs twice."""
 
-from __future__ import annotations
-
 from ..reports import sink
 from . import config
 from .batch import Batch

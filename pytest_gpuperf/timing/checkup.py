@@ -1,7 +1,5 @@
 """Timing work of known duration with each method: a proof, on the user's own machine, of what the timers can see."""
 
-from __future__ import annotations
-
 import functools
 import math
 import statistics
@@ -10,13 +8,14 @@ from dataclasses import dataclass
 
 import torch
 
+from .. import clock
+from ..devices.cpu import Device
+from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError, first_line
 from ..gate import noise, paired
 from ..records import Anchor, DeviceInfo, Entry, Workload
-from ..settings import Settings
-from . import clock, methods, turns
-from .cuda import CudaDevice
-from .device import Device
+from ..settings import Timing
+from . import methods, turns
 from .sampler import measure_once, sampling
 from .subject import Subject
 
@@ -120,7 +119,7 @@ def fit(points: tuple[Point, ...]) -> tuple[float, float]:
 
 def check(method: str, device: Device, spin: Callable[[float], None]) -> MethodCheck:
     def read(seconds: float) -> float:
-        return measure_once(functools.partial(spin, seconds), device, Settings(method=method)).reading.median_s
+        return measure_once(functools.partial(spin, seconds), device, Timing(method=method)).reading.median_s
 
     try:
         floor_s, points = read(0), tuple(Point(seconds, read(seconds)) for seconds in DURATIONS_S)
@@ -137,10 +136,9 @@ def check(method: str, device: Device, spin: Callable[[float], None]) -> MethodC
 
 def _sensitivity(device: Device) -> Sensitivity:
     """Compare a real kernel with itself, both ways that the gate would."""
-    size, settings = 2048 if device.asynchronous else 384, Settings()
-    method = methods.choose(settings, device, lambda name: None)
+    size, plan = 2048 if device.asynchronous else 384, methods.choose(Timing(), device)
     first, second = (Subject(torch.mm, [torch.randn(size, size, device=device.torch)] * 2) for _ in range(2))
-    with sampling(first, device, method, settings) as old, sampling(second, device, method, settings) as new:
+    with sampling(first, device, plan) as old, sampling(second, device, plan) as new:
         passes = []
         for _ in range(PASSES):
             passes.append(old.take_pass().reading)
@@ -151,7 +149,7 @@ def _sensitivity(device: Device) -> Sensitivity:
         anchor=anchor,
         runs_s=(anchor.median_s,),
         kernel="",
-        workload=Workload(method=method.name, threads=device.threads()),
+        workload=Workload(method=plan.method, threads=device.threads()),
     )
     medians = [reading.median_s for reading in passes]
     return Sensitivity(

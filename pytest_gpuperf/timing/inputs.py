@@ -1,7 +1,5 @@
 """Finding the tensors that a test hands to its function."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

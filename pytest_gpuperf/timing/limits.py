@@ -1,11 +1,9 @@
 """When to stop warming up and when to stop sampling. These rules see only numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..gate import stats
+from .. import stats
 
 WARMUP_CAP_S = 1.0
 WINDOW_S = 0.010

@@ -1,7 +1,5 @@
 """Keeping the ranks of a DistributedDataParallel module in step. One call more on one rank would hang them all."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

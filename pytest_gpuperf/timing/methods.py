@@ -1,50 +1,51 @@
-"""From the ``method`` and ``l2`` settings to a timer. No method ever stands in for another."""
+"""From the ``method`` and ``l2`` settings to a plan for measuring. No method ever stands in for another."""
 
-from __future__ import annotations
-
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
+from ..devices.cpu import Device
+from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError, suggest
-from ..settings import METHODS, Settings
-from .cuda import CudaDevice
-from .device import Device
-from .events import EventsTimer
-from .graph import GraphTimer
-from .profiler import ProfilerTimer
+from ..settings import Timing
+from .lockstep import Lockstep
 from .subject import Subject
-from .timer import Timer
-from .wall import CustomTimer, HookTimer, WallTimer
+from .timers import events, graph, profiler, wall
+from .timers.base import Timer
 
-_CUDA_TIMERS: dict[str, Callable[[Subject, CudaDevice, str], Timer]] = {
-    "events": EventsTimer,
-    "graph": GraphTimer,
-    "profiler": ProfilerTimer,
+TIMERS: dict[str, type[Timer]] = {
+    "wall": wall.WallTimer,
+    "events": events.EventsTimer,
+    "graph": graph.GraphTimer,
+    "profiler": profiler.ProfilerTimer,
 }
-_COLD_BY_DEFAULT = ("events", "profiler")
 
 
-class Method(NamedTuple):
-    name: str
+@dataclass(frozen=True)
+class Plan:
+    method: str
     l2: str
-    custom: CustomTimer | None = None
+    timer: Callable[[Subject, Any, str], Timer]
+    timing: Timing
+    lockstep: Lockstep = field(default_factory=Lockstep)
+    least: int = 1
+    """Samples that are taken whatever the limits say."""
+    exact: bool = False
+    """The caller has fixed the number of calls."""
+    batch: int = 1
+    """How many of the user's calls one call of the subject stands for."""
 
-    def timer(self, subject: Subject, device: Device) -> Timer:
-        if self.custom is not None:
-            return HookTimer(subject, device, self.l2, self.name, self.custom)
-        if isinstance(device, CudaDevice) and self.name in _CUDA_TIMERS:
-            return _CUDA_TIMERS[self.name](subject, device, self.l2)
-        return WallTimer(subject, device, self.l2)
 
-
-def choose(settings: Settings, device: Device, lookup: Callable[[str], CustomTimer | None]) -> Method:
+def choose(timing: Timing, device: Device, lookup: Callable[[str], wall.CustomTimer | None] = lambda _: None) -> Plan:
     on_cuda = isinstance(device, CudaDevice)
-    name = ("events" if on_cuda else "wall") if settings.method == "auto" else settings.method
-    custom = None if name in METHODS else lookup(name)
-    if custom is None and name not in METHODS:
-        raise GpuperfError(f"no timer is called that; {suggest(name, METHODS)}")
-    if name in _CUDA_TIMERS and not on_cuda:
+    name = ("events" if on_cuda else "wall") if timing.method == "auto" else timing.method
+    if (kind := TIMERS.get(name)) is None:
+        if (custom := lookup(name)) is None:
+            raise GpuperfError(f"no timer is called that; {suggest(name, ['auto', *TIMERS])}")
+        return Plan(name, timing.l2 or "warm", functools.partial(wall.HookTimer, name=name, timer=custom), timing)
+    if kind.needs_cuda and not on_cuda:
         raise GpuperfError(
             f"it needs CUDA, and the device is {device.torch}; use auto or wall, or mark the test with requires='cuda'"
         )
-    return Method(name, settings.l2 or ("cold" if name in _COLD_BY_DEFAULT else "warm"), custom)
+    return Plan(name, timing.l2 or kind.default_l2, kind, timing)

@@ -1,7 +1,5 @@
 """The seam through which iteration reports watch a measurement. This base class watches nothing."""
 
-from __future__ import annotations
-
 import contextlib
 from dataclasses import dataclass
 from typing import Literal

@@ -6,19 +6,21 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..gate import noise, stats
+from .. import clock, stats
+from ..devices.cpu import Device
+from ..gate import noise
+from ..notes import note
 from ..records import Calls, Note, Reading
-from ..settings import Settings
-from . import clock, limits
-from .device import Device
-from .lockstep import Lockstep
-from .methods import Method, choose
+from ..settings import Timing
+from . import limits
+from .disturbances import CpuShare, Probes, drift, traced
+from .methods import Plan, choose
 from .observer import Observer, Phase, Step
 from .subject import Subject
-from .surroundings import CpuShare, Probes, drift, traced
-from .timer import Sample, Timer
-from .wall import WallTimer
+from .timers.base import Sample, Timer
+from .timers.wall import WallTimer
 
+__tracebackhide__ = True
 SHAKE_EVERY_S = 0.005
 SHAKE_AFTER = 6
 """Samples. The first call after a shake finds cold memory, and such calls must stay well clear of the median."""
@@ -36,33 +38,24 @@ class Pass(NamedTuple):
 
 
 @contextlib.contextmanager
-def sampling(
-    subject: Subject,
-    device: Device,
-    method: Method,
-    settings: Settings,
-    observer: Observer | None = None,
-    lockstep: Lockstep | None = None,
-) -> Iterator[Sampler]:
+def sampling(subject: Subject, device: Device, plan: Plan, observer: Observer | None = None) -> Iterator[Sampler]:
     """Warm the subject up, and yield a sampler for it."""
-    __tracebackhide__ = True
     with device.current():
         device.synchronize()
         device.wake()
-        timer = method.timer(subject, device)
+        timer = plan.timer(subject, device, plan.l2)
         try:
-            sampler = Sampler(timer, settings, observer, lockstep)
+            sampler = Sampler(timer, plan, observer)
             sampler.warm_up()
             yield sampler
         finally:
             timer.close()
 
 
-def trace_once(subject: Subject, device: Device, settings: Settings, name: str, lockstep: Lockstep) -> None:
+def trace_once(subject: Subject, device: Device, plan: Plan, name: str) -> None:
     """Warm up, then make one untimed call in a named range. Nothing of ours runs inside that range."""
-    __tracebackhide__ = True
     with device.current():
-        Sampler(WallTimer(subject, device, "warm"), settings, None, lockstep).warm_up(wake=False)
+        Sampler(WallTimer(subject, device, "warm"), plan).warm_up(wake=False)
         subject.prepare()
         device.synchronize()
         with device.marked(name):
@@ -70,16 +63,16 @@ def trace_once(subject: Subject, device: Device, settings: Settings, name: str, 
             device.synchronize()
 
 
-def measure_once(function: Callable[[], object], device: Device, settings: Settings) -> Pass:
+def measure_once(function: Callable[[], object], device: Device, timing: Timing) -> Pass:
     """One warmed pass outside pytest, on a device that has been activated."""
-    with sampling(Subject(function), device, choose(settings, device, lambda name: None), settings) as sampler:
+    with sampling(Subject(function), device, choose(timing, device)) as sampler:
         return sampler.take_pass()
 
 
 class Sampler:
-    def __init__(self, timer: Timer, settings: Settings, observer: Observer | None, lockstep: Lockstep | None) -> None:
-        self.timer, self._settings = timer, settings
-        self._observer, self._lockstep = observer or Observer(), lockstep or Lockstep()
+    def __init__(self, timer: Timer, plan: Plan, observer: Observer | None = None) -> None:
+        self.timer, self.plan, self._timing = timer, plan, plan.timing
+        self._observer, self._lockstep = observer or Observer(), plan.lockstep
         timer.may_add_calls = not self._lockstep.active
         self._subject, self._device = timer.subject, timer.device
         self._warmup_calls = 0
@@ -93,16 +86,14 @@ class Sampler:
         """``timed`` are the calls behind the first pass. Discarded samples and confirmation are ``other``."""
         timed = self._timed_calls or 0
         counts = (self._warmup_calls, timed, self._subject.calls - self._warmup_calls - timed)
-        return Calls(*(count * self._subject.iterations for count in counts))
+        return Calls(*(count * self.plan.batch for count in counts))
 
     def _untimed_call(self, phase: Phase) -> float:
-        __tracebackhide__ = True
         with self._observer.step(step := Step(phase, is_sample=False)):
             step.device_s, step.host_s = self.timer.warm_call(), self.timer.returned_after_s
         return step.device_s
 
     def _sample(self, step: Step, room: int) -> Sample:
-        __tracebackhide__ = True
         if not (room := self._observer.room(room)):
             self._untimed_call("other")
             return Sample(None, 0)
@@ -125,8 +116,7 @@ class Sampler:
         return self._observer.step(Step("other", is_sample=False))
 
     def warm_up(self, *, wake: bool = True) -> None:
-        __tracebackhide__ = True
-        rule, began = limits.Warmup(self._settings.warmup_ms, self._settings.warmup_iters), None
+        rule, began = limits.Warmup(self._timing.warmup_ms, self._timing.warmup_iters), None
         while not self._lockstep.all_done(rule.done):
             seconds = self._untimed_call("warmup")
             if began is None:
@@ -138,14 +128,13 @@ class Sampler:
         self._warmup_calls = self._subject.calls
         if rule.cut_short:
             text = f"warmup ended at its {limits.WARMUP_CAP_S:g} s cap before timings were steady; set warmup_iters"
-            self._notes.append(Note("warmup-cut-short", text))
+            self._notes.append(note("warmup-cut-short", text))
         if traced():
             self._notes.append(
-                Note("tracer", "a tracer (coverage or a debugger) is running, and distorts host timings")
+                note("tracer", "a tracer (coverage or a debugger) is running, and distorts host timings")
             )
 
     def take_pass(self) -> Pass:
-        __tracebackhide__ = True
         conditions = self._device.conditions()
         probes, share = Probes(self.timer), CpuShare()
         samples, timed = self._take_samples(probes, share)
@@ -153,9 +142,7 @@ class Sampler:
         if self._timed_calls is None:
             self._timed_calls = timed
             self.host_s = (
-                stats.rounded(stats.median(self.timer.host_times) / self._subject.iterations)
-                if self.timer.host_times
-                else None
+                stats.rounded(stats.median(self.timer.host_times) / self.plan.batch) if self.timer.host_times else None
             )
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
         with self.aside():
@@ -165,9 +152,8 @@ class Sampler:
 
     def turn(self) -> float:
         """One short turn of a race: a call to refill the caches, then the median of a few samples."""
-        __tracebackhide__ = True
         samples: list[float] = []
-        room, slow = limits.Sampling(None, self._settings.max_iters, 0).room(0), self._turn_s > SLOW_CALL_S
+        room, slow = limits.Sampling(None, self._timing.max_iters, 0).room(0), self._turn_s > SLOW_CALL_S
         self._device.shake()
         self._observer.stand_back()
         self.timer.begin(room)
@@ -179,12 +165,11 @@ class Sampler:
                 break
         samples = self.timer.end(samples)
         self._turn_s = stats.median(samples[1:] or samples)
-        return self._turn_s / self._subject.iterations
+        return self._turn_s / self.plan.batch
 
     def _take_samples(self, probes: Probes, share: CpuShare) -> tuple[list[float], int]:
-        __tracebackhide__ = True
-        settings, least = self._settings, self._subject.least_samples
-        rule = limits.Sampling(settings.max_ms, settings.max_iters, settings.tolerance, least)
+        timing, least = self._timing, self.plan.least
+        rule = limits.Sampling(timing.max_ms, timing.max_iters, timing.tolerance, least)
         samples: list[float] = []
         steps: list[Step] = []
         with self.aside():
@@ -212,7 +197,7 @@ class Sampler:
             # torch's threads spin on after a probe, which would make a sleeping function look busy.
             if self._device.asynchronous or share.of_thread() >= noise.SLEEPING_SHARE:
                 probes.take_if_due()
-        final = [seconds / self._subject.iterations for seconds in self.timer.end(samples)]
+        final = [seconds / self.plan.batch for seconds in self.timer.end(samples)]
         for step, seconds in zip(steps, final if len(final) == len(steps) else [None] * len(steps), strict=True):
             step.device_s = seconds
         return [stats.rounded(seconds, 6) for seconds in final], timed - (len(samples) - len(final))

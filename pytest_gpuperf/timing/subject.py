@@ -1,7 +1,5 @@
 """The user's function with its arguments. Every call goes through here, so none is hidden from the count."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import itertools
@@ -10,13 +8,10 @@ from typing import Any
 
 from ..errors import GpuperfError
 
+__tracebackhide__ = True
+
 
 class Subject:
-    iterations = 1
-    """How many of the user's calls one ``call`` makes."""
-    least_samples = 1
-    may_be_lazy = False
-    """Whether the function may return a generator or a coroutine, whose work is then not timed."""
     after_setup: Callable[[], None] | None = None
 
     def __init__(
@@ -33,37 +28,29 @@ class Subject:
         """What the first call returned, which is what the test would see with the plugin off."""
 
     def prepare(self) -> None:
-        __tracebackhide__ = True
         if self.setup is not None:
             self.setup()
         if self.after_setup is not None:
             self.after_setup()
 
     def call(self) -> None:
-        __tracebackhide__ = True
         self.calls += 1
         if self.calls > 1:
             self._bound()
             return
         self.result = self._bound()
-        if not self.may_be_lazy and (inspect.iscoroutine(self.result) or inspect.isgenerator(self.result)):
+        self._check_result()
+
+    def _check_result(self) -> None:
+        if inspect.iscoroutine(self.result) or inspect.isgenerator(self.result):
             self.result.close()
             raise GpuperfError(
                 f"the function returned a {type(self.result).__name__}, so its work has not run and cannot be timed; "
                 "pass a function that runs it to the end"
             )
 
-    def call_for_result(self) -> None:
-        __tracebackhide__ = True
-        self.calls += 1
-        self.result = self._bound()
-
-    def finish(self) -> None:
-        """Called once the last call has been made."""
-
     def repeat(self, times: int) -> None:
         """Call with as little overhead as Python allows. The first call must have been made."""
-        __tracebackhide__ = True
         self.calls += times
         bound = self._bound
         for _ in itertools.repeat(None, times):

@@ -1,18 +1,20 @@
 """Taking a torch.profiler trace, and assigning its device records to the calls that launched them."""
 
-from __future__ import annotations
-
 import bisect
 import contextlib
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
 
+from .. import clock
+from ..devices.cpu import Device
+from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError
-from . import clock
+from .subject import Subject
 
 LABEL = "gpuperf call"
 PAD_S = 100e-6
@@ -131,3 +133,35 @@ def busy_seconds(records: Iterable[Record]) -> float:
         total += max(0, end - (start if reached is None else max(start, reached)))
         reached = end if reached is None else max(end, reached)
     return total / 1e9
+
+
+def profile(subject: Subject, device: Device) -> dict[str, list[float]]:
+    """For each kernel or operator: how often it ran in one call, and for how many seconds."""
+    cuda, trace = isinstance(device, CudaDevice), None
+    device.wake()
+    try:
+        trace = Trace(cuda=cuda)
+        for _ in range(2):  # The first call under a profiler pays for setting it up.
+            subject.prepare()
+            device.synchronize()
+            with trace.call():
+                subject.call()
+                device.synchronize()
+        records = trace.stop()
+    finally:
+        if trace is not None:
+            trace.close()
+    work = calls(records)[-1].work if cuda else _outermost(in_ranges(records, "operator")[-1])
+    totals: defaultdict[str, list[float]] = defaultdict(lambda: [0, 0.0])
+    for record in work:
+        totals[record.name][0] += 1
+        totals[record.name][1] += (record.end_ns - record.start_ns) / 1e9
+    return dict(totals)
+
+
+def _outermost(operators: list[Record]) -> list[Record]:
+    kept: list[Record] = []
+    for record in sorted(operators, key=lambda record: (record.start_ns, -record.end_ns)):
+        if not kept or record.start_ns >= kept[-1].end_ns:
+            kept.append(record)
+    return kept

@@ -6,8 +6,9 @@ import warnings
 import pytest
 import torch
 
-from pytest_gpuperf.timing import clock, traces
-from pytest_gpuperf.timing.monitor import Monitor
+from pytest_gpuperf import clock
+from pytest_gpuperf.devices.nvml import Monitor
+from pytest_gpuperf.timing import traces
 from tests.gpu.work import dawdle, spin
 from tests.sim import api
 

@@ -9,7 +9,7 @@ HEAD = "from tests.gpu.work import crash, dawdle, spin\n"
 
 def run(project, backend, source, *args):
     project.tests(HEAD + textwrap.dedent(source))
-    return project.run("--gpuperf-device=cuda", *args, fresh=backend == "real")
+    return project.run("--gpuperf-device=cuda", *args, fresh=backend == "real" and "cold")
 
 
 def codes(row):

@@ -2,7 +2,7 @@
 
 import torch
 
-from pytest_gpuperf.timing import clock
+from pytest_gpuperf import clock
 from tests import sim
 
 CYCLES_PER_US = 1700

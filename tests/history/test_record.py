@@ -169,6 +169,8 @@ def test_a_branch_gets_the_new_benchmark_that_it_accepts(project, scripted, cli,
         cli("record", tmp_path / "run.json", f"--history={tmp_path}/h")
     project.git("checkout", "-qb", "topic", "HEAD^")
     project.tests("def test_added(gpuperf): gpuperf(work)", "test_added.py").commit()
-    run("--gpuperf-strict").counts(passed=1, failed=1).says(f'gpuperf accept --reason "..." --history={tmp_path}/h')
+    run("--gpuperf-strict").counts(passed=1, failed=1).says(
+        f'accept --verdict=new,incomparable --reason "..." --history={tmp_path}/h'
+    )
     cli("accept", "--reason=new", f"--history={tmp_path}/h")
     run("--gpuperf-strict").counts(passed=2)

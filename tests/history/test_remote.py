@@ -79,6 +79,37 @@ def test_a_clones_own_changes_survive_another_jobs_push(remote, cli):
     assert [entry["anchor"]["median_s"] for entry in entries.values()] == [0.002, 0.0005, 0.003]
 
 
+@pytest.mark.parametrize("through", ["url", "clone"])
+def test_what_a_killed_job_leaves_jams_nothing(remote, cli, through):
+    history = remote.as_uri() if through == "url" else git(HERE, "clone", "-q", remote, "clone") + "clone"
+    first, other, last = (records.saved(HERE, n, {"k": 1}) for n in range(3))
+    cli("record", first, f"--history={history}", "--push")
+    (inside,) = HERE.glob("cache/pytest-gpuperf/*" if through == "url" else "clone/.git")
+    cli("record", other, f"--history={remote}#trunk", "--push")
+    (inside / "refs/gpuperf").mkdir(exist_ok=True)
+    for name in ("gpuperf-at-work", "shallow.lock", "config.lock", "index.lock", "refs/gpuperf/tip.lock"):
+        (inside / name).touch()
+    cli("record", last, f"--history={history}", "--push")
+    assert recorded_runs(remote) == 3
+
+
+def test_a_lock_of_the_users_own_is_left_alone(remote, cli):
+    git(HERE, "clone", "-q", remote, "clone")
+    cli("record", records.saved(HERE, 0, {"k": 1}), "--history=clone")
+    Path("clone/.git/index.lock").touch()
+    assert "index.lock" in cli("record", records.saved(HERE, 1, {"k": 1}), "--history=clone", "--push", code=2)
+
+
+def test_a_git_that_is_too_old_is_named(remote, cli, tmp_path, monkeypatch):
+    Path("git").write_text(
+        f'#!/bin/sh\n[ $1 = version ] && exec echo git version 2.25.1\nexec {shutil.which("git")} "$@"\n'
+    )
+    Path("git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    said = cli("report", f"--history={remote.as_uri()}", "--html=out.html", code=2)
+    assert "needs git 2.31 or later, and this is git version 2.25.1" in said
+
+
 def test_credentials_reach_no_file_and_no_output(remote, cli, tmp_path, monkeypatch):
     class Refusing(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

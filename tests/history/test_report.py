@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from pytest_gpuperf.history import access, changes
 from pytest_gpuperf.history.trends import Trends
 from pytest_gpuperf.render import markdown
+from pytest_gpuperf.render.summary import Summary
 from tests.unit import records
 
 HERE = Path()
@@ -126,10 +127,10 @@ def test_in_a_browser(history, cli):
 
 def test_markdown_keeps_text_as_text_and_fits_a_comment():
     run = records.run(0, {}, results=(records.result(NASTY, 1, verdict="slower", detail="a\nb", cause=NASTY),))
-    page = MarkdownIt("commonmark").enable("table").render(markdown.render(run, NASTY, None, [], advise=None))
+    page = MarkdownIt("commonmark").enable("table").render(markdown.render(Summary(run, NASTY)))
     assert page.count("<td") == 4 and not any(
         markup in page for markup in ("<img", "<a ", "<code", "<strong>c", "@e", "#1")
     )
     assert "&lt;/script&gt;" in page and "&amp;amp;" in page
-    many = markdown.render(records.run(0, {f"k{n}": 1 for n in range(9000)}), "", None, [], advise="")
+    many = markdown.render(Summary(records.run(0, {f"k{n}": 1 for n in range(9000)}), ""))
     assert len(many) < 65_536 and "more are left out" in many

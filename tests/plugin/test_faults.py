@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.timing import blocker, device, sharing
+from pytest_gpuperf.devices import blocker, choice, lockfiles
 from tests import sim
 
 KERNEL = "gpuperf(sim.machine().kernel, 100)"
@@ -81,16 +81,14 @@ def test_the_card_is_found_by_uuid_and_others_are_left_alone(project):
 
 
 def test_our_own_idle_workers_are_not_strangers(project, gpu):
-    join = (
-        f"from pytest_gpuperf.timing.sharing import Members; m = Members('{gpu.card.uuid}'); m.join(); print(); input()"
-    )
+    join = f"from pytest_gpuperf.devices.lockfiles import Members; m = Members('{gpu.card.uuid}'); m.join(); print(); input()"
     gpu.card.relatives = 1
     with subprocess.Popen([sys.executable, "-uc", join], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
         worker.stdout.readline()
         assert project.one(KERNEL).run().notes == set()
         worker.kill()
     assert "other-process" in project.run().notes
-    assert not list(sharing.folder(str(gpu.card.uuid)).glob(f"{worker.pid}-*"))
+    assert not list(lockfiles.folder(str(gpu.card.uuid)).glob(f"{worker.pid}-*"))
 
 
 def test_missing_nvml_is_said_and_spoils_nothing(project):
@@ -247,7 +245,7 @@ def test_rocm_uses_the_same_timers_under_its_own_key(project):
 @pytest.mark.parametrize("kind", ["xpu", "mps"])
 def test_other_accelerators_use_the_synchronised_wall_timer(project, scripted, monkeypatch, kind):
     queued = []
-    monkeypatch.setattr(device, "_accelerator", lambda: kind)
+    monkeypatch.setattr(choice, "_accelerator", lambda: kind)
     monkeypatch.setattr(torch, "get_device_module", lambda name: type("Backend", (), {"device_count": lambda: 1}))
     monkeypatch.setattr(torch.accelerator, "synchronize", lambda device: queued and scripted.sleep(queued.pop()))
     monkeypatch.setattr(scripted, "queued", queued, raising=False)

@@ -29,7 +29,7 @@ def test_off_imports_nothing_heavy(project):
             assert not {"torch", "numpy", "scipy", "jsonschema", "fsspec"} & set(sys.modules)
         """,
     )
-    project.pytest(fresh=True).counts(passed=1)
+    project.pytest(fresh="cold").counts(passed=1)
 
 
 def test_strict_without_the_flag_says_that_nothing_was_compared(project):

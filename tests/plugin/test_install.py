@@ -4,8 +4,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 from tests.project import CHECKOUT, git
 
 BENCHMARK = """
@@ -33,16 +31,13 @@ def pip(*args):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("how", ["wheel", "git"])
-def test_a_new_project_records_passes_and_fails(project, tmp_path, monkeypatch, how):
+def test_a_new_project_records_passes_and_fails(project, tmp_path, monkeypatch):
     source, site = tmp_path / "source", tmp_path / "site"
     copy_checkout(source, "pyproject.toml", "README.md", "LICENSE")
-    if how == "wheel":
-        pip("wheel", source, "-w", tmp_path)
-    else:
-        for args in (["init"], ["add", "-A"], ["commit", "-m", "release"]):
-            git(source, *args)
-    pip("install", "--target", site, next(tmp_path.glob("*.whl"), f"git+{source.as_uri()}"))
+    for args in (["init"], ["add", "-A"], ["commit", "-m", "release"]):
+        git(source, *args)
+    pip("wheel", f"git+{source.as_uri()}", "-w", tmp_path)
+    pip("install", "--target", site, *tmp_path.glob("*.whl"))
     monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
 

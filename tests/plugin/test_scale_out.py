@@ -1,8 +1,7 @@
 import itertools
 import json
-import subprocess
-import sys
 
+from tests import forked
 from tests.project import PLUGINS
 from tests.race.conftest import CONFTEST
 
@@ -79,7 +78,7 @@ def test_separate_runs_take_turns(project):
             while len(glob.glob("ready-*")) < 2: time.sleep(0.01)
     """,
     )
-    runs = [subprocess.Popen([sys.executable, "-m", "pytest", *PLUGINS, "--gpuperf"]) for _ in range(2)]
+    runs = [forked.pytest([*PLUGINS, "--gpuperf"], project.path / f"out{n}") for n in range(2)]
     assert [run.wait() for run in runs] == [0, 0]
     check_turns(project)
 
@@ -102,7 +101,7 @@ def test_workers_spread_over_the_cards(project, monkeypatch):
 
 
 def test_bad_input_is_a_short_error_under_xdist(project):
-    project.one("gpuperf(work)").run(*XDIST, "--gpuperf-kernel=nope").refused("matches no kernel")
+    project.one("gpuperf(work)").run("-p", "xdist", "-n1", "--gpuperf-kernel=nope").refused("matches no kernel")
 
 
 def test_shards_merge_into_one_run(project, scripted, cli):

@@ -68,6 +68,8 @@ def test_native_toml_takes_numbers_and_text(project, value):
         ("--gpuperf-kernel=k,sofmax", "--gpuperf-kernel='sofmax' matches no kernel"),
         ("-ogpuperf_tolerance=x", "from gpuperf_tolerance in pytest.ini"),
         ("-ogpuperf_tolerence=1%", "did you mean 'gpuperf_tolerance'?"),
+        ("-oGPUPERF_BUDGET=1ms", "did you mean 'gpuperf_budget'?"),
+        ("-ogpuperf-budget=1ms", "did you mean 'gpuperf_budget'?"),
         ("--benchmark-disable", "add --benchmark-enable"),
     ],
 )
@@ -100,6 +102,31 @@ def test_environment_typos_are_refused_but_other_variables_are_not(project, monk
     monkeypatch.setenv("GPUPERF_TOLERENCE", "1%")
     project.run().refused("did you mean GPUPERF_TOLERANCE?")
     project.pytest().counts(passed=1)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pytest.ini", "[pytest]\ngpuperf_baselines: perf"),
+        ("pytest.ini", "[DEFAULT]\ngpuperf_baselines = wrong\n[pytest]\naddopts = -q -o gpuperf_baselines=perf"),
+        ("tox.ini", "[pytest]\ngpuperf_baselines = wrong\naddopts = --gpuperf-baselines perf"),
+        ("pyproject.toml", "[tool.pytest.ini_options]\naddopts = ['--gpuperf-baselines=perf']"),
+    ],
+)
+def test_the_plugin_and_the_commands_read_settings_alike(project, cli, file, text):
+    (project.path / "pytest.ini").unlink()
+    project.write(file, text)
+    project.one("gpuperf(work)").run()
+    assert "into perf" in cli("accept", "--reason=new")
+    assert project.run().only["verdict"] == "unchanged"
+
+
+@pytest.mark.parametrize("key", ["GPUPERF_BASELINES", "gpuperf_baseline"])
+def test_and_both_refuse_a_key_that_is_nearly_right(project, cli, key):
+    project.one("gpuperf(work)").run()
+    project.write("pytest.ini", f"[pytest]\n{key} = perf")
+    assert "did you mean 'gpuperf_baselines'?" in cli("accept", "--reason=new", code=2)
+    project.run().refused("did you mean 'gpuperf_baselines'?")
 
 
 def test_the_run_file_cannot_replace_the_baselines(project):

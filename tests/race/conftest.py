@@ -1,10 +1,12 @@
-"""Races in real worker processes. Each process runs on scripted time, so no verdict depends on the machine."""
+"""Races in helper processes. Each process runs on scripted time, so no verdict depends on the machine."""
 
 import os
 import tempfile
 from pathlib import Path
 
 import pytest
+
+from tests import forked
 
 CONFTEST = """
     import contextlib
@@ -32,14 +34,12 @@ def leftovers():
                 found.append(pid)
         except OSError:
             continue
-    return found
+    return found + forked.running()
 
 
 @pytest.fixture
-def repo(project, request, monkeypatch):
+def repo(project):
     """One benchmark of `kernel.py`, not yet committed."""
-    if "explained" not in request.node.name:  # Saves starting a third pair of processes.
-        monkeypatch.setattr("pytest_gpuperf.confirm.race.Racer.why_slower", lambda *_: "")
     project.write("conftest.py", CONFTEST)
     project.write("kernel.py", kernel())
     project.write("test_k.py", TEST.format(module="kernel"))

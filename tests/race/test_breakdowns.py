@@ -1,5 +1,6 @@
 """A race that breaks says why, leaves nothing behind (the `repo` fixture checks), and clears no suspect."""
 
+import pickle
 import signal
 import subprocess
 import sys
@@ -7,8 +8,10 @@ import time
 
 import pytest
 
+from pytest_gpuperf import clock
+from pytest_gpuperf.race import protocol
 from tests.project import PLUGINS
-from tests.race.conftest import kernel, leftovers
+from tests.race.conftest import CONFTEST, kernel, leftovers
 
 IN_OLD_SIDE = "if 'gpuperf-race-' in __file__: "
 
@@ -23,23 +26,67 @@ def broken_in_the_old_side(repo, statement):
 @pytest.mark.parametrize(
     ("statement", "phrase"),
     [
-        ("time.sleep(600)", "did not answer in 3 s"),
+        ("open(os.environ['HUNG'], 'w'); time.sleep(600)", "did not answer in 120 s"),
         ("os.abort()", "crashed with SIGABRT"),
         ("os._exit(3)", "exited with code 3"),
         ("raise torch.OutOfMemoryError('CUDA out of memory')", "ran out of memory"),
         ("__import__('pytest').skip('no')", "skipped the test"),
     ],
 )
-def test_a_worker_that_breaks(repo, statement, phrase):
+def test_a_helper_that_breaks(repo, monkeypatch, statement, phrase):
     broken_in_the_old_side(repo, statement)
-    options = ["--gpuperf-race-timeout=3s"] if "sleep" in statement else []
-    assert repo.run(*options).says(phrase).only["reason"] == "no-race"
+    monkeypatch.setenv("HUNG", str(repo.path / "hung"))
+    if "sleep" in statement:  # The wait ends once the helper hangs, however long it took to get there.
+        monkeypatch.setattr(clock, "real_now", lambda: time.monotonic() + 1000 * (repo.path / "hung").exists())
+    assert repo.run().says(phrase).only["reason"] == "no-race"
 
 
 def test_a_test_missing_from_the_old_commit(recorded):
     for path in (recorded.baseline, recorded.path / "test_k.py"):
         path.write_text(path.read_text().replace("::test_k", "::test_new").replace("def test_k", "def test_new"))
     assert recorded.run().says("has no such benchmark").only["reason"] == "no-race"
+
+
+def test_gits_own_refusal_reaches_the_user(recorded, cli, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert "git-failed" in recorded.run().says("safe.directory").notes
+    assert recorded.run("--gpuperf-against=HEAD").says("safe.directory").code == 4
+    recorded.run()
+    assert "safe.directory" in cli("record", recorded.run_file)
+
+
+@pytest.mark.parametrize("fault", ["filter", "object"])
+def test_a_failed_export_gives_gits_reason(recorded, fault):
+    if fault == "filter":
+        recorded.write(".git/info/attributes", "* filter=large")
+        for key, value in {"smudge": "echo quota exceeded >&2; false", "clean": "cat", "required": "true"}.items():
+            recorded.git("config", f"filter.large.{key}", value)
+    else:
+        blob = recorded.git("rev-parse", "HEAD:kernel.py")
+        (recorded.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    outcome = recorded.run().says("could not be exported", "quota exceeded" if fault == "filter" else "kernel.py")
+    assert outcome.only["reason"] == "no-race"
+
+
+def test_helpers_are_told_the_projects_options_and_no_secret(repo, monkeypatch):
+    sent, send = [], protocol.send
+    monkeypatch.setattr(
+        protocol, "send", lambda pipe, message: (sent.append(pickle.dumps(message)), send(pipe, message))
+    )
+    repo.write(
+        "conftest.py", CONFTEST + "    def pytest_addoption(parser): parser.addoption('--ms', type=int, default=1)"
+    )
+    repo.write(
+        "test_k.py", "import kernel\ndef test_k(gpuperf, pytestconfig): gpuperf(kernel.work, pytestconfig.option.ms)"
+    )
+    repo.commit()
+    secrets = (
+        "--gpuperf-baselines=https://s3cret@host/h",
+        "-ogpuperf_baselines=s3cret",
+        "--gpuperf-report-dir=memory://s3cret",
+    )
+    assert repo.run("--gpuperf-against=HEAD", "--ms=3", "--junitxml=s3cret", *secrets).only["old_s"] == 0.003
+    assert sent and b"s3cret" not in b"".join(sent)
 
 
 def wait_for(condition):
@@ -53,7 +100,7 @@ def wait_for(condition):
 def test_an_interrupted_race_shows_progress_and_leaves_nothing(repo, tmp_path, stop):
     reached, log = tmp_path / "reached", tmp_path / "log"
     broken_in_the_old_side(repo, f"open({str(reached)!r}, 'w'); time.sleep(600)")
-    start = "import signal, pytest; from pytest_gpuperf.session import racing; racing.QUIET_S = 0.1; signal.signal(2, signal.default_int_handler); raise SystemExit(pytest.main())"
+    start = "import signal, pytest; from pytest_gpuperf.session import progress; progress.QUIET_S = 0.1; signal.signal(2, signal.default_int_handler); raise SystemExit(pytest.main())"
     with (
         log.open("w") as output,
         subprocess.Popen(

@@ -1,11 +1,15 @@
 """A race in which both sides ran the same code would excuse every regression. Each of these is 15% slower."""
 
 import shutil
+import site
 import subprocess
 import sys
 
 import pytest
 
+from pytest_gpuperf.gate.evidence import NoRace
+from pytest_gpuperf.provenance.git import Repo
+from pytest_gpuperf.race.guards import Guards
 from tests.race.conftest import TEST, kernel
 
 PYPROJECT = """
@@ -30,12 +34,22 @@ def package(repo):
     return repo
 
 
-def install(project, site, *options):
-    shutil.rmtree(site, ignore_errors=True)
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", site]
+def install(project, target, *options):
+    shutil.rmtree(target, ignore_errors=True)
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--target",
+        target,
+    ]
     done = subprocess.run([*pip, *options, project.path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    (site / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(site)!r})")
+    (target / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(target)!r})")
 
 
 @pytest.mark.parametrize("finder", [False, True], ids=["path file", "import hook"])
@@ -45,9 +59,11 @@ def test_an_editable_install_is_redirected(package, tmp_path, monkeypatch, finde
     install(package, tmp_path / "site-packages", "-e")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=":")
     package.commit()
-    package.record(fresh=True)
+    monkeypatch.setattr(sys, "meta_path", sys.meta_path[:])
+    site.addsitedir(str(tmp_path / "site-packages"))
+    package.record()
     package.write("src/fastops/__init__.py", kernel("1.15"))
-    assert package.run(fresh=True).only["reason"] == "race-lost"
+    assert package.run().only["reason"] == "race-lost"
 
 
 def test_a_plain_install_is_not_raced(package, tmp_path, monkeypatch):
@@ -56,8 +72,20 @@ def test_a_plain_install_is_not_raced(package, tmp_path, monkeypatch):
     package.commit()
     package.record(fresh=True)
     package.write("src/fastops/__init__.py", kernel("1.15"))
-    install(package, tmp_path / "site-packages")
+    shutil.copy(package.path / "src/fastops/__init__.py", tmp_path / "site-packages/fastops")
     not_acquitted(package.run(fresh=True), "installed copy", "pip install -e")
+
+
+def test_a_compiled_module_is_known_by_the_projects_name(package, tmp_path):
+    package.write("pyproject.toml", '[project]\ndynamic = ["version"]\nname = "fast-ops"')
+    package.commit()
+    info = tmp_path / "site-packages/fast_ops-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: fast-ops\nVersion: 1\n")
+    (info / "RECORD").write_text("_kernels.so,,\n")
+    (binary := info.with_name("_kernels.so")).touch()
+    with pytest.raises(NoRace, match="is an installed copy"):
+        Guards(Repo(package.path), [str(info.parent)]).check_installed([str(binary)])
 
 
 @pytest.mark.parametrize("ignored", [False, True], ids=["untracked", "ignored"])

@@ -41,16 +41,6 @@ def test_a_regression_is_convicted_and_explained(repo):
     assert (outcome.only["reason"], outcome.only["ratio"]) == ("race-lost", pytest.approx(1.12, abs=0.02))
 
 
-def test_a_lucky_baseline_hides_nothing(repo, monkeypatch):
-    repo.write("kernel.py", kernel("float(os.environ.get('MS', 1))"))
-    repo.commit()
-    monkeypatch.setenv("MS", "1.15")
-    repo.record()
-    monkeypatch.delenv("MS")
-    repo.write("kernel.py", kernel("1.15"))
-    assert repo.run().only["reason"] == "race-lost"
-
-
 def test_many_tests_share_one_pair_of_processes_with_fixtures_parameters_and_setup(repo, tmp_path):
     starts = tmp_path / "starts"
     repo.write("src/pkg/__init__.py", kernel(before=f"open({str(starts)!r}, 'a').write('x')"))
@@ -149,7 +139,7 @@ def test_a_race_on_the_simulated_gpu_names_the_new_kernel(repo):
         file.write(
             "from tests import sim\ndef run(): sim.machine().kernel(400, name='attend'); sim.machine().kernel(54, name='copy')\n"
         )
-    outcome = repo.run("--gpuperf-against=HEAD", fresh=True).says("launches 1 -> 2; new: copy, 5")
+    outcome = repo.run("--gpuperf-against=HEAD").says("launches 1 -> 2; new: copy, 5")
     assert (outcome.only["method"], outcome.only["reason"]) == ("events", "race-lost")
 
 

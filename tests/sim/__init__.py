@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from pytest_gpuperf.timing import clock
+from pytest_gpuperf import clock
 
 from . import api, nvml, profiler, tensors
 from .model import Machine

@@ -114,7 +114,11 @@ def test_older_files_load(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "phrase"),
-    [({"T": 0}, "at T, 0 is less"), ({"Es": [1]}, "1 values in Es"), ({"pooling_params": {}}, "'L' is a required")],
+    [
+        ({"T": 0}, "T is 0, and must be bigger"),
+        ({"Es": [1]}, "1 values in Es"),
+        ({"pooling_params": {}}, "pooling_params must contain .'L'"),
+    ],
 )
 def test_a_bad_file_names_its_fault(tmp_path, change, phrase):
     (tmp_path / "bad.json").write_text(json.dumps({**CORE, **change}))

@@ -1,15 +1,13 @@
 import json
-import os
-import subprocess
 import sys
 from unittest import mock
 
 import jsonschema
 import pytest
 
-from pytest_gpuperf.store import reading
 from pytest_gpuperf.tbe import TBEConfig, estimator
-from tests.project import PLUGINS
+from tests import forked
+from tests.project import CHECKOUT, PLUGINS
 
 SIX_CALLS = ("--gpuperf-report-dir=out", "--gpuperf-warmup-iters=2", "--gpuperf-max-iters=4")
 LOOKUP = """
@@ -33,7 +31,7 @@ def configs(project):
 def records(path):
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     for row in rows:
-        jsonschema.validate(row, reading.schema("stats"))
+        jsonschema.validate(row, json.loads((CHECKOUT / "pytest_gpuperf/schemas/stats.schema.json").read_text()))
     return rows
 
 
@@ -111,7 +109,7 @@ def test_statistics_for_any_benchmark(project, gpu, method):
     assert rows[0]["phase"] == "warmup" and rows[0]["host_s"] < 50e-6 and rows[0]["memory"]["allocated_bytes"] > 0
 
 
-def test_two_gloo_ranks_stay_in_step_and_log_ddps_figures(project, tmp_path):
+def test_two_gloo_ranks_stay_in_step_and_log_ddps_figures(project, tmp_path, monkeypatch):
     project.tests(f"""
         def test_k(gpuperf):
             rank = int(os.environ["RANK"])
@@ -120,14 +118,12 @@ def test_two_gloo_ranks_stay_in_step_and_log_ddps_figures(project, tmp_path):
             model, x = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64)), torch.ones(8, 64)
             gpuperf.measure(lambda: model(x).sum().backward(), warmup_iters=4 + 5 * rank, max_iters=9 - 5 * rank)
     """)
-    command = [sys.executable, "-m", "pytest", *PLUGINS, "--gpuperf", "--gpuperf-report-dir=out"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    ranks = [subprocess.Popen(command, env={**os.environ, **loopback, "RANK": str(rank)}) for rank in range(2)]
-    try:
-        assert [process.wait(180) for process in ranks] == [0, 0]
-    finally:
-        for process in ranks:
-            process.kill()
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    ranks = []
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        ranks.append(forked.pytest([*PLUGINS, "--gpuperf", "--gpuperf-report-dir=out"], tmp_path / rank))
+    assert [process.wait() for process in ranks] == [0, 0]
     for rank in range(2):
         first, *rows = records(next(project.path.glob(f"out/*/stats*-rank{rank}.jsonl")))
         assert (first["rank"], first["world_size"], first["ddp"]["bucket_sizes"]) == (rank, 2, [65 * 64 * 4])

@@ -2,24 +2,32 @@
 
 import errno
 import gzip
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
+from unittest import mock
 
 import pytest
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.store import reading, runs
+from pytest_gpuperf.cli import main
+from pytest_gpuperf.store import formats, reading, runs
 from pytest_gpuperf.store.baselines import Baselines
 from pytest_gpuperf.tbe import TBEConfig
+from tests.project import CHECKOUT
 from tests.unit import records
 
 SAVED_AS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "UTF-32": lambda text: text.encode("utf-32"),
+    "gzipped": lambda text: gzip.compress(text.encode()),
     "reformatted": lambda text: json.dumps(json.loads(text), indent=3, sort_keys=True, ensure_ascii=False).encode(),
     "minified": lambda text: json.dumps(json.loads(text), separators=(",", ":")).encode(),
 }
@@ -71,11 +79,39 @@ def test_a_huge_file_is_refused(stored, monkeypatch):
         load(path)
 
 
+@pytest.mark.parametrize(("start", "end", "most"), [("[", "]", 4), ('{"results": [', "]}", 12)])
+def test_a_flat_array_is_refused_in_little_memory(tmp_path, start, end, most):
+    (path := tmp_path / "flat.json").write_text(start + "0," * 10**6 + "0" + end)
+    tracemalloc.start()
+    with mock.patch.object(reading, "MAX_BYTES", 2**21), pytest.raises(GpuperfError, match="must") as refusal:
+        runs.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < most * path.stat().st_size and len(str(refusal.value)) < 400
+
+
+def test_statistics_saved_by_powershell(tmp_path, cli):
+    (path := tmp_path / "stats.jsonl").write_text(
+        next(CHECKOUT.glob("tests/compat/*/reports/stats*")).read_text(), "utf-16", newline="\r\n"
+    )
+    cli("validate", path)
+    path.write_text(path.read_text("utf-16").replace('"warmup"', '"cold"'))
+    assert "stats.jsonl:2 is not a valid stats file: phase is 'cold'" in cli("validate", path, code=1)
+
+
+def test_each_kind_of_file_has_its_own_format_number(tmp_path, cli, monkeypatch):
+    cli("record", run := records.saved(tmp_path, 0, {"k": 1}), f"--baselines={tmp_path}/b")
+    for path in (run, baseline := tmp_path / "b/h100.json"):
+        path.write_text(path.read_text().replace('"format": 1', '"format": 3'))
+    monkeypatch.setitem(formats.NUMBERS, "run", 2)
+    assert ("up to 2" in cli("validate", run, code=1), "up to 1" in cli("validate", baseline, code=1)) == (True, True)
+
+
 def test_a_large_file_is_checked_as_strictly(tmp_path, cli):
     cli("record", records.saved(tmp_path, 0, {f"k{n}": 1 + n for n in range(99)}), f"--baselines={tmp_path}")
     path = tmp_path / "h100.json"
     path.write_text(path.read_text().replace('"median_s": 0.099', '"median_s": 0'))
-    assert "k98'].anchor.median_s" in cli("validate", tmp_path, code=1)
+    assert "k98.anchor.median_s" in cli("validate", tmp_path, code=1)
 
 
 def test_a_full_disk_harms_nothing(tmp_path, cli, monkeypatch):
@@ -91,17 +127,22 @@ def test_a_full_disk_harms_nothing(tmp_path, cli, monkeypatch):
     assert [path.read_bytes() for path in (tmp_path / "b").iterdir()] == [before]
 
 
-KILLED_AT = """
-import os, sys
-from pytest_gpuperf.cli import main
-left = [int(sys.argv[1])]
-def count(event, args):
-    if event in ("open", "os.rename", "os.mkdir", "os.remove", "os.chmod") and "/kept" in str(args[0]):
-        left[0] -= 1
-        left[0] or os.kill(os.getpid(), 9)
-sys.addaudithook(count)
-sys.exit(main(sys.argv[2:]))
-"""
+def killed_at(moment, *args):
+    """Run a command in a fork of this process, which has it loaded, and kill that at one of its file operations."""
+    if pid := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    count = itertools.count(1)
+
+    def audit(event, details):
+        ours = event in ("open", "os.rename", "os.mkdir", "os.remove", "os.chmod") and "/kept" in str(details[0])
+        if ours and next(count) == moment:
+            os.kill(os.getpid(), 9)
+
+    try:
+        sys.addaudithook(audit)
+        os._exit(main(list(map(str, args))))
+    finally:
+        os._exit(3)
 
 
 def test_kill_9_at_every_file_operation_of_an_update(tmp_path, cli):
@@ -111,9 +152,8 @@ def test_kill_9_at_every_file_operation_of_an_update(tmp_path, cli):
     for moment in range(1, 200):
         shutil.rmtree(kept, ignore_errors=True)
         cli("record", first, *places)
-        code = subprocess.run(
-            [sys.executable, "-c", KILLED_AT, str(moment), "record", second, *places], capture_output=True
-        ).returncode
+        code = killed_at(moment, "record", second, *places)
+        assert code in (0, -9)
         cli("validate", kept)
         assert "test_k.py::k0" in Baselines(kept / "baselines/h100.json")
         cli("record", second, *places)

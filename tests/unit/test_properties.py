@@ -5,12 +5,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pytest_gpuperf.gate import paired, raced, ratchet, stats, stored, update
+from pytest_gpuperf import stats
+from pytest_gpuperf.gate import ratchet
+from pytest_gpuperf.gate.entries import fresh
+from pytest_gpuperf.gate.rules import stored
 from pytest_gpuperf.history.files import Folder
 from pytest_gpuperf.history.layout import History
 from pytest_gpuperf.history.order import Position
 from pytest_gpuperf.history.recording import Recording
-from pytest_gpuperf.records import Note
+from pytest_gpuperf.records import Note, Sources
 from pytest_gpuperf.reports.schedule import Schedule
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.store import reading, runs
@@ -61,27 +64,13 @@ def test_the_schedule_is_a_range(interval, start, span):
 @seeded
 @given(samples, samples, st.floats(0.01, 0.5), st.floats(1, 3))
 def test_the_gate_is_monotonic_and_never_fails_within_the_tolerance(old, new, tolerance, slowdown):
-    entry = update.fresh(
-        replace(records.result("k", stats.median(old) * 1000), samples_s=tuple(old)), records.run(0, {})
-    )
+    entry = fresh(replace(records.result("k", stats.median(old) * 1000), samples_s=tuple(old)), records.run(0, {}))
     first, second = (
         stored.judge(entry, [stats.summarise([each * k for each in new])], tolerance) for k in (1, slowdown)
     )
     assert first.verdict != "slower" or (second.verdict == "slower" and first.new_s > first.old_s * (1 + tolerance))
     assert first.verdict != "unchanged" or first.new_s <= first.old_s * (1 + tolerance) * 1.0001
     assert stored.judge(entry, [stats.summarise(old)], tolerance).verdict == "unchanged"
-
-
-@seeded
-@given(st.lists(st.lists(st.floats(0.8, 1.3), min_size=12, max_size=20), min_size=1, max_size=raced.MAX_HEATS))
-def test_a_race_ends_and_one_pair_never_convicts(ratios):
-    heats = [raced.Heat(n % 2, [paired.Round(1, ratio) for ratio in each]) for n, each in enumerate(ratios)]
-    judgement = raced.judge(heats, 0.05)
-    assert judgement or len(heats) < raced.MAX_HEATS
-    threaded = raced.judge(heats, 0.05, threaded=True)
-    assert not threaded or threaded.verdict != "slower" or len(heats) >= 7
-    if judgement and judgement.verdict == "slower":
-        assert len(heats) > 1 and judgement.interval[0] > 1.05
 
 
 @seeded
@@ -102,10 +91,11 @@ def test_the_ratchet_never_loosens(series):
 )
 def test_runs_baselines_and_histories_round_trip(tmp_path_factory, named, text, params):
     results = tuple(
-        records.result(name, ms, detail=text, params=params, notes=(Note(text, text),)) for name, ms in named.items()
+        records.result(name, ms, detail=text, params=params, notes=(Note(text, text),), sources=Sources(text, ()))
+        for name, ms in named.items()
     )
     run = records.run(1, {}, results=results, subject=text, run_id=text)
-    assert runs.from_data(reading.parse(runs.dumps(run), "run"), "run") == run
+    assert runs.from_data(reading.parse(runs.dumps(run).encode(), "run").data, "run") == run
     recording, entries = Recording(run, Position(run, None), "ratchet"), Baselines.of(None, "")
     recording.into_baselines(entries)
     loaded = Baselines.of(entries.dumps().encode(), "baselines")

@@ -1,1 +1,0 @@
-"""Gathering more evidence about a suspect."""

@@ -1,0 +1,51 @@
+"""From the ``device`` setting to a device."""
+
+import torch
+
+from ..errors import GpuperfError
+from .accelerator import Accelerator
+from .cpu import Device
+from .cuda import CudaDevice
+
+
+def resolve(name: str, share: int = 0) -> torch.device:
+    """Return a device that is present. Without an index, xdist's workers spread over the cards."""
+    present = _accelerator()
+    if name == "auto":
+        name = present or "cpu"
+    have = "cpu" + (f" and {torch.get_device_module(present).device_count()} of {present}" if present else " only")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise GpuperfError(
+            f"device {name!r} is not a torch device such as cpu or cuda:0; this machine has {have}"
+        ) from None
+    if device.type == "cpu":
+        return torch.device("cpu")
+    if device.type != present or (device.index or 0) >= torch.get_device_module(present).device_count():
+        raise GpuperfError(
+            f"device {name!r} is not available: with torch {torch.__version__} this machine has {have}. "
+            "Name one that it has, or use auto"
+        )
+    return torch.device(device.type, _card_for(device.type, share) if device.index is None else device.index)
+
+
+def _card_for(kind: str, share: int) -> int:
+    """Only cards like the first are used, since a run has one baseline file."""
+    count = torch.get_device_module(kind).device_count() if share else 1
+    if count == 1:
+        return 0
+    names = [Accelerator(torch.device(kind, index)).name for index in range(count)]
+    alike = [index for index, name in enumerate(names) if name == names[0]]
+    return alike[share % len(alike)]
+
+
+def _accelerator() -> str | None:
+    if torch.cuda.is_available():
+        return "cuda"
+    current = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    return current.type if current else None
+
+
+def open_device(device: torch.device) -> Device:
+    return {"cpu": Device, "cuda": CudaDevice}.get(device.type, Accelerator)(device)

@@ -1,0 +1,136 @@
+"""The CPU, which is also the interface that the timers need from any device."""
+
+import contextlib
+import functools
+import gc
+import platform
+import re
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from typing import Any
+
+import psutil
+import torch
+
+from .. import units
+from ..errors import GpuperfError
+from ..records import Note
+from . import heap, host, probes
+
+
+class Device:
+    """Creating one only reads facts; ``activate`` allocates."""
+
+    asynchronous = False
+
+    def __init__(self, device: torch.device) -> None:
+        self.torch = device
+        self._flush_buffer: torch.Tensor | None = None
+        self.last_probes: dict[object, tuple[float, dict[str, float]]] = {}
+        self._heap = heap.Heap()
+        self._probes: dict[str, Callable[[], float]] = {}
+
+    @functools.cached_property
+    def name(self) -> str:
+        return host.processor_name()
+
+    @property
+    def key(self) -> str:
+        words = re.sub(r"\((r|tm)\)|\b(cpu|processor)\b|@.*?hz", " ", self.name.lower())
+        return "-".join([self.backend, *re.findall(r"[a-z0-9]+(?:\.[a-z0-9]+)*", words)])[:100]
+
+    @property
+    def backend(self) -> str:
+        return self.torch.type
+
+    @property
+    def identity(self) -> str:
+        """The same for every process that uses this very device."""
+        return str(self.torch)
+
+    def select(self) -> None:
+        """Make this the device that a bare "cuda" means."""
+
+    def facts(self) -> dict[str, Any]:
+        return {"type": self.backend}
+
+    def versions(self) -> dict[str, str]:
+        found = {"torch": str(torch.__version__), "python": ".".join(platform.python_version_tuple()[:2])}
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found["triton"] = metadata.version("triton")
+        return found
+
+    def threads(self) -> int | None:
+        """Part of a workload on the CPU only: runners with the same card often differ in cores."""
+        return None if self.asynchronous else torch.get_num_threads()
+
+    def activate(self) -> None:
+        """Called before a test's fixtures, so that no autocast or inference mode of theirs is in force."""
+        self._probes = self._probes or probes.for_cpu()
+
+    def release(self) -> None:
+        """Give memory back until the next ``activate``."""
+        self._flush_buffer = None
+        gc.collect()
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        yield
+
+    def synchronize(self) -> None:
+        pass
+
+    def look_around(self) -> None:
+        """Find out which other devices the function has used, so that ``synchronize`` waits for those too."""
+
+    @contextlib.contextmanager
+    def marked(self, name: str) -> Iterator[None]:
+        """A named range for an outside profiler."""
+        with torch.profiler.record_function(name):
+            yield
+
+    def wake(self) -> None:
+        """Bring the clocks up, without calling the user's function."""
+
+    def shake(self) -> None:
+        if not self.asynchronous:
+            self._heap.shake()
+
+    def l2_bytes(self) -> int:
+        return host.l2_bytes() * torch.get_num_threads()
+
+    def flush_l2(self) -> None:
+        if self._flush_buffer is None:
+            size = 2 * self.l2_bytes()
+            try:
+                with torch.inference_mode(False):
+                    self._flush_buffer = torch.empty(size // 4, dtype=torch.int32, device=self.torch)
+            except torch.OutOfMemoryError:
+                raise GpuperfError(
+                    f"no room on the device for the {units.size(size)} that flushes L2; use l2='warm'"
+                ) from None
+        self._overwrite(self._flush_buffer)
+
+    def _overwrite(self, buffer: torch.Tensor) -> None:
+        buffer.add_(1)  # A large memset may bypass a CPU's caches.
+
+    def probe(self, includes_host: bool) -> dict[str, float]:
+        return {name: probe() for name, probe in self._probes.items()}
+
+    def reset_peak(self) -> int | None:
+        """Start watching memory and return the bytes in use, or None if the device does not report them."""
+        return None
+
+    def peak(self) -> int:
+        return 0
+
+    def memory(self) -> dict[str, int | None]:
+        return {"allocated_bytes": None, "reserved_bytes": None, "host_bytes": psutil.Process().memory_info().rss}
+
+    def conditions(self) -> list[Note]:
+        """What is going on around the measurement. Never called while a sample is running."""
+        return []
+
+    def lost(self) -> str | None:
+        """The error that has made the device unusable for the rest of the process, if there is one."""
+        return None

@@ -1,0 +1,118 @@
+"""A CUDA or ROCm device."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ..errors import GpuperfError
+from ..notes import note
+from ..records import Note
+from . import probes
+from .accelerator import Accelerator
+from .blocker import Blocker, launches_block
+from .nvml import Monitor
+
+UNKNOWN_L2_BYTES = 128 * 2**20
+
+
+class CudaDevice(Accelerator):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self.index: int = device.index
+        self.monitor = Monitor(self.identity)
+        self.broken: str | None = None
+        """Set when something short of a sticky error has left torch's CUDA state unusable."""
+        self._others: list[int] = []
+
+    @property
+    def identity(self) -> str:
+        return str(getattr(self.properties, "uuid", self.torch))
+
+    @property
+    def backend(self) -> str:
+        return "rocm" if torch.version.hip else "cuda"
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            **super().facts(),
+            "multiprocessors": self.properties.multi_processor_count,
+            "memory_bytes": self.properties.total_memory,
+            "l2_bytes": self.l2_bytes(),
+            "power_limit_w": self.monitor.power_limit_w(),
+        }
+
+    def versions(self) -> dict[str, str]:
+        found = {self.backend: torch.version.hip or torch.version.cuda, "driver": self.monitor.driver()}
+        return super().versions() | {name: str(version) for name, version in found.items() if version}
+
+    @functools.cached_property
+    def blocker(self) -> Blocker:
+        return Blocker()
+
+    def select(self) -> None:
+        self.monitor.join()
+        torch.cuda.set_device(self.index)
+
+    def activate(self) -> None:
+        self.select()
+        with contextlib.suppress(GpuperfError):  # No room is an error only for a benchmark that needs the flush.
+            self.flush_l2()
+        self.synchronize()
+
+    def release(self) -> None:
+        super().release()
+        torch.cuda.empty_cache()
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        with torch.cuda.device(self.index):
+            yield
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize(self.index)
+        for index in self._others:
+            torch.cuda.synchronize(index)
+
+    def look_around(self) -> None:
+        # Synchronising a card that is not in use would create a context on it, and disturb whoever is using it.
+        others = (index for index in range(torch.cuda.device_count()) if index != self.index)
+        self._others = [index for index in others if torch.cuda.memory_reserved(index)]
+
+    @contextlib.contextmanager
+    def marked(self, name: str) -> Iterator[None]:
+        # A start/end range covers the whole process, autograd's threads too. The pushed one names the benchmark.
+        whole = torch.cuda.nvtx.range_start("gpuperf")
+        torch.cuda.nvtx.range_push(name)
+        try:
+            yield
+        finally:
+            torch.cuda.nvtx.range_pop()
+            torch.cuda.nvtx.range_end(whole)
+
+    def wake(self) -> None:
+        self.blocker.wake()
+
+    def l2_bytes(self) -> int:
+        reported = getattr(self.properties, "L2_cache_size", 0)
+        # AMD cards have a larger cache behind the L2 that torch reports.
+        return UNKNOWN_L2_BYTES if torch.version.hip or not reported else int(reported)
+
+    def _overwrite(self, buffer: torch.Tensor) -> None:
+        buffer.zero_()
+
+    def probe(self, includes_host: bool) -> dict[str, float]:
+        readings = {"clock": self.blocker.spin_time()}
+        if self._flush_buffer is not None:
+            readings["memory"] = self.blocker.time(self.flush_l2)
+        return {**readings, "python": probes.python()} if includes_host else readings
+
+    def conditions(self) -> list[Note]:
+        if variable := launches_block():
+            return [note("launch-blocking", f"{variable} makes every launch wait; unset it to measure")]
+        return self.monitor.conditions()
+
+    def lost(self) -> str | None:
+        return self.broken or super().lost()

@@ -1,0 +1,111 @@
+"""How results become, or are added to, baseline entries."""
+
+from collections.abc import Callable, Iterable, MutableMapping
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from .. import stats, units
+from ..records import Anchor, Entry, Result, Run
+from .rules import comparable, memory
+
+RUNS_KEPT = 8
+DISTURBED = 1.15
+Action = Literal["added", "replaced", "kept", "skipped"]
+
+
+class Change(NamedTuple):
+    id: str
+    action: Action
+    old_s: float | None
+    new_s: float
+    why: str = ""
+
+
+class Move(NamedTuple):
+    entry: Entry | None
+    action: Action
+    why: str = ""
+
+
+Policy = Callable[[Entry | None, Result], Move]
+
+
+def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy: Policy) -> list[Change]:
+    """The one way in which results reach baselines: an update, ``accept`` and ``record`` differ only in policy."""
+    changes = []
+    for result in results:
+        old = entries.get(result.id)
+        move = policy(old, result) if recordable(result) else Move(None, "skipped", result.detail)
+        if move.entry:
+            entries[result.id] = move.entry
+        new_s = move.entry.anchor.median_s if move.entry and move.action in ("added", "replaced") else result.median_s
+        changes.append(Change(result.id, move.action, old.anchor.median_s if old else None, new_s, move.why))
+    return changes
+
+
+def recordable(result: Result) -> bool:
+    """Spoiled results cannot be trusted, and those with ``versus`` are gated on a ratio and need no baseline."""
+    return not result.spoiled and result.min_speedup is None
+
+
+def typical_s(result: Result) -> float:
+    """The first pass's time, unless confirmation showed that pass to have been disturbed."""
+    return result.new_s if result.new_s and result.median_s > DISTURBED * result.new_s else result.median_s
+
+
+def fresh(result: Result, run: Run, old: Entry | None = None) -> Entry:
+    """A new anchor and new noise figures. Only the names and the place in the history come from ``old``."""
+    reading, median_s = stats.reading_of(result), typical_s(result)
+    anchor = Anchor(
+        median_s=stats.rounded(median_s),
+        low_s=stats.rounded(min(reading.low_s, median_s)) if reading.low_s else None,
+        jitter=None if reading.jitter is None else stats.rounded(reading.jitter, 2),
+        cpu_share=result.cpu_share,
+        probes_s=result.probes_s if median_s == result.median_s else {},
+        peak_bytes=result.peak_bytes,
+        host_s=result.host_s,
+        commit=run.commit,
+        sources=result.sources,
+        versions=run.versions,
+    )
+    entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
+    return replace(entry, was=old.was, recorded=old.recorded) if old else entry
+
+
+def with_run(entry: Entry, result: Result) -> Entry:
+    """Add a run to the noise figures. The anchor stays, or small slowdowns would add up unseen."""
+    return replace(entry, runs_s=(*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:], kernel=result.kernel)
+
+
+def rehomed(entry: Entry, result: Result, run: Run) -> Entry:
+    """Give an anchor that can no longer be raced this run's commit and libraries. Its reference time stays."""
+    anchor = replace(entry.anchor, commit=run.commit, sources=result.sources, versions=run.versions)
+    return replace(entry, anchor=anchor, workload=result.workload)
+
+
+def accepted(run: Run, reason: str, old: Entry | None, result: Result) -> Move:
+    new = fresh(result, run, old)
+    return Move(replace(new, anchor=replace(new.anchor, reason=reason)), "replaced" if old else "added")
+
+
+def updated(run: Run, is_lost: Callable[[Anchor, Result], bool], entry: Entry | None, result: Result) -> Move:
+    """``--gpuperf-update`` adds a run to an entry within tolerance, and starts any other afresh."""
+    if entry is None:
+        return Move(fresh(result, run), "added")
+    if why := _outdated(entry, result):
+        return Move(fresh(result, run, entry), "replaced", why)
+    if comparable.changed_library(entry.anchor.versions, run.versions) or is_lost(entry.anchor, result):
+        return Move(rehomed(with_run(entry, result), result, run), "kept", "within tolerance; races now use this code")
+    return Move(with_run(entry, result), "kept", "within tolerance, so the anchor stays")
+
+
+def _outdated(entry: Entry, result: Result) -> str | None:
+    allowed = 1 + (result.tolerance or 0.0)
+    if changes := comparable.differences(entry.workload, result.workload):
+        return changes
+    if not 1 / allowed <= result.median_s / entry.anchor.median_s <= allowed:
+        return f"outside the tolerance of {units.percent(allowed - 1)}"
+    old, new, limit = entry.anchor.peak_bytes, result.peak_bytes, result.memory_tolerance or 0.0
+    if memory.grew(old, new, limit) or memory.grew(new, old, limit):
+        return f"peak memory {units.size(old or 0)} -> {units.size(new or 0)}"
+    return None

@@ -1,0 +1,48 @@
+"""Whether there is a baseline, and whether it measured the same thing."""
+
+from collections.abc import Mapping
+
+from ...notes import note
+from ...records import Workload
+from ..evidence import Case, Evidence
+from ..judgement import Judgement, reason
+
+NO_BASELINE = reason("no-baseline", "new", "The device's baseline file has no entry for it")
+CHANGED = reason("workload-changed", "incomparable", "Parameters, inputs, method, L2 mode or thread count differ")
+LIBRARIES = ("torch", "triton", "cuda", "rocm")
+
+
+def decide(case: Case, evidence: Evidence) -> Judgement | None:
+    if case.entry is None:
+        return None if case.against else Judgement(NO_BASELINE, "not gated")
+    if case.devices:
+        return Judgement(CHANGED, "not gated; device " + " -> ".join(case.devices))
+    changes = differences(case.entry.workload, case.workload)
+    return Judgement(CHANGED, f"not gated; {changes}") if changes else None
+
+
+def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
+    old, new = case.entry.anchor.versions if case.entry else {}, case.versions
+    changes = ", ".join(f"{name} {old[name]} -> {new[name]}" for name in old if new.get(name, old[name]) != old[name])
+    return (
+        judgement.adding("", note("versions-changed", f"compared across versions: {changes}")) if changes else judgement
+    )
+
+
+def differences(old: Workload, new: Workload) -> str:
+    absent = "(none)"
+    pairs: list[tuple[str, object, object]] = [("method", old.method, new.method), ("l2", old.l2, new.l2)]
+    if not (old.imported or new.imported):
+        pairs += [
+            (name, old.params.get(name, absent), new.params.get(name, absent)) for name in {**old.params, **new.params}
+        ]
+        pairs += [
+            ("inputs", " ".join(old.inputs) or absent, " ".join(new.inputs) or absent),
+            ("threads", old.threads, new.threads),
+        ]
+    return ", ".join(f"{name} {before} -> {after}" for name, before, after in pairs if before != after)
+
+
+def changed_library(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
+    """A library that differs, so that a race would not run the code that the baseline measured."""
+    return next((name for name in LIBRARIES if name in old and old[name] != new.get(name, old[name])), None)

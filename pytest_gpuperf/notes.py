@@ -1,0 +1,38 @@
+"""Every note that a result can carry. The docs are made from this table."""
+
+from .records import Note
+
+SPOILING = {
+    "stray-work": "The device stays busy after the timed stream is done. Side work that is shorter than the timed "
+    "stream's goes unseen; `profiler` counts it",
+    "no-device-work": "The function launched nothing",
+    "launch-blocking": "`CUDA_LAUNCH_BLOCKING` is set",
+    "throttled": "NVML shows a thermal, hardware or power-brake slowdown",
+    "other-process": "Another compute process has the card open, busy or not. Your own gpuperf processes do not count",
+    "records-lost": "The profiler lost the records of more than half of the calls",
+    "replay-blocked": "Graph replays could not be queued ahead of the device",
+}
+NOTES = SPOILING | {
+    "synchronises": "The function waits for the device or overfills the launch queue, so the time includes the host's",
+    "near-floor": "Under four times what events read for an empty kernel",
+    "power-cap": "The card is at its power limit, which is normal for large matmuls",
+    "unmonitored": "NVML is missing (install the `nvml` extra; ROCm has none) or hides something",
+    "drift": "Late samples differ from early ones by 8% or more",
+    "warmup-cut-short": "Automatic warmup hit its cap",
+    "tracer": "Coverage or a debugger is running",
+    "shared-device": "Another test was still busy on the device after a wait of ten minutes",
+    "no-race": "Why a suspect was not raced, and what would allow it",
+    "git-failed": "Git's own error. Without git, a result names no commit and cannot be raced",
+    "versions-changed": "torch, Python, Triton, CUDA or the driver differs from the baseline's",
+    "reported": "Where the iteration reports are",
+    "report-failed": "An iteration report could not be written. It fails the run",
+    "report-skipped": "A config was not written for a selected iteration",
+    "report-limit": "Iteration reports stopped at `report_limit`",
+    "report-empty": "No watched lookup ran at a selected iteration",
+}
+
+
+def note(code: str, text: str) -> Note:
+    if code not in NOTES:
+        raise KeyError(f"{code} is not in the table of notes")
+    return Note(code, text, spoils=code in SPOILING)

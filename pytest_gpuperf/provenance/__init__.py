@@ -1,0 +1,1 @@
+"""Git, and which of the project's files a test had loaded."""

@@ -1,0 +1,1 @@
+"""Helper processes: fresh runs of a test, on the current code or on an old commit."""

@@ -1,0 +1,142 @@
+"""Checking that a race was real. If both sides ran the same project code, it would excuse every regression."""
+
+import contextlib
+import functools
+import json
+import os
+import sys
+import urllib.parse
+import urllib.request
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from importlib import metadata
+from pathlib import Path, PurePosixPath
+
+from ..gate.evidence import NoRace
+from ..provenance import loaded, sources
+from ..provenance.git import Repo
+from ..store.project import read_toml
+from .export import VERSION_FILES
+
+_SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix", "/run", "/etc", "/sys", "/dev", "/proc")
+_ADVICE = "install the project with `pip install -e` to allow a race"
+
+
+class Guards:
+    def __init__(self, repo: Repo, import_paths: Sequence[str]) -> None:
+        self._repo = repo
+        outside = (os.path.realpath(path) for path in import_paths if os.path.isabs(path))
+        self._roots = sorted({path for path in outside if not self._live(f"{path}/x")}, key=len, reverse=True)
+        self._cleared: set[str] = set()
+
+    def _live(self, path: str) -> str | None:
+        return loaded.in_project(path, self._repo.root)
+
+    def check_installed(self, files: Iterable[str]) -> None:
+        """Refuse files that are an installed copy of the project's own code."""
+        packages, fresh = defaultdict(set), set(files) - self._cleared
+        for path in fresh:
+            real = os.path.realpath(path)
+            root = next((root for root in self._roots if real.startswith(root + os.sep)), None)
+            if root and not self._live(real) and not real.startswith(f"{loaded.OWN_FOLDER}{os.sep}"):
+                name = Path(real).relative_to(root)
+                if real in self._installed_from_here:
+                    raise NoRace(f"{name} is an installed copy, which both sides would load; {_ADVICE}")
+                packages[name.parts[0]].add(name.as_posix())
+        for top, names in packages.items():
+            # Most of it must be there: a folder of tests may well be called `torch`.
+            if 2 * len(names & self._importable) > len(names):
+                raise NoRace(f"{top} is loaded from an installed copy, which both sides would share; {_ADVICE}")
+        self._cleared |= fresh
+
+    def check_sides(self, old: Collection[str], new: Collection[str], export: Path, scratch: Path) -> None:
+        """Check the files that each side has loaded so far."""
+        old, new = ({path for path in files if not loaded.is_installed(path)} for files in (old, new))
+        for path in sorted(old):
+            if name := self._live(path):
+                raise NoRace(
+                    f"the old commit loaded {name} from the live tree; load it by a relative path or an import"
+                )
+            if path in new and not path.startswith((f"{scratch}{os.sep}", *self._dependencies)):
+                raise NoRace(
+                    f"both sides loaded {path}, from a cache that they share; keep it under $TMPDIR or the project"
+                )
+        for name in sorted(filter(None, map(self._live, new))):
+            ignored = not sources.owner(self._repo, name) and PurePosixPath(name).name not in VERSION_FILES
+            if ignored and not self._has_own(name, old, export):
+                raise NoRace(
+                    f"git ignores {name}, so the old commit has no version of it; commit it, or set build_command"
+                )
+
+    def _has_own(self, name: str, old: Collection[str], export: Path) -> bool:
+        """Whether the old side built its own. Files in a cache folder may be named by their contents."""
+        wanted = PurePosixPath(name)
+        own = (PurePosixPath(inner) for path in old if (inner := loaded.in_project(path, export)))
+        return any(
+            path == wanted
+            or (path.parts[0] == wanted.parts[0] and path.suffix == wanted.suffix and str(path) not in self._repo.files)
+            for path in own
+        )
+
+    @functools.cached_property
+    def _importable(self) -> set[str]:
+        """The project's modules, by the path that each would have once installed."""
+        files, names = self._repo.files, set()
+        for path in map(PurePosixPath, (file for file in files if file.endswith(".py"))):
+            package = [parent for parent in path.parents if f"{parent}/__init__.py" in files]
+            if package:
+                names.add(str(path.relative_to(package[-1].parent)))
+            elif path.parts[0] not in ("tests", "test", "docs", "examples", "scripts", "tools", "benchmarks"):
+                names.update((str(path), str(PurePosixPath(*path.parts[1:]))))
+        return names
+
+    @functools.cached_property
+    def _distributions(self) -> list[tuple[metadata.Distribution, Path | None]]:
+        found = []
+        for distribution in metadata.distributions(path=self._roots):
+            try:
+                url = urllib.parse.urlparse(
+                    json.loads(distribution.read_text("direct_url.json") or "{}").get("url", "")
+                )
+            except (ValueError, AttributeError):
+                continue
+            found.append(
+                (distribution, Path(urllib.request.url2pathname(url.path)).resolve() if url.scheme == "file" else None)
+            )
+        return found
+
+    @functools.cached_property
+    def _installed_from_here(self) -> set[str]:
+        """Files that pip installed from this project. It finds compiled modules, which have no twin in the tree."""
+        named = set()
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            name = read_toml(self._repo.root / "pyproject.toml")["project"]["name"]
+            named = {str(d.locate_file("")) + d.name for d in metadata.distributions(name=name, path=self._roots)}
+        return {
+            os.path.realpath(str(file.locate()))
+            for distribution, source in self._distributions
+            if (source and source.is_dir() and source.is_relative_to(self._repo.root))
+            or (named and str(distribution.locate_file("")) + distribution.name in named)
+            for file in distribution.files or ()
+            if "editable" not in str(file)
+        }
+
+    @functools.cached_property
+    def _dependencies(self) -> tuple[str, ...]:
+        """Places where both sides rightly load the same files."""
+        libraries = [
+            part
+            for name in ("LD_LIBRARY_PATH", "CUDA_HOME", "ROCM_PATH")
+            for part in os.environ.get(name, "").split(os.pathsep)
+        ]
+        editable = [source for _, source in self._distributions if source]
+        places = [
+            *_SYSTEM,
+            *self._roots,
+            *filter(None, libraries),
+            *editable,
+            sys.prefix,
+            sys.base_prefix,
+            loaded.OWN_FOLDER,
+        ]
+        return tuple(os.path.realpath(str(place)) + os.sep for place in places)

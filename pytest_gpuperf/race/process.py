@@ -1,0 +1,134 @@
+"""A helper process, seen from the parent."""
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from .. import clock
+from ..gate.evidence import MissingTest, RaceBroke
+from ..provenance.loaded import OWN_FOLDER
+from . import protocol
+
+R = TypeVar("R", bound=protocol.Reply)
+
+# Both sides run this very copy of the plugin, even where the old commit holds another.
+_BOOT = (
+    "import sys; sys.path[0] = sys.argv[1]; import pytest_gpuperf; del sys.path[0]; "
+    "from pytest_gpuperf.race.serving import main; main()"
+)
+
+
+def kill(child: subprocess.Popen[bytes]) -> None:
+    """End a child that leads its own session, with anything that it has started."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            child.kill()
+        else:
+            os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+
+def ends_within(child: subprocess.Popen[bytes], seconds: float, waiting: Callable[[], None]) -> bool:
+    """Not ``Popen.wait``, whose clock a test may have frozen."""
+    deadline = clock.real_now() + seconds
+    while child.poll() is None and clock.real_now() < deadline:
+        clock.real_sleep(0.02)
+        waiting()
+    return child.returncode is not None
+
+
+def last_words(log: Path) -> str:
+    lines = [line.strip() for line in log.read_bytes()[-8000:].decode(errors="replace").splitlines() if line.strip()]
+    fatal = [line.removeprefix("E ").strip() for line in lines if line.startswith(("E ", "ERROR:", "Fatal Python"))]
+    return (fatal or lines or ["it printed nothing"])[-1][:300]
+
+
+def spawn(cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
+    with log.open("wb") as errors:
+        return subprocess.Popen(
+            [sys.executable, "-c", _BOOT, str(OWN_FOLDER.parent), str(log)],  # The log is named for those who run ps.
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the whole group.
+        )
+
+
+class Helper:
+    def __init__(
+        self, label: str, start: protocol.Start, cwd: Path, env: Mapping[str, str], waiting: Callable[[], None]
+    ) -> None:
+        self.label, self._waiting, self._log = label, waiting, start.folder / "log"
+        self.files: set[str] = set()
+        """Every file that it has loaded code from."""
+        self.alive, self._greeted = True, False
+        self._child = spawn(cwd, env, self._log)
+        self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+        self.send(start)
+
+    def _listen(self) -> None:
+        assert self._child.stdout is not None
+        for reply in protocol.received(self._child.stdout):
+            self._replies.put(reply)
+        self._replies.put(None)
+
+    def greet(self, options: Callable[[frozenset[str]], protocol.Options], timeout_s: float) -> None:
+        if not self._greeted:
+            self._greeted = True
+            self.send(options(self.receive(protocol.Hello, timeout_s).options))
+
+    def send(self, request: protocol.Request) -> None:
+        assert self._child.stdin is not None
+        protocol.send(self._child.stdin, request)
+
+    def receive(self, kind: type[R], timeout_s: float) -> R:
+        reply = self._next(timeout_s)
+        if isinstance(reply, protocol.Failed):
+            raise (MissingTest if reply.missing else RaceBroke)(f"{self.label} {reply.why}")
+        if not isinstance(reply, kind):
+            raise RaceBroke(self._obituary())
+        self.files.update(getattr(reply, "files", ()))
+        return reply
+
+    def _next(self, timeout_s: float) -> object:
+        deadline = clock.real_now() + timeout_s
+        while clock.real_now() < deadline:
+            with contextlib.suppress(queue.Empty):
+                return self._replies.get(timeout=0.25)
+            self._waiting()
+            if self._child.poll() is not None:
+                return None
+        self.stop()
+        raise RaceBroke(f"{self.label} did not answer in {timeout_s:.0f} s (see race_timeout)")
+
+    def ask(self, request: protocol.Request, kind: type[R], timeout_s: float) -> R:
+        self.send(request)
+        return self.receive(kind, timeout_s)
+
+    def _obituary(self) -> str:
+        ends_within(self._child, 5, self._waiting)
+        self.stop()
+        code = self._child.returncode
+        if code < 0:
+            return f"{self.label} crashed with {signal.Signals(-code).name}" + (
+                ", perhaps out of memory" * (code == -9)
+            )
+        return f"{self.label} exited with code {code}: {last_words(self._log)}"
+
+    def stop(self) -> None:
+        if self.alive:
+            self.alive = False
+            kill(self._child)
+            with contextlib.suppress(OSError):
+                assert self._child.stdin is not None
+                self._child.stdin.close()

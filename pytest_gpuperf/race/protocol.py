@@ -1,0 +1,110 @@
+"""What a parent and its helper say to each other. Both run this copy of the plugin, so messages are pickled."""
+
+import contextlib
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from ..records import Workload
+from ..settings import Timing
+from .explain import Profile
+
+
+class Invocation(NamedTuple):
+    """How to run pytest as the parent was run."""
+
+    entry: str
+    """The module whose ``serve`` does it."""
+    args: Sequence[str]
+    ini: str | None
+    files: Sequence[str]
+
+
+class Start(NamedTuple):
+    """Answered by ``Hello``, once the conftest files are loaded."""
+
+    invocation: Invocation
+    live: Path
+    root: Path
+    """The tree that it runs: ``live``, or an export."""
+    rootdir: Path
+    path: Sequence[str]
+    folder: Path
+    scratch: Path
+    locks: str
+
+
+class Hello(NamedTuple):
+    options: frozenset[str]
+    """The command-line options that the project has added."""
+
+
+class Options(NamedTuple):
+    """The parent's values of those. Each is pickled apart, since its class may not exist in an old commit."""
+
+    values: Mapping[str, bytes]
+
+
+class Open(NamedTuple):
+    """Run a test as far as its measurement. Answered by ``Ready``."""
+
+    ids: Sequence[str]
+    timing: Timing
+    timed: bool = True
+
+
+class Ready(NamedTuple):
+    workload: Workload
+    spoiled: str
+    peak_bytes: int | None
+    files: Sequence[str]
+    """Those that it has loaded code from since it last said."""
+
+
+class Turn(NamedTuple):
+    core: int | None
+
+
+class Timed(NamedTuple):
+    seconds: float
+    core: int | None
+
+
+class Trace(NamedTuple):
+    pass
+
+
+class Traced(NamedTuple):
+    profile: Profile
+
+
+class Close(NamedTuple):
+    """Leave the test. Answered by ``Closed``."""
+
+
+class Closed(NamedTuple):
+    files: Sequence[str]
+
+
+class Failed(NamedTuple):
+    """In place of any answer."""
+
+    why: str
+    missing: bool = False
+
+
+Request = Start | Options | Open | Turn | Trace | Close
+Reply = Hello | Ready | Timed | Traced | Closed | Failed
+
+
+def send(pipe: IO[bytes], message: Request | Reply) -> None:
+    with contextlib.suppress(OSError, ValueError):  # The other end has died, as the next read will show.
+        pipe.write(pickle.dumps(message, protocol=5))
+        pipe.flush()
+
+
+def received(pipe: IO[bytes]) -> Iterator[object]:
+    with pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(pipe)

@@ -1,0 +1,60 @@
+"""In the old side's process: sending imports that lead into the live tree to the export instead."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+from ..provenance import loaded
+
+
+def moved(path: str, live: Path, export: Path) -> str:
+    """The same place in the export, if ``path`` is in the live tree and not in an environment there."""
+    if path and os.path.realpath(path) == str(live):
+        return str(export)
+    name = loaded.in_project(path, live) if os.path.isabs(path) else None
+    return path if name is None else str(export / name)
+
+
+class Redirect:
+    """Editable installs bring finders of their own, which know the live tree by its absolute path."""
+
+    def __init__(self, live: Path, export: Path) -> None:
+        self._live, self._export = live, export
+
+    def install(self) -> None:
+        sys.path[:] = [self._moved(entry) for entry in sys.path]
+        sys.path_importer_cache.clear()
+        for name, module in list(sys.modules.items()):
+            # Namespace packages that a .pth file has set up already.
+            if (
+                name != "__main__"
+                and loaded.module_file(module) is None
+                and isinstance(places := getattr(module, "__dict__", {}).get("__path__"), list)
+            ):
+                places[:] = map(self._moved, places)
+        sys.meta_path.insert(0, self)
+
+    def _moved(self, path: str) -> str:
+        return moved(path, self._live, self._export)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        finders = (finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec is None:
+            return None
+        places = spec.submodule_search_locations
+        if spec.origin and spec.has_location and (origin := self._moved(spec.origin)) != spec.origin:
+            if not os.path.exists(origin):
+                hint = "; if it is compiled or generated, set build_command"
+                raise ModuleNotFoundError(
+                    f"{os.path.relpath(origin, self._export)} is not in that commit{hint}", name=name
+                )
+            places = None if places is None else [self._moved(place) for place in places]
+            return importlib.util.spec_from_file_location(name, origin, submodule_search_locations=places)
+        if places and any(self._moved(place) != place for place in places):
+            spec.submodule_search_locations = [self._moved(place) for place in places]
+        return spec

@@ -1,0 +1,71 @@
+"""The start of a helper process: its line to the parent, its import paths, and a log of the code that it loads."""
+
+import gc
+import importlib
+import os
+import queue
+import shutil
+import signal
+import sys
+import threading
+from typing import Any, cast
+
+from ..provenance import loaded
+from ..provenance.sources import NATIVE_SUFFIXES
+from . import protocol
+from .redirect import Redirect
+
+_CODE_SUFFIXES = (".py", ".so", ".cubin", *NATIVE_SUFFIXES)
+
+
+class Line:
+    """Takes over standard input and output, and leaves the tests a log file and an empty input in their place."""
+
+    def __init__(self) -> None:
+        self._input, self._output = protocol.received(os.fdopen(os.dup(0), "rb")), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self.start = cast(protocol.Start, next(self._input))
+        self._requests: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._opened: set[str] = set()
+        self._reported: set[str] = set()
+        threading.Thread(target=self._listen, daemon=True).start()
+        sys.addaudithook(self._audit)
+
+    def _listen(self) -> None:
+        for request in self._input:
+            self._requests.put(request)
+        # The parent kills its helpers when it is done. The end of input means that it was killed itself.
+        shutil.rmtree(self.start.scratch, ignore_errors=True)
+        if sys.platform != "win32":
+            os.killpg(0, signal.SIGKILL)
+        os._exit(1)
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        """Sees code that never enters ``sys.modules``: files that are executed, or read to be compiled."""
+        if event == "open" and isinstance(args[0], (str, os.PathLike)) and str(args[0]).endswith(_CODE_SUFFIXES):
+            self._opened.add(os.path.abspath(args[0]))
+        elif event == "exec" and os.path.isabs(name := getattr(args[0], "co_filename", "")):
+            self._opened.add(name)
+
+    def receive(self) -> protocol.Request:
+        return cast(protocol.Request, self._requests.get())
+
+    def reply(self, message: protocol.Reply) -> None:
+        protocol.send(self._output, message)
+
+    def new_files(self) -> list[str]:
+        fresh = {*self._opened, *loaded.module_files(), *loaded.libraries()} - self._reported
+        self._reported |= fresh
+        return [os.path.realpath(path) for path in fresh if os.path.isfile(path)]
+
+
+def main() -> None:
+    gc.disable()  # Importing torch is much of a race's time, and collections are much of that. Serving enables them.
+    start = (line := Line()).start
+    sys.path[:] = start.path
+    if start.root != start.live:
+        Redirect(start.live, start.root).install()
+    code = importlib.import_module(start.invocation.entry).serve(line)
+    sys.stdout.flush()
+    os._exit(code or 1)  # Serving ends only when something is wrong.

@@ -1,0 +1,47 @@
+"""What to do about a verdict. A command that is printed here does just that when pasted, or refuses."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..records import Result
+from ..store.location import Location
+from .lines import printable
+
+UNGATED = ("new", "incomparable")
+
+
+def is_acceptable(result: Result) -> bool:
+    """Whether a new baseline would change its verdict."""
+    return result.reason != "over-budget" and result.min_speedup is None
+
+
+class Hints(NamedTuple):
+    location: Location
+    start: Path
+    run_id: str
+    run_file: Path | None
+
+    def _command(self, choice: str) -> str:
+        if self.run_file is None:
+            return "run again with --gpuperf-json=run.json, since this run's results were not kept"
+        words = self.location.accept_words(self.start, self.run_file)
+        return f'gpuperf accept {choice} --reason "..."{words} --from-run={self.run_id[-8:]}'
+
+    def accept(self, names: Sequence[str]) -> str:
+        """For slower results."""
+        choice = f"-k {shlex.quote(printable(names[0]))}" if len(names) == 1 else "--verdict=slower"
+        return ("intended? " if self.run_file else "to accept it, ") + self._command(choice)
+
+    def record(self) -> str:
+        if self.location.folder:
+            return "record them with --gpuperf-update"
+        return "record them with " * bool(self.run_file) + self._command(f"--verdict={','.join(UNGATED)}")
+
+    def about(self, result: Result) -> str:
+        if not is_acceptable(result):
+            return "intended? " + ("raise its budget" if result.reason == "over-budget" else "lower its min_speedup")
+        if result.verdict in UNGATED:
+            return self.record().replace(" them ", " it ", 1)
+        return self.accept([result.id]) if result.verdict in ("slower", "faster") else ""

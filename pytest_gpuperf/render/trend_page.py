@@ -1,0 +1,98 @@
+"""The trend page: one HTML file with everything in it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+import plotly.offline
+
+from .. import units
+from ..history.trends import STATUSES, Trend, Trends
+from . import lines
+
+SPARK_POINTS = 60
+
+
+def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
+    def asset(name: str) -> str:
+        return resources.files("pytest_gpuperf.render").joinpath(f"page/{name}").read_text(encoding="utf-8")
+
+    ordered = trends.by_attention()
+    names, counts = lines.short_names({trend.id for trend in ordered}), Counter(trend.status for trend in ordered)
+    prefixes = sorted({run.prefix for run in trends.runs})
+    numbers = {prefix: number for number, prefix in enumerate(prefixes)}
+    axes = {device: [_commit(trends, number) for number in axis] for device, axis in trends.axes.items()}
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.from_string(asset("trends.html")).render(
+        source=source,
+        problems=problems,
+        run_count=units.plural(len(trends.runs), "run"),
+        counts=[(status, counts[status]) for status in STATUSES if counts[status]],
+        kernels=sorted({trend.kernel for trend in ordered}),
+        devices=sorted(trends.device_names),
+        prefixes=prefixes,
+        rows=[
+            _row(trend, names[trend.id], axes[trend.device], {numbers[trends.runs[p.run].prefix] for p in trend.points})
+            for trend in ordered
+        ],
+        shared={
+            "runs": [[trends.places[number], numbers[run.prefix]] for number, run in enumerate(trends.runs)],
+            "axes": axes,
+        },
+        style=asset("trends.css"),
+        script=asset("trends.js"),
+        plotly=plotly.offline.get_plotlyjs(),
+    )
+
+
+def _commit(trends: Trends, number: int) -> list[str]:
+    run = trends.runs[number]
+    return [
+        run.commit[:9] or "no commit",
+        lines.printable(run.subject),
+        f"{datetime.fromtimestamp(run.time, timezone.utc):%Y-%m-%d}",
+    ]
+
+
+def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> dict[str, Any]:
+    points, last = trend.points, trend.points[-1]
+    findings = [f"drifted {units.change(trend.drift)}"] if trend.drift else []
+    findings += [f"{units.change(step.ratio)} at {axis[step.at][0]}" for step in trend.steps[-1:]]
+    since = trend.steps[-1].at if trend.steps else 0
+    findings += [f"accepted: {lines.printable(reason)}" for at, reason in trend.accepted[-1:] if at >= since]
+    return {
+        "trend": trend,
+        "name": name,
+        "prefixes": " ".join(map(str, sorted(prefixes))),
+        "latest": units.seconds(last.median_s),
+        "change": units.change(last.median_s / last.baseline_s) if last.baseline_s else "",
+        "findings": "; ".join(findings),
+        "spark": _spark([point.median_s for point in points]),
+        "data": {
+            "id": lines.printable(trend.id),
+            "device": trend.device,
+            "runs": [point.run for point in points],
+            "times": [point.median_s for point in points],
+            # Only where it changes.
+            "baselines": [
+                (at, p.baseline_s) for at, p in enumerate(points) if not at or p.baseline_s != points[at - 1].baseline_s
+            ],
+            "noise": trend.noise,
+            "steps": [(step.at, units.change(step.ratio)) for step in trend.steps],
+            "restarts": trend.restarts,
+            "accepted": [(place, lines.printable(reason)) for place, reason in trend.accepted],
+        },
+    }
+
+
+def _spark(times: list[float]) -> str:
+    """Points for a 120 by 24 line. It spans at least 20%, so that noise looks flat."""
+    size = -(-len(times) // SPARK_POINTS)
+    logs = np.log(np.median(np.reshape(times[len(times) % size :], (-1, size)), axis=1))
+    heights = 12 - 22 * (logs - (logs.max() + logs.min()) / 2) / max(0.2, np.ptp(logs))
+    return " ".join(f"{x:.0f},{y:.1f}" for x, y in zip(np.linspace(0, 120, len(logs)), heights, strict=True))

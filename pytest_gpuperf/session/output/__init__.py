@@ -1,0 +1,1 @@
+"""The controller, which gathers results and alone writes files."""

@@ -1,0 +1,144 @@
+"""Gathers results from reports, and alone writes files and the summary, with or without xdist."""
+
+import contextlib
+import functools
+import importlib
+import os
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+from ...errors import GpuperfError
+from ...gate import entries
+from ...provenance.anchors import Finder
+from ...records import JUDGED, Anchor, Result, Run
+from ...render import FORMATS
+from ...render.summary import Summary, terminal
+from ...settings import TUNABLEOP
+from ...store import baselines, runs, writing
+from .. import selection
+from ..context import Context
+from ..stock import publishing
+from .collection import Collection
+from .results import Results
+
+
+class Controller:
+    def __init__(self, context: Context, collection: Collection) -> None:
+        self._context, self._config = context, context.config
+        self._results, self._collection = Results(functools.partial(selection.plain_id, context.config)), collection
+        self._summary: Summary | None = None
+        self._problems: list[str] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["gpuperf_run_id"] = self._context.run_id
+        if self._context.location.history:
+            found = self._context.baselines
+            node.workerinput["gpuperf_baselines"] = found.dumps() if found else ""
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._collection.take(getattr(node, "workeroutput", {}))
+
+    def pytest_report_header(self) -> list[str]:
+        context = self._context
+        header = [f"gpuperf: {context.device.name}; {context.baselines_shown}; run {context.run_id}"]
+        for name, variable in TUNABLEOP.items():
+            if context.settings.sources.get(name) == variable:
+                header.append(f"gpuperf: {name} {getattr(context.settings, name):g} is taken from {variable}")
+        return header
+
+    def _expect_all(self) -> None:
+        for nodeid in self._collection.benchmarks or ():
+            self._results.expect(nodeid)
+        for node, why in self._collection.skipped.items():
+            for key in self._context.baselines:
+                if key.startswith((f"{node}::", f"{node}/")):
+                    self._results.expect(key, why)
+
+    def _gap(self, session: pytest.Session) -> str | None:
+        """Why the run's results may lack a benchmark that exists."""
+        stopped = session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        stopped = stopped or self._collection.benchmarks is None or bool(session.shouldfail or session.shouldstop)
+        return self._collection.gap or ("it was stopped early" if stopped else None)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for result in self._results.add(report):
+            self._config.hook.pytest_gpuperf_result(config=self._config, result=result)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
+    def pytest_sessionfinish_around_benchmark(self) -> Generator[None, None, None]:
+        self._expect_all()
+        # pytest-benchmark saves at the very start of this hook.
+        publishing.publish(self._config, self._results.results, self._context.run_id, self._context.device_info.key)
+        return (yield)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        publishing.hide_table(self._config)
+        dry = any(self._config.getoption(name, False) for name in ("collectonly", "setuponly", "showfixtures"))
+        if dry or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        context = self._context
+        committed, subject = context.repo.facts(context.commit) if context.repo and context.commit else (None, None)
+        gap = self._gap(session)
+        run = Run(
+            run_id=context.run_id,
+            started=context.started,
+            commit=context.commit,
+            committed=committed,
+            subject=subject,
+            dirty=context.dirty,
+            complete=gap is None,
+            incomplete_because=gap,
+            device=context.device_info,
+            versions=context.versions,
+            unmeasured=self._results.unmeasured,
+            results=self._results.results,
+        )
+        with contextlib.suppress(GpuperfError):
+            if run.results and context.cached_run:
+                runs.save(run, context.cached_run)
+        changes = self._update(run) if context.update and run.results else None
+        self._problems += dict.fromkeys(n.text for each in run.results for n in each.notes if n.code == "report-failed")
+        if context.strict and context.update and not any(change.action != "skipped" for change in changes or ()):
+            self._problems.append("--gpuperf-strict: nothing was recorded")
+        elif context.strict and not context.update and not any(result.verdict in JUDGED for result in run.results):
+            self._problems.append("--gpuperf-strict: nothing was judged")
+        shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
+        self._summary = Summary(run, shown, changes, self._problems, context.hints)
+        for name, path in context.outputs.items():
+            text = importlib.import_module(f"...render.{FORMATS[name][0]}", __package__).render(self._summary)
+            with self._reporting_problems():  # One failure must not cost the other files.
+                if str(path) == os.environ.get("GITHUB_STEP_SUMMARY"):
+                    writing.append_text(path, f"\n{text}")  # Other commands of the step write there too.
+                else:
+                    writing.write_text(path, text)
+        if self._problems and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _update(self, run: Run) -> list[entries.Change] | None:
+        repo, path = self._context.repo, self._context.baselines.path
+        finder = Finder(repo, path) if repo else None
+
+        def is_lost(anchor: Anchor, result: Result) -> bool:
+            return bool(finder and anchor.sources != result.sources and finder.is_lost(anchor))
+
+        with self._reporting_problems(), baselines.editing(path) as stored:
+            return stored.take(run, run.results, functools.partial(entries.updated, run, is_lost))
+        return None
+
+    @contextlib.contextmanager
+    def _reporting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except GpuperfError as error:
+            self._problems.append(str(error))
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._summary is None:
+            return
+        terminalreporter.section("gpuperf")
+        for text, colour in terminal(self._summary):
+            terminalreporter.line(text, **({colour: True} if colour else {}))

@@ -1,0 +1,27 @@
+"""What travels on a test report from the process that ran the test. It is JSON text, which xdist can always carry."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+import pytest
+
+from ...records import Result
+from ...store.codec import from_json, to_json
+
+
+@dataclass(frozen=True)
+class Payload:
+    results: tuple[Result, ...] = ()
+    gated: bool = False
+    """The test's own assertions held, and it was the gate that failed it."""
+    traced: bool = False
+
+    def attach(self, report: pytest.TestReport) -> None:
+        report.gpuperf = json.dumps(to_json(self))  # type: ignore[attr-defined]
+
+    @classmethod
+    def on(cls, report: pytest.TestReport) -> Payload | None:
+        text = getattr(report, "gpuperf", None)
+        return from_json(cls, json.loads(text)) if text else None

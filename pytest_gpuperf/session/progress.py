@@ -1,0 +1,32 @@
+"""Saying what is going on, once a wait has lasted long enough to look like a hang."""
+
+import contextlib
+import sys
+
+import pytest
+
+from .. import clock
+from ..render.lines import printable
+
+QUIET_S = 8.0
+
+
+class Progress:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.begin("")
+
+    def begin(self, name: str) -> None:
+        self._name, self._began = name, clock.real_now()
+        self._due = self._began + QUIET_S
+
+    def __call__(self) -> None:
+        if (now := clock.real_now()) >= self._due:
+            self._due = now + max(QUIET_S, (now - self._began) / 4)
+            announce(self._config, f"racing {printable(self._name)}, {now - self._began:.0f} s so far")
+
+
+def announce(config: pytest.Config, text: str) -> None:
+    capture = config.pluginmanager.getplugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+        print(f"\ngpuperf: {text}", file=sys.stderr, flush=True)

@@ -1,0 +1,172 @@
+"""pytest inside a helper process. It collects once, then runs the tests that the parent names, up to a measurement."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import pickle
+from collections.abc import Generator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ...devices import host, lockfiles
+from ...errors import first_line
+from ...provenance import loaded
+from ...race import protocol, redirect
+from ...race.serving import Line
+from ...records import Measurement, Workload
+from .. import options, selection
+from ..request import MEASURER, Request, call_once
+from ..stock import adoption, flags
+
+if TYPE_CHECKING:
+    from ...timing.sampler import Sampler
+
+# Whatever imports torch is imported late, since a conftest may set variables that torch reads as it loads.
+
+
+def serve(line: Line) -> int:
+    start, given = line.start, line.start.invocation
+    live, root, folder = start.live, start.root, start.folder
+    lockfiles.use_base(start.locks)
+    files = [path for name in given.files if os.path.exists(path := redirect.moved(name, live, root))]
+    (folder / "pytest.ini").touch()
+    (folder / "none").mkdir()
+    ini = redirect.moved(given.ini, live, root) if given.ini else ""
+    overrides = ["addopts=", "log_file=", "required_plugins=", f"cache_dir={folder / 'cache'}"]
+    args = [
+        *given.args,
+        *(word for override in overrides for word in ("-o", override)),
+        *("-p", "pytest_gpuperf.plugin", "-c", ini if os.path.isfile(ini) else str(folder / "pytest.ini")),
+        *(f"--{name}={start.rootdir}" for name in ("rootdir", "confcutdir")),
+        f"--basetemp={folder / 'tmp'}",
+        *("-sq", "--assert=plain", "--continue-on-collection-errors", "-W", "ignore"),
+        *(files or [str(folder / "none")]),
+    ]
+    return int(pytest.main(args, plugins=[_ProjectOptions(line), _Server(line)]))
+
+
+class _ProjectOptions:
+    """Gives the parent's values to the command-line options that the project itself has added, and to no others."""
+
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._known: set[str] = set()
+        self._own = {"markexpr", *flags.FOR_HELPERS}
+
+    def pytest_plugin_registered(self, plugin: object, manager: pytest.PytestPluginManager) -> None:
+        config = manager.get_plugin("pytestconfig")
+        assert config is not None
+        added = vars(config.option).keys() - self._known
+        self._known |= added
+        if (file := loaded.module_file(plugin)) and loaded.in_project(file, self._line.start.root):
+            self._own |= added
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        self._line.reply(protocol.Hello(frozenset(self._own)))
+        answer = self._line.receive()
+        assert isinstance(answer, protocol.Options)
+        for name, value in answer.values.items():
+            with contextlib.suppress(Exception):  # Its class may not exist in this commit.
+                setattr(config.option, name, pickle.loads(value))
+
+
+class _Server:
+    _job: protocol.Open
+
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._broken_files: dict[str, str] = {}
+        self._error: str | None = None
+        self._closed = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        config.stash[options.IN_HELPER], config.stash[MEASURER] = True, self
+        config.option.gpuperf = True  # For conftests and tests that look at the flag.
+        config.pluginmanager.register(adoption.Adopter(config))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
+        from .. import params
+
+        made = yield
+        params.describe_cases(params.cases(made))
+        return made
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            causes = [text[1:].strip() for text in report.longreprtext.splitlines() if text.startswith("E ")]
+            self._broken_files[report.nodeid] = (causes or ["an error"])[-1]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        from ...devices.choice import open_device
+
+        items = {item.nodeid: item for item in session.items}
+        self._device = device = open_device(selection.device(session.config))
+        gc.freeze()  # Makes the collection after each race cheap.
+        gc.enable()
+        while True:
+            if not isinstance(job := self._line.receive(), protocol.Open):
+                self._line.reply(protocol.Closed(()))
+                continue
+            self._job, self._closed = job, False
+            causes = (why for node, why in self._broken_files.items() if job.ids[0].startswith(node))
+            self._error = next((f"could not be imported: {why}" for why in causes), None)
+            if item := self._find(items):
+                self._error = None
+                device.activate()
+                device.shake()
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+                if lost := device.lost():
+                    raise pytest.UsageError(f"the device is unusable: {lost}")
+                device.release()
+            failure = protocol.Failed(self._error or "has no such benchmark", missing=not self._error)
+            self._line.reply(protocol.Closed(self._line.new_files()) if self._closed else failure)
+
+    def _find(self, items: Mapping[str, pytest.Item]) -> pytest.Item | None:
+        """A renamed benchmark has one of its earlier ids in the old commit."""
+        tests = (key.rsplit("::", cut)[0] for key in self._job.ids for cut in range(key.count("::")))
+        return next((items[test] for test in tests if test in items), None)
+
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo and not self._error:
+            error, name = call.excinfo.value, call.excinfo.typename
+            what = "ran out of memory" if "MemoryError" in name else f"raised {name}"
+            self._error = f"{'skipped the test' if name == 'Skipped' else what}: {first_line(error)}"
+
+    def measure(self, request: Request) -> Measurement[Any]:
+        if request.id not in self._job.ids or self._closed:
+            return call_once(request)
+        from ...timing.sampler import sampling
+        from .. import workloads
+
+        plan = request.plan(self._job.timing, self._device)
+        workload = workloads.describe(request, self._device, plan)
+        with self._device.current():
+            if self._job.timed:
+                with sampling(request.subject, self._device, plan) as sampler:
+                    self._answer(request, workload, sampler)
+            else:
+                call_once(request)
+                self._answer(request, workload, None)
+        request.finish()
+        raise pytest.skip.Exception("the race is over")
+
+    def _answer(self, request: Request, workload: Workload, sampler: Sampler | None) -> None:
+        from ...timing import traces
+
+        line, notes = self._line, sampler.timer.notes(sampler.turn()) if sampler else []
+        spoiled = "; ".join(note.text for note in notes if note.spoils)
+        line.reply(protocol.Ready(workload, spoiled, sampler.timer.peak_bytes if sampler else None, line.new_files()))
+        while not isinstance(asked := line.receive(), protocol.Close):
+            if sampler and isinstance(asked, protocol.Turn):
+                core = host.join_core(asked.core) if workload.threads == 1 else None  # Several are on every core.
+                line.reply(protocol.Timed(sampler.turn(), core))
+            else:
+                line.reply(protocol.Traced(traces.profile(request.subject, self._device)))
+        self._closed = True

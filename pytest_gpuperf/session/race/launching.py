@@ -1,0 +1,39 @@
+"""Telling helper processes how this pytest run was started, and no more than they need."""
+
+import contextlib
+import pickle
+
+from ...race import protocol
+from ...race.pool import Launch
+from ...settings import TABLE
+from .. import options
+from ..context import Context
+
+
+def launch(context: Context, test_files: set[str]) -> Launch:
+    config = context.config
+
+    def invocation() -> protocol.Invocation:
+        # Only what decides which tests exist. Any other option might name a file to clobber, or hold a token.
+        ours = tuple(f"{setting.key}=" for setting in TABLE.values())
+        overrides = [each for each in config.getoption("override_ini") or () if not each.startswith(ours)]
+        args = [word for name in config.getoption("plugins") for word in ("-p", name)]
+        args += [word for override in overrides for word in ("-o", override)]
+        args += [f"--import-mode={config.getoption('importmode')}", f"--gpuperf-device={context.device.torch}"]
+        args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
+        former = {
+            str(config.rootpath / key.partition("::")[0]) for entry in context.baselines.values() for key in entry.was
+        }
+        ini = str(config.inipath) if config.inipath else None
+        return protocol.Invocation(f"{__package__}.helper", args, ini, sorted(test_files | former))
+
+    def values(names: frozenset[str]) -> protocol.Options:
+        found = {}
+        for name in names:
+            with contextlib.suppress(Exception):  # A value that cannot travel keeps its default in the helper.
+                found[name] = pickle.dumps(getattr(config.option, name))
+        return protocol.Options(found)
+
+    env, path = options.pristine(config)
+    cwd = config.invocation_params.dir
+    return Launch(cwd, config.rootpath, path, env, context.settings.build_command, invocation, values)

@@ -1,0 +1,79 @@
+"""One call of a fixture, on its way to whoever measures it."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import pytest
+
+from ..errors import GpuperfError
+from ..records import Measurement
+from ..settings import Layer, Settings, Timing
+from ..timing.subject import Subject
+from . import selection
+
+__tracebackhide__ = True
+
+if TYPE_CHECKING:
+    from ..devices.cpu import Device
+    from ..timing.methods import Plan
+
+
+@dataclass(frozen=True)
+class Request:
+    item: pytest.Item
+    subject: Subject
+    name: str | None = None
+    flops: float | None = None
+    nbytes: float | None = None
+    settings: Layer = field(default_factory=dict)
+    versus: Subject | None = None
+    min_speedup: float | None = None
+
+    @property
+    def id(self) -> str:
+        nodeid = selection.plain_id(self.item.config, self.item.nodeid)
+        return nodeid if self.name is None else f"{nodeid}::{self.name}"
+
+    def resolved(self, marked: Settings) -> Settings:
+        return marked.overlay(self.settings)
+
+    def plan(self, timing: Timing, device: Device) -> Plan:
+        return selection.plan(self.item.config, timing, device)
+
+    def finish(self) -> None:
+        """Make any last calls, once the verdict is in."""
+
+
+def unique_name(item: pytest.Item, wanted: str | None) -> str | None:
+    """Two fixtures of one test may want the same name, and a file cannot hold an id twice."""
+    taken = item.stash[selection.NAMES]
+    taken.add(
+        name := next(each for each in itertools.chain([wanted], map(str, itertools.count(2))) if each not in taken)
+    )
+    return name
+
+
+class Measurer(Protocol):
+    def measure(self, request: Request) -> Measurement[Any]: ...
+
+
+MEASURER = pytest.StashKey[Measurer]()
+"""Absent while the plugin is off."""
+
+
+def call_once(request: Request) -> Measurement[Any]:
+    request.subject.prepare()
+    request.subject.call()
+    return Measurement(request.subject.result)
+
+
+def submit(request: Request) -> Measurement[Any]:
+    measurer = request.item.config.stash.get(MEASURER, None)
+    try:
+        return call_once(request) if measurer is None else measurer.measure(request)
+    except GpuperfError as error:
+        message = f"gpuperf: {error}"
+    pytest.fail(message, pytrace=False)

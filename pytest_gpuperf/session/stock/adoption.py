@@ -1,0 +1,179 @@
+"""Taking over the ``benchmark`` fixture, so that its tests are timed and gated with no edit."""
+
+import contextlib
+import dataclasses
+import functools
+import gc
+import json
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import Any, cast
+
+import pytest
+
+from ...settings import Given
+from ..output.payload import Payload
+from ..request import submit, unique_name
+from .flags import session_of
+from .publishing import PROFILES, metadata_of
+from .requests import StockRequest
+from .subjects import Plain, Rounds
+
+__tracebackhide__ = True
+_FIXTURES = pytest.StashKey[dict[str, Any]]()
+"""A test's fixtures, by the id of each measurement that they made."""
+
+
+class Adopter:
+    """Takes over each ``benchmark`` fixture in place: pytest-benchmark accepts no other object under that name."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._sent: Payload | None = None
+        # Under xdist it switches itself off as it starts, and then refuses --benchmark-only.
+        self._only = config.getoption("benchmark_only", False)
+        if self._only:
+            config.option.benchmark_only = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if (theirs := session_of(session.config)) is None:
+            return
+        theirs.disabled = theirs.xdist_warning = False
+        if self._only:
+            theirs.skip, theirs.only, session.config.option.benchmark_only = False, True, True
+        if hasattr(session.config, "workerinput"):
+            theirs.json = theirs.save = theirs.autosave = theirs.compare_fail = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Generator[None, Any, Any]:
+        value = yield
+        if session_of(request.config) and isinstance(request.node, pytest.Item):
+            from pytest_benchmark.fixture import BenchmarkFixture
+
+            if issubclass(kind := type(value), BenchmarkFixture) and not issubclass(kind, _Adopted):
+                value.__class__, value._gpuperf_item, value._gpuperf_names = (
+                    _adopted(cast("Any", kind)),
+                    request.node,
+                    set(),
+                )
+        return value
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Add ``group`` and ``extra_info``, which the test and its fixtures may change until the end."""
+        report = yield
+        if (fixtures := item.stash.get(_FIXTURES, None)) is None:
+            return report
+        if report.when == "teardown":
+            del item.stash[_FIXTURES]
+            payload, self._sent = self._sent and dataclasses.replace(self._sent, gated=False), None
+        elif payload := Payload.on(report):
+            self._sent = payload
+        if payload:
+            results = (dataclasses.replace(each, **_labels(fixtures.get(each.id))) for each in payload.results)
+            dataclasses.replace(payload, results=tuple(results)).attach(report)
+        return report
+
+
+def _labels(fixture: Any) -> dict[str, Any]:
+    if fixture is None:
+        return {}
+    return {"group": None if fixture.group is None else str(fixture.group), "extra_info": _plain(fixture.extra_info)}
+
+
+@functools.cache
+def _adopted(kind: type) -> type:
+    return type(kind.__name__, (_Adopted, kind), {})
+
+
+class _Adopted:
+    def _raw(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        subject, marker = Plain(function, args, kwargs), self._gpuperf_item.get_closest_marker("benchmark")
+        given = marker.kwargs if marker else {}
+        defaults: dict[str, Any] = (
+            {"max_ms": self._max_time * 1000} if "max_time" in given or self._max_time != 1 else {}
+        )
+        if self._warmup:
+            defaults |= {"warmup_iters": self._warmup, "warmup_ms": self._max_time * 1000}
+        elif "warmup" in given:
+            defaults |= {"warmup_iters": 0}
+        return _measure(self, subject, rounds=self._min_rounds, defaults=defaults)
+
+    def _raw_pedantic(
+        self: Any,
+        target: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        setup: Callable[[], Any] | None = None,
+        teardown: Callable[..., object] | None = None,
+        rounds: int = 1,
+        warmup_rounds: int = 0,
+        iterations: int = 1,
+    ) -> Any:
+        for name, count, least in (
+            ("iterations", iterations, 1),
+            ("rounds", rounds, 1),
+            ("warmup_rounds", warmup_rounds, 0),
+        ):
+            if not isinstance(count, int) or count < least:
+                raise ValueError(f"`{name}` must be a whole number of {least} or more.")
+        if iterations > 1 and setup:
+            raise ValueError("`setup` runs once a round, so it cannot go with more than 1 `iterations`.")
+        subject = Rounds(target, args, kwargs or {}, setup, teardown, iterations)
+        fixed = {"warmup_iters": Given(warmup_rounds, "pedantic"), "max_iters": Given(rounds, "pedantic")}
+        return _measure(self, subject, rounds=rounds, settings=fixed)
+
+
+def _measure(fixture: Any, subject: Plain, **given: Any) -> Any:
+    from pytest_benchmark.fixture import PauseInstrumentation
+
+    item = fixture._gpuperf_item
+    request = StockRequest(item=item, subject=subject, name=unique_name(item, _name(fixture)), fixture=fixture, **given)
+    item.stash.setdefault(_FIXTURES, {})[request.id] = fixture
+    with _gc_off() if fixture._disable_gc else contextlib.nullcontext(), request.untraced:
+        request.untraced.enter_context(PauseInstrumentation())
+        measurement = submit(request)
+    subject.tear_down()
+    if measurement.measured:
+        fixture.stats = metadata_of(fixture, str(measurement.method), measurement.samples_s, session_of(item.config))
+        fixture.stats.iterations = subject.iterations
+        if fixture.cprofile:
+            fixture._save_cprofile(request.profile)
+            item.config.stash.setdefault(PROFILES, {})[request.id] = fixture.stats.cprofile_stats
+    return subject.result
+
+
+def _name(fixture: Any) -> str | None:
+    """Some suites reset the fixture to time several things in one test, and may rename it each time."""
+    used = fixture._gpuperf_names
+    own = fixture.name if used and fixture.name != fixture._gpuperf_item.name else None
+    name = own if own not in used else str(len(used) + 1)
+    used.add(name)
+    return name
+
+
+@contextlib.contextmanager
+def _gc_off() -> Iterator[None]:
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _plain(value: Any, depth: int = 16) -> Any:
+    """``extra_info`` as strict JSON. What JSON cannot hold becomes text."""
+    value = value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = vars(value)
+    if depth and isinstance(value, Mapping):
+        return {str(key): _plain(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, (list, tuple)):
+        return [_plain(item, depth - 1) for item in value]
+    try:
+        return (
+            str(value) if isinstance(value, (Mapping, list, tuple)) else json.loads(json.dumps(value, allow_nan=False))
+        )
+    except (TypeError, ValueError):
+        return str(value)

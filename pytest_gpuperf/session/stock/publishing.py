@@ -1,0 +1,65 @@
+"""Handing results to pytest-benchmark, for its files and its table."""
+
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+
+from ...records import Result
+from .flags import session_of
+
+_TABLE_OPTIONS = ("compare", "columns", "histogram", "verbose", "cprofile")
+_EXTRA = ("kernel", "method", "l2", "verdict", "reason", "ratio", "host_s", "peak_bytes", "tflops", "gbps")
+PROFILES = pytest.StashKey[dict[str, Any]]()
+
+
+def metadata_of(owner: Any, method: str, samples: Iterable[float], session: Any) -> Any:
+    from pytest_benchmark.stats import Metadata
+
+    options = {
+        "disable_gc": getattr(owner, "_disable_gc", False),
+        "timer": f"gpuperf-{method}",
+        "min_rounds": 1,
+        "max_time": float(session.options["max_time"]),
+        "min_time": float(session.options["min_time"]),
+        "warmup": getattr(owner, "warmup_calls", False),
+    }
+    metadata: Any = Metadata(owner, iterations=1, options=options)
+    for seconds in samples:
+        metadata.update(seconds)
+    return metadata
+
+
+def publish(config: pytest.Config, results: Iterable[Result], run_id: str, device_key: str) -> None:
+    """Hand results to pytest-benchmark, if it has been asked for a file or a table."""
+    session = session_of(config)
+    if session is None or not (session.json or session.save or session.autosave or _wants_table(config)):
+        return
+    for result in results:
+        adopted, ours = result.extra_info is not None, {name: getattr(result, name) for name in _EXTRA}
+        test, bracket, case = result.id.partition("::")[2].partition("[")
+        owner = SimpleNamespace(
+            name=(test.rpartition("::")[2] if adopted else test) + bracket + case,
+            fullname=result.id,
+            group=result.group if adopted else result.kernel,
+            param=case.rpartition("]")[0] if result.params else None,
+            params=dict(result.params) or None,
+            extra_info={**(result.extra_info or {}), "gpuperf": {"run_id": run_id, "device": device_key, **ours}},
+            cprofile_stats=config.stash.get(PROFILES, {}).get(result.id),
+            has_error=False,
+            warmup_calls=result.calls.warmup,
+        )
+        session.benchmarks.append(metadata_of(owner, result.method, result.samples_s, session))
+
+
+def _wants_table(config: pytest.Config) -> bool:
+    return any(config.getoption(f"benchmark_{name}", None) for name in _TABLE_OPTIONS)
+
+
+def hide_table(config: pytest.Config) -> None:
+    """Take our rows out of pytest-benchmark's table, once it has saved them, unless an option asks for that table."""
+    session = session_of(config)
+    if session is not None and session.groups and not _wants_table(config):
+        groups = [(name, [row for row in rows if "gpuperf" not in row["extra_info"]]) for name, rows in session.groups]
+        session.groups = [(name, rows) for name, rows in groups if rows]

@@ -1,0 +1,82 @@
+"""A call of the ``benchmark`` fixture as a request: its limits, its own timer, and its last call."""
+
+from __future__ import annotations
+
+import contextlib
+import cProfile
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from ... import clock
+from ...settings import TUNABLEOP, Given, Settings, Timing
+from ..request import Request
+from .subjects import Plain, Rounds
+
+__tracebackhide__ = True
+
+if TYPE_CHECKING:
+    from ...devices.cpu import Device
+    from ...timing.methods import Plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class StockRequest(Request):
+    subject: Plain
+    fixture: Any
+    rounds: int
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that hold where no source gives them."""
+    untraced: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    profile: cProfile.Profile = field(default_factory=cProfile.Profile)
+
+    def resolved(self, marked: Settings) -> Settings:
+        settings = super().resolved(marked)
+        taken = TUNABLEOP if (settings.warmup_ms, settings.warmup_iters) != (None, None) else ()
+        defaults = {
+            name: Given(value, "pytest-benchmark") for name, value in {"method": "wall", **self.defaults}.items()
+        }
+        return settings.overlay(
+            {n: v for n, v in defaults.items() if n not in taken and getattr(settings, n) in (None, "auto")}
+        )
+
+    def plan(self, timing: Timing, device: Device) -> Plan:
+        from ...timing import methods
+
+        own, pedantic = self.fixture._timer, isinstance(self.subject, Rounds)
+        if clock.is_perf_counter(own):
+            plan = super().plan(timing, device)
+        else:
+            name, timer = (
+                getattr(own, "__name__", type(own).__name__),
+                _timer(own, 0 if pedantic else self.fixture._min_time),
+            )
+            plan = methods.choose(replace(timing, method=f"timer:{name}"), device, lambda _: timer)
+        return replace(plan, least=self.rounds, exact=pedantic, batch=self.subject.iterations)
+
+    def finish(self) -> None:
+        """As without the flag, the result is that of the last call."""
+        self.untraced.close()
+        if self.fixture.cprofile or not isinstance(self.subject, Rounds):
+            self.subject.prepare()
+            with self.profile if self.fixture.cprofile else contextlib.nullcontext():
+                self.subject.call_for_result()
+        self.subject.tear_down()
+
+
+def _timer(own: Callable[[], float], least_s: float) -> Callable[[Callable[[], None]], float]:
+    loops = 1
+
+    def timer(call: Callable[[], None]) -> float:
+        nonlocal loops
+        while True:
+            wall, began = clock.real_now(), own()
+            for _ in itertools.repeat(None, loops):
+                call()
+            seconds = float(own() - began)
+            if seconds >= least_s or not least_s or clock.real_now() - wall > 0.05:
+                return max(seconds / loops, 1e-9)
+            loops *= 10
+
+    return timer

@@ -1,0 +1,79 @@
+"""The object behind the ``gpuperf_tbe`` fixture. With the plugin off it imports nothing heavy, and does nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pytest
+
+from ..errors import GpuperfError
+from . import options
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..tbe.batch import Batch
+    from ..tbe.observer import Watchlist
+
+Module = TypeVar("Module", bound="torch.nn.Module")
+WATCHLIST = pytest.StashKey["Watchlist"]()
+
+
+def fixture(request: pytest.FixtureRequest) -> TBEFixture:
+    if not options.is_on(request.config):
+        return TBEFixture(None)
+    from ..tbe.observer import Watchlist
+
+    request.node.stash[WATCHLIST] = watchlist = Watchlist()
+    request.addfinalizer(lambda: request.node.stash.__delitem__(WATCHLIST))  # It holds the test's tables.
+    return TBEFixture(watchlist)
+
+
+class TBEFixture:
+    """Says which lookups to report. Use the ``gpuperf_tbe`` fixture to get one."""
+
+    def __init__(self, watchlist: Watchlist | None) -> None:
+        self._watchlist = watchlist
+
+    def watch(self, model: Module, op_id: str | None = None) -> Module:
+        """Report an FBGEMM TBE or ``nn.EmbeddingBag``, or each one in a model, during this test's measurements."""
+        __tracebackhide__ = True
+        if self._watchlist:
+            from ..tbe import lookups
+
+            try:
+                found = lookups.require(model)
+            except GpuperfError as error:
+                raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
+            self._watchlist.modules |= {module: ".".join(filter(None, (op_id, path))) for path, module in found}
+        return model
+
+    def report(
+        self,
+        indices: Any,
+        offsets: Any,
+        rows: Sequence[int] | Any,
+        dims: Sequence[int] | Any,
+        per_sample_weights: Any = None,
+        batch_size_per_feature_per_rank: Sequence[Sequence[int]] | None = None,
+        *,
+        embedding_specs: Sequence[Sequence[Any]] | None = None,
+        feature_table_map: Sequence[int] | None = None,
+        op_id: str = "custom",
+    ) -> None:
+        """Give a custom kernel's inputs as to ``from_batch``, from the benchmarked function or its ``setup``.
+
+        Called from the test itself, it gives the inputs of every iteration of the measurements that follow.
+        """
+
+        def read() -> Batch:
+            from ..tbe.batch import Batch, count
+
+            tables, per_rank = (embedding_specs, feature_table_map), batch_size_per_feature_per_rank
+            return Batch(indices, offsets, rows, dims, count(per_sample_weights), per_rank, *tables)
+
+        if self._watchlist and self._watchlist.listener:
+            self._watchlist.listener(op_id, read, (indices, offsets))
+        elif self._watchlist:
+            self._watchlist.standing[op_id] = read

@@ -1,0 +1,61 @@
+"""Where baselines live, and the command that changes them there."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import GpuperfError, redacted
+from .project import Project
+
+
+def is_remote(place: str, base: Path = Path()) -> bool:
+    # Git's rule: a colon before the first slash, unless it follows a drive letter.
+    if re.match(r"[^/\\:]{2,}:", place) and not (base / place).exists():
+        return True
+    return all((base / place.partition("#")[0] / name).exists() for name in ("HEAD", "objects", "refs"))
+
+
+def shown(path: Path, start: Path) -> str:
+    return str(path.relative_to(start) if path.is_relative_to(start) else path)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A baseline folder, a history, or for ``record`` both."""
+
+    folder: Path | None = None
+    history: str | None = None
+
+    @classmethod
+    def of(cls, setting: str, base: Path) -> Location:
+        """Read the ``baselines`` setting."""
+        path = base / os.path.expanduser(setting)
+        if is_remote(os.path.expanduser(setting), base):
+            return cls(history=str(path) if Path(str(path).partition("#")[0]).exists() else setting)
+        return cls(history=str(path)) if (path / "snapshots").is_dir() else cls(folder=path)
+
+    def file(self, device_key: str) -> Path:
+        assert self.folder is not None
+        return self.folder / f"{device_key}.json"
+
+    def shown(self, start: Path) -> str:
+        history = self.history and (shown(Path(self.history), start) if os.path.isabs(self.history) else self.history)
+        return " and ".join(filter(None, (shown(self.folder, start) if self.folder else "", redacted(history or ""))))
+
+    def accept_words(self, start: Path, run_file: Path | None = None) -> str:
+        """What ``gpuperf accept``, typed in ``start``, must be told in order to take that run into these baselines."""
+        words = [f"--{'history' if self.history else 'baselines'}={self.shown(start)}"]
+        words += ["--push"] if self.history and is_remote(self.history) else []
+        with contextlib.suppress(GpuperfError):
+            project = Project(start)
+            found = project.settings("baselines")
+            from_file = found.sources.get("baselines", "gpuperf_").startswith("gpuperf_")  # A shell's may be gone.
+            if self.folder and from_file and Location.of(found.baselines, project.root) == self:
+                words = []
+            run_file = None if run_file == project.last_run else run_file
+        return "".join(f" {shlex.quote(word)}" for word in words + ([shown(run_file, start)] if run_file else []))

@@ -1,0 +1,1 @@
+"""One file a timing method. Each is registered in ``timing/methods.py``."""

@@ -1,0 +1,80 @@
+"""What every timer has in common."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from ... import clock
+from ...devices.cpu import Device
+from ...records import Note
+from ..subject import Subject
+
+__tracebackhide__ = True
+
+
+class Sample(NamedTuple):
+    seconds: float | None
+    """The time of one call, or None if this attempt cannot be trusted."""
+    calls: int = 1
+    """How many calls it stands for, counted against ``max_iters``."""
+
+
+class Timer(ABC):
+    """Measures one subject. Warmup and stopping rules live elsewhere."""
+
+    needs_cuda = False
+    default_l2 = "warm"
+    includes_host = True
+    """Whether the host's speed shows in the samples."""
+    max_samples = 2000
+    may_add_calls = True
+    """Whether it may make calls of its own to check on a suspicion."""
+
+    def __init__(self, subject: Subject, device: Device, l2: str) -> None:
+        self.subject, self.device, self.cold = subject, device, l2 == "cold"
+        self.host_times: list[float] = []
+        """How long calls took to return, where that differs from how long their work took."""
+        self.peak_bytes: int | None = None
+        """The most device memory that one call took, above what was in use when it began."""
+        self.returned_after_s = 0.0
+        self._level: int | None = None
+        self._watched = 0
+
+    def prepare(self) -> None:
+        """Run the user's setup for a sample. Memory is read around the first two: the first may allocate for good."""
+        self.subject.prepare()
+        if self._watched < 2:
+            self._watched += 1
+            self._level = self.device.reset_peak()
+
+    def read_peak(self) -> None:
+        if self._level is not None:
+            self.peak_bytes, self._level = max(0, self.device.peak() - self._level), None
+
+    def warm_call(self) -> float:
+        """Make one untimed call, wait for the device, and return how long that took on the host's clock."""
+        self.subject.prepare()
+        began = clock.now()
+        self.subject.call()
+        self.returned_after_s = clock.now() - began
+        if self.subject.calls == 1:
+            self.device.look_around()
+        self.device.synchronize()
+        return clock.now() - began
+
+    def begin(self, room: int) -> int:
+        """Get ready for samples of at most ``room`` calls, and return how many calls made here will be timed."""
+        return 0
+
+    @abstractmethod
+    def sample(self, room: int) -> Sample:
+        """Take one sample, of at most ``room`` calls."""
+
+    def end(self, samples: list[float]) -> list[float]:
+        """Finish a pass, and return its final samples."""
+        return samples
+
+    def close(self) -> None:  # noqa: B027
+        """Release everything. Called after a failure too."""
+
+    def notes(self, median_s: float) -> list[Note]:
+        return []
