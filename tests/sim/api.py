@@ -25,6 +25,11 @@ class Cuda:
     def _card(self, device):
         return _card(self._sim, device)
 
+    def _counted(self, device):
+        if self._sim.pluggable_allocator:
+            raise RuntimeError("CUDAPluggableAllocator does not yet support getDeviceStats.")
+        return self._card(device)
+
     def is_available(self):
         return True
 
@@ -58,13 +63,13 @@ class Cuda:
             name=card.name,
             major=9,
             minor=0,
-            multi_processor_count=132,
+            multi_processor_count=card.multiprocessors,
             total_memory=card.memory_bytes,
             L2_cache_size=card.l2_bytes,
             uuid=card.uuid,
             clock_rate=int(TOP_HZ / 1000),
-            memory_clock_rate=2_619_000,
-            memory_bus_width=5120,
+            memory_clock_rate=3_201_000,
+            memory_bus_width=6016,
         )
 
     def synchronize(self, device=None):
@@ -108,15 +113,15 @@ class Cuda:
         return (0, self._sim.random.getrandbits(32))
 
     def memory_stats(self, device=None):
-        card = self._card(device)
+        card = self._counted(device)
         levels = {"current": card.allocated, "peak": card.peak}
         return {f"{kind}_bytes.all.{level}": n for kind in ("requested", "allocated") for level, n in levels.items()}
 
     def memory_reserved(self, device=None):
-        return self._card(device).reserved
+        return self._counted(device).reserved
 
     def reset_peak_memory_stats(self, device=None):
-        self._card(device).peak = self._card(device).allocated
+        self._counted(device).peak = self._card(device).allocated
 
     def mem_get_info(self, device=None):
         card = self._card(device)
@@ -232,7 +237,11 @@ def allocator(sim):
             raise RuntimeError("endAllocatePool: not currently recording to mempool_id")
         sim.stuck_pool = None
 
-    return {"_cuda_endAllocateToPool": end_allocating, "_cuda_releasePool": lambda device, pool: None}
+    return {
+        "_cuda_endAllocateToPool": end_allocating,
+        "_cuda_releasePool": lambda device, pool: None,
+        "_cuda_hasPrimaryContext": lambda index: sim.cards[index].has_context,
+    }
 
 
 def nvtx(sim):

@@ -17,15 +17,20 @@ def module(sim):
         raise NVMLError("Not Found")
 
     def processes(card):
-        count = card.strangers + card.has_context + getattr(card, "relatives", 0)
+        count = card.strangers + card.has_context
         return [types.SimpleNamespace(pid=4_000_000 + number, usedGpuMemory=None) for number in range(count)]
 
+    def utilisation(card):
+        """Over the last sixth of a second, this process's own work included."""
+        return types.SimpleNamespace(gpu=96 if max(card.shared_until, card.busy_until) > sim.now - 167e6 > 0 else 0)
+
     calls = {
+        "nvmlDeviceGetUtilizationRates": utilisation,
         "nvmlSystemGetDriverVersion": lambda: "580.00",
         "nvmlDeviceGetHandleByUUID": by_uuid,
         "nvmlDeviceGetHandleByIndex": lambda index: sim.cards[::-1][index],
         "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": lambda card: by_uuid(""),
-        "nvmlDeviceGetCurrentClocksEventReasons": lambda card: card.throttle_reasons,
+        "nvmlDeviceGetCurrentClocksEventReasons": lambda card: card.throttle_reasons | 0x40 * (sim.now < card.hot_until),
         "nvmlDeviceGetClockInfo": lambda card, kind: round(card.hz / 1e6) if kind == 1 else 2619,
         "nvmlDeviceGetEnforcedPowerLimit": lambda card: 700_000,
         "nvmlDeviceGetPowerUsage": lambda card: 120_000,

@@ -1,6 +1,8 @@
-"""`torch.profiler` for the simulated device, with the traps of real traces."""
+"""torch's profiler for the simulated device, with the traps of real traces."""
 
 import contextlib
+import json
+import pathlib
 import types
 
 from torch.autograd import DeviceType
@@ -11,7 +13,7 @@ DEVICE_SKEW = -90_000
 LOST_AT_START = 2
 
 
-def event(name, start, end, *, correlation, kind):
+def event(name, start, end, *, correlation, kind, shape=None):
     facts = {
         "name": name,
         "start_ns": start,
@@ -22,7 +24,14 @@ def event(name, start, end, *, correlation, kind):
         "is_user_annotation": kind.endswith("user_annotation"),
         "start_thread_id": 1,
     }
-    return types.SimpleNamespace(**{key: (lambda value=value: value) for key, value in facts.items()})
+    args = {"correlation": correlation}
+    if kind == "kernel":
+        shape = {"grid": 132, "block": 256, "registers": 32, **(shape or {})}
+        args |= {name: [shape[name], 1, 1] for name in ("grid", "block")}
+        args |= {"registers per thread": shape["registers"], "shared memory": 0}
+        args["est. achieved occupancy %"] = min(100, round(3200 / shape["registers"]))
+    chrome = {"ph": "X", "cat": kind, "name": name, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
+    return types.SimpleNamespace(chrome=chrome, **{key: (lambda value=value: value) for key, value in facts.items()})
 
 
 class Trace:
@@ -34,14 +43,14 @@ class Trace:
         number = self.launches
         if api_name:
             self.events.append(
-                event(api_name, began + HOST_SKEW, ended + HOST_SKEW, correlation=number, kind="runtime")
+                event(api_name, began + HOST_SKEW, ended + HOST_SKEW, correlation=number, kind="cuda_runtime")
             )
         # Operators number themselves apart from launches, so their ids collide with those of other kernels.
         self.events.append(event("aten::op", began, ended, correlation=number - 1, kind="cpu_op"))
         if number > LOST_AT_START and not (self.sim.lose_records and self.sim.lose_records(number)):
-            for name, start, end in spans:
+            for kernel, start, end in spans:
                 self.events.append(
-                    event(name, start + DEVICE_SKEW, end + DEVICE_SKEW, correlation=number, kind="kernel")
+                    event(kernel.name, start + DEVICE_SKEW, end + DEVICE_SKEW, correlation=number, kind="kernel", shape=kernel.shape)
                 )
 
     def annotated(self, name, began, ended):
@@ -60,6 +69,7 @@ def names(sim):
         try:
             yield session
         finally:
+            sim.was_traced = True
             sim.trace = None  # As in torch, an inner profiler's stop ends the outer one too.
             sim.random.shuffle(trace.events)
             session.profiler.kineto_results = types.SimpleNamespace(events=lambda: trace.events)

@@ -59,7 +59,8 @@ class Kernels(TorchDispatchMode):
             counter = flop_registry.get(func.overloadpacket)
             flops = counter(*args, **kwargs, out_val=out) if counter else 0
             buffers = {_key(tensor): tensor.numel() * tensor.element_size() for tensor in (*inputs, *outputs)}
-            sim.launch(Kernel(func.__name__, flops / FLOPS * TOP_HZ, 0, tuple(buffers.items())), 8 * US, card)
+            kernel = Kernel(func.__name__, flops / FLOPS * TOP_HZ, 0, tuple(buffers.items()), set(map(_key, outputs)))
+            sim.launch(kernel, 8 * US, card)
         return out
 
     def _own(self, tensor, card):
