@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from .session.tbe_fixture import TBEFixture
     from .tbe import TBEConfig
 
+_MARKERS = {
+    "gpuperf(kernel=None, requires=None, **settings)": "name a benchmark's kernel, required device type and settings",
+    "gpuperf_replay(path)": "run the test once for each TBE config in a folder, as gpuperf_tbe_config",
+}
+
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hookspecs)
@@ -34,14 +39,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers",
-        "gpuperf(kernel=None, requires=None, **settings): name a benchmark's kernel, the device type that it needs, "
-        "and its settings",
-    )
-    config.addinivalue_line(
-        "markers", "gpuperf_replay(path): run the test once for each TBE config in a folder, as gpuperf_tbe_config"
-    )
+    for usage, text in _MARKERS.items():
+        config.addinivalue_line("markers", f"{usage}: {text}")
     if options.is_on(config):
         from .session import startup
 

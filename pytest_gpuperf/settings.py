@@ -21,6 +21,9 @@ FBGEMM = {
     "report_end": "FBGEMM_REPORT_INPUT_PARAMS_ITER_END",
     "report_dir": "FBGEMM_REPORT_INPUT_PARAMS_BUCKET",
 }
+_MS, _MS_OR_ZERO = values.milliseconds(zero=False), values.milliseconds(zero=True)
+_COUNT = values.count(least=0)
+_CONFIRM = values.choice("auto", "race", "rerun", "off")
 
 
 def _setting(default: object, parse: Callable[[object], object], shown: str, help: str, *, run: bool = False) -> Any:
@@ -40,17 +43,10 @@ Layer = Mapping[str, Given]
 class Timing:
     """The settings that timers and the sampler see. Helper processes are sent these, and no others."""
 
-    warmup_ms: float | None = _setting(
-        None, values.milliseconds(zero=True), "automatic", "Warm up for this long after the first call"
-    )
-    warmup_iters: int | None = _setting(
-        None, values.count(least=0), "automatic", "Warm up for this many calls, the first included"
-    )
+    warmup_ms: float | None = _setting(None, _MS_OR_ZERO, "automatic", "Warm up for this long after the first call")
+    warmup_iters: int | None = _setting(None, _COUNT, "automatic", "Warm up for this many calls, the first included")
     max_ms: float | None = _setting(
-        None,
-        values.milliseconds(zero=False),
-        "100, stretched to 2000 for five samples",
-        "Stop sampling after this long",
+        None, _MS, "100, stretched to 2000 for five samples", "Stop sampling after this long"
     )
     max_iters: int | None = _setting(None, values.count(least=1), "none", "Stop sampling after this many calls")
     tolerance: float = _setting(0.05, values.fraction, "5%", "The slowdown that is allowed, as 2.5% or 0.025")
@@ -78,20 +74,17 @@ class Settings(Timing):
         "Verdicts that fail a test, comma-separated; none only reports",
     )
     confirm: str = _setting(
-        "auto",
-        values.choice("auto", "race", "rerun", "off"),
-        "auto",
-        "auto races suspects; race, everything; rerun suits tests with side effects; off",
+        "auto", _CONFIRM, "auto", "auto races suspects; race, everything; rerun suits tests with side effects; off"
     )
     race_timeout: float = _setting(
         120.0, values.duration, "120s", "How long a helper process may take to reach the measurement"
     )
     report_dir: str | None = _setting(None, values.text, "off", "A folder or fsspec URL. Switches iteration reports on")
     report_interval: int | None = _setting(None, values.count(least=1), "none", "Report every nth iteration")
-    report_start: int | None = _setting(None, values.count(least=0), "0", "The first iteration to report")
+    report_start: int | None = _setting(None, _COUNT, "0", "The first iteration to report")
     report_end: int | None = _setting(None, values.count(least=-1), "-1", "The last iteration to report; -1 is no end")
     report_probability: float | None = _setting(None, values.probability, "none", "Report iterations at random")
-    report_seed: int = _setting(0, values.count(least=0), "0", "Seeds report_probability")
+    report_seed: int = _setting(0, _COUNT, "0", "Seeds report_probability")
     report_limit: int = _setting(
         1000, values.count(least=1), "1000", "The most config files, and runtime records, for one measurement"
     )
@@ -168,11 +161,8 @@ def _parsed(layer: Layer) -> Layer:
 
 def from_config(get: Callable[[str], object], file: Path | None, only: Iterable[str]) -> Layer:
     where = file.name if file else "the configuration"
-    return {
-        name: Given(value, f"{TABLE[name].key} in {where}")
-        for name in only
-        if (value := get(TABLE[name].key)) not in (None, "")
-    }
+    found = ((name, TABLE[name].key, get(TABLE[name].key)) for name in only)
+    return {name: Given(value, f"{key} in {where}") for name, key, value in found if value not in (None, "")}
 
 
 def from_keywords(keywords: Mapping[str, object], source: str, others: Iterable[str] = ()) -> Layer:
@@ -182,10 +172,8 @@ def from_keywords(keywords: Mapping[str, object], source: str, others: Iterable[
             valid = [*others, *(s.name for s in TABLE.values() if not s.whole_run)]
             raise GpuperfError(f"unknown keyword {name!r} in {source}: {suggest(name, valid, most=len(valid))}")
         if setting.whole_run:
-            raise GpuperfError(
-                f"{name!r} in {source} applies to the whole run: "
-                f"set it with {setting.flag}, {setting.variable} or the config key {setting.key}"
-            )
+            ways = f"{setting.flag}, {setting.variable} or the config key {setting.key}"
+            raise GpuperfError(f"{name!r} in {source} applies to the whole run: set it with {ways}")
     return _parsed({name: Given(value, source) for name, value in keywords.items() if value is not None})
 
 

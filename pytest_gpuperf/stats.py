@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from .records import Reading, Result
 
 IQR_PER_SIGMA = 1.349
+Probes = Mapping[str, float]
 
 
 def quantile(values: Sequence[float], share: float) -> float:
@@ -32,25 +33,16 @@ def jitter(values: Sequence[float]) -> float | None:
     return (quantile(values, 0.75) - quantile(values, 0.25)) / IQR_PER_SIGMA / median(values)
 
 
-def summarise(
-    samples: Sequence[float], probes_s: Mapping[str, float] | None = None, cpu_share: float | None = None
-) -> Reading:
+def summarise(samples: Sequence[float], probes_s: Probes | None = None, cpu_share: float | None = None) -> Reading:
     ordered = sorted(samples)
-    return Reading(
-        median_s=median(ordered),
-        low_s=quantile(ordered, 0.1),
-        jitter=jitter(ordered),
-        cpu_share=cpu_share,
-        probes_s=probes_s or {},
-    )
+    middle, low, spread = median(ordered), quantile(ordered, 0.1), jitter(ordered)
+    return Reading(median_s=middle, low_s=low, jitter=spread, cpu_share=cpu_share, probes_s=probes_s or {})
 
 
 def reading_of(result: Result) -> Reading:
-    if not result.samples_s:
-        return Reading(
-            median_s=result.median_s, jitter=result.jitter, cpu_share=result.cpu_share, probes_s=result.probes_s
-        )
-    return summarise(result.samples_s, result.probes_s, result.cpu_share)
+    if result.samples_s:
+        return summarise(result.samples_s, result.probes_s, result.cpu_share)
+    return Reading(median_s=result.median_s, jitter=result.jitter, cpu_share=result.cpu_share, probes_s=result.probes_s)
 
 
 def rounded(value: float, digits: int = 5) -> float:

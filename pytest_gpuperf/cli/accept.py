@@ -22,9 +22,7 @@ from . import common, keywords, targets
 def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "accept", run, "Take chosen results into the baselines, with a reason.")
     parser.add_argument("file", type=Path, nargs="?", metavar="RUN", help="by default the last run in this project")
-    parser.add_argument(
-        "-k", metavar="EXPR", help="a name, or as in pytest; by default all but unchanged and inconclusive"
-    )
+    parser.add_argument("-k", metavar="EXPR", help="a name, or as in pytest; default: all but unchanged, inconclusive")
     parser.add_argument("--verdict", metavar="VERDICTS", help="only results with one of these, such as slower,new")
     parser.add_argument("--from-run", metavar="ID", help="refuse a run whose id does not end like this")
     parser.add_argument("--reason", required=True, metavar="TEXT", help="kept in each entry, and shown in reports")
@@ -39,9 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise GpuperfError(f"there is no last run at {path}; run pytest --gpuperf first, or name a run file")
     (source,) = targets.load_runs([path], arguments)
     if not source.run_id.endswith(arguments.from_run or ""):
-        raise GpuperfError(
-            f"{path} holds another run than {arguments.from_run}; run the tests again, and use their hint"
-        )
+        raise GpuperfError(f"{path} holds another run than {arguments.from_run}; rerun the tests, and use their hint")
     chosen = _chosen(source, arguments.k, arguments.verdict)
 
     def accept(shelf: targets.Shelf) -> list[Change]:
@@ -74,13 +70,10 @@ def _chosen(source: Run, expression: str | None, verdicts: str | None) -> list[R
         wanted = settings.checked(values.verdicts, "verdict", verdicts, "--verdict")
         source = replace(source, results=tuple(r for r in source.results if r.verdict in wanted and is_acceptable(r)))
     if expression is None:
-        chosen = [
-            result for result in source.results if verdicts or result.verdict not in ("unchanged", "inconclusive")
-        ]
+        chosen = [each for each in source.results if verdicts or each.verdict not in ("unchanged", "inconclusive")]
         if not chosen:
-            raise GpuperfError(
-                f"no result of that run is {verdicts or 'slower, faster, new or incomparable'}; choose others with -k"
-            )
+            sought = verdicts or "slower, faster, new or incomparable"
+            raise GpuperfError(f"no result of that run is {sought}; choose others with -k")
     else:
         ids = keywords.select([result.id for result in source.results], expression)
         if not (chosen := [result for result in source.results if result.id in ids]):

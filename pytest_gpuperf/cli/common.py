@@ -8,11 +8,10 @@ from typing import TextIO, TypeAlias
 from ..render.lines import printable
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Handler = Callable[[argparse.Namespace], int]
 
 
-def command(
-    commands: Commands, name: str, run: Callable[[argparse.Namespace], int], help: str
-) -> argparse.ArgumentParser:
+def command(commands: Commands, name: str, run: Handler, help: str) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=help, description=help)
     parser.set_defaults(run=run)
     return parser

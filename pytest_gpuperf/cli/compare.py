@@ -20,9 +20,7 @@ def declare(commands: common.Commands) -> None:
     parser.add_argument("old", type=Path, metavar="OLD", help="a run file, pytest-benchmark JSON, or a baseline file")
     parser.add_argument("new", type=Path, metavar="NEW", help="a run file or pytest-benchmark JSON")
     parser.add_argument("--tolerance", help="such as 2.5%%; by default each result's own, or 5%%")
-    parser.add_argument(
-        "--strict", action="store_true", help="also fail on new and incomparable, and if nothing was judged"
-    )
+    parser.add_argument("--strict", action="store_true", help="also fail on new, incomparable, or nothing judged")
     parser.add_argument("--json", action="store_true", help="print a run file")
 
 

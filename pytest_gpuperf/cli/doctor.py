@@ -30,11 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     name = arguments.device or Project(Path.cwd()).settings("device").device
     findings = checkup.examine(choice.open_device(choice.resolve(name)))
-    print(
-        json.dumps({"format": NUMBERS["doctor"], **to_json(findings)}, indent=2)
-        if arguments.json
-        else "\n".join(_lines(findings))
-    )
+    document = {"format": NUMBERS["doctor"], **to_json(findings)}
+    print(json.dumps(document, indent=2) if arguments.json else "\n".join(_lines(findings)))
     return 0 if findings.ok else 1
 
 
@@ -46,10 +43,9 @@ def _lines(findings: Checkup) -> Iterator[str]:
         if method.slope is None or method.offset_s is None or method.floor_s is None:
             yield f"{method.method}: FAILED, {method.problem}"
             continue
-        yield (
-            f"{method.method}: {f'FAILED, {method.problem}' if method.problem else 'ok'}; slope {method.slope:.4f}, "
-            f"offset {method.offset_s * 1e6:+.2f} us, floor {units.seconds(method.floor_s)}"
-        )
+        state = f"FAILED, {method.problem}" if method.problem else "ok"
+        fit = f"slope {method.slope:.4f}, offset {method.offset_s * 1e6:+.2f} us"
+        yield f"{method.method}: {state}; {fit}, floor {units.seconds(method.floor_s)}"
         for point in method.points:
             error = f"{(point.read_s - point.true_s) * 1e6:+.2f} us"
             yield f"  {units.seconds(point.true_s):>8} read as {units.seconds(point.read_s):>8}, error {error}"

@@ -22,9 +22,7 @@ def select(ids: Sequence[str], expression: str) -> set[str]:
         tree = ast.parse("?" if adjacent else source, mode="eval").body
         return {key for key in ids if _holds(tree, key.lower())}
     except (SyntaxError, ValueError, RecursionError):
-        raise GpuperfError(
-            f"-k {expression!r} is neither a benchmark's name nor words joined by and, or, not"
-        ) from None
+        raise GpuperfError(f"-k {expression!r} is neither a benchmark's name nor words joined by and/or/not") from None
 
 
 def _escaped(name: str) -> str:

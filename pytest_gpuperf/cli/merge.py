@@ -34,13 +34,10 @@ def merged(shards: dict[Path, Run]) -> Run:
                 raise GpuperfError(f"{first_path} has {what} {theirs} and {path} has {ours}, so they are not one run")
         for result in shard.results:
             if shards[results.setdefault(result.id, (path, result))[0]].digest != shard.digest:
-                raise GpuperfError(
-                    f"{results[result.id][0]} and {path} both measured {result.id}; shards must not overlap"
-                )
+                other = results[result.id][0]
+                raise GpuperfError(f"{other} and {path} both measured {result.id}; shards must not overlap")
     done = {test for key in results for test in (key, key.rpartition("::")[0])}
-    unmeasured = {
-        missing.id: missing for shard in shards.values() for missing in shard.unmeasured if missing.id not in done
-    }
+    unmeasured = {each.id: each for shard in shards.values() for each in shard.unmeasured if each.id not in done}
     ids = sorted({shard.run_id for shard in shards.values()})
     joint_id = "-".join(filter(None, (run_prefix(ids[0]), str(uuid.uuid5(uuid.NAMESPACE_OID, " ".join(ids))))))
     complete = any(shard.complete for shard in shards.values())

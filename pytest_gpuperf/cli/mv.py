@@ -12,9 +12,7 @@ def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "mv", run, "Rename a benchmark in every device's baselines. Its history follows.")
     parser.add_argument("old", metavar="OLD", help="an id, a test with all its cases, a file or a folder")
     parser.add_argument("new", metavar="NEW")
-    parser.add_argument(
-        "--force", action="store_true", help="replace NEW's entry, as when `record` has added it already"
-    )
+    parser.add_argument("--force", action="store_true", help="replace NEW's entry, as when `record` already added it")
     targets.declare(parser)
 
 
@@ -46,9 +44,8 @@ def _moves(ids: Collection[str], old: str, new: str) -> dict[str, str]:
         files = [file for file in sorted({key.partition("::")[0] for key in ids}) if under(f"{file}::{old}")]
         if not files:
             names = sorted({key if "::" in old else key.partition("::")[2] for key in ids})
-            raise GpuperfError(
-                f"no entry is called {old}; {suggest(old, names) if ids else 'there are no baselines here'}"
-            )
+            advice = suggest(old, names) if ids else "there are no baselines here"
+            raise GpuperfError(f"no entry is called {old}; {advice}")
         if len(files) > 1:
             raise GpuperfError(f"{old} is in {' and '.join(files)}; write it as {files[0]}::{old}")
         old = f"{files[0]}::{old}"

@@ -33,8 +33,6 @@ def run(arguments: argparse.Namespace) -> int:
         return stale
 
     stale = targets.Target(arguments).change(prune, "Prune stale baselines")
-    common.say(
-        *(f"removed {key}" for key in stale),
-        f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}",
-    )
+    common.say(*(f"removed {key}" for key in stale))
+    common.say(f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}")
     return 0

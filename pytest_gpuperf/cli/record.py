@@ -14,12 +14,8 @@ from . import common, targets
 def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "record", run, "Add runs of main to the history, and update the baselines.")
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="run files or pytest-benchmark JSON")
-    parser.add_argument(
-        "--policy",
-        choices=ratchet.POLICIES,
-        default="ratchet",
-        help="ratchet, the default, moves an anchor only for a confirmed gain; latest takes every commit's numbers",
-    )
+    policy = "ratchet, the default, moves an anchor only for a confirmed gain; latest takes every commit's numbers"
+    parser.add_argument("--policy", choices=ratchet.POLICIES, default="ratchet", help=policy)
     targets.declare(parser, imports=True)
 
 
@@ -40,10 +36,10 @@ def run(arguments: argparse.Namespace) -> int:
         warnings = ["note: this run's tree had uncommitted changes"] * each.dirty
         return [*summary.brief(each, f"{name}, into {target.shown}", changes), *warnings]
 
+    def record_all(shelf: targets.Shelf) -> list[str]:
+        return [line for pair in placed for line in record(shelf, *pair)]
+
     commits = dict.fromkeys((each.commit or "a run")[:12] for each, _ in placed)
     message = f"Record {', '.join(commits) if len(commits) <= 3 else f'{len(commits)} commits'}"
-    printed = target.change(
-        lambda shelf: [line for pair in placed for line in record(shelf, *pair)], message, publishes=True
-    )
-    common.say(*printed)
+    common.say(*target.change(record_all, message, publishes=True))
     return 0

@@ -25,12 +25,8 @@ T = TypeVar("T")
 
 def declare(parser: argparse.ArgumentParser, *, imports: bool = False) -> None:
     add = parser.add_argument
-    add(
-        "--baselines",
-        type=common.place,
-        metavar="DIR",
-        help="the baseline folder; by default the history's own, or else the project's",
-    )
+    folder = "the baseline folder; by default the history's own, or else the project's"
+    add("--baselines", type=common.place, metavar="DIR", help=folder)
     add("--history", type=common.place, metavar="PATH_OR_URL", help="a history folder or git repository")
     add("--push", action="store_true", help="commit and push the history")
     if imports:
@@ -63,13 +59,11 @@ class Target:
             if given and is_remote(given):
                 raise GpuperfError("with --history, --baselines must be a folder")
             location = Location(given and Path(given), history)
+        elif given:
+            location = Location.of(given, Path())
         else:
-            project = None if given else Project(Path.cwd())
-            location = (
-                Location.of(project.settings("baselines").baselines, project.root)
-                if project
-                else Location.of(given, Path())
-            )
+            project = Project(Path.cwd())
+            location = Location.of(project.settings("baselines").baselines, project.root)
         self.folder, self.history, self.shown = location.folder, location.history, location.shown(Path.cwd())
         if self._push and not self.history:
             raise GpuperfError("--push needs --history; a baseline folder is committed with the rest of your project")

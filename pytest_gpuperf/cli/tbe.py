@@ -30,15 +30,10 @@ def run(arguments: argparse.Namespace) -> int:
     from ..tbe import config
 
     rows, dims = ([number for part in given for number in part] for given in (arguments.rows, arguments.dims))
-    indices = _load(arguments.indices)
-    found = config.TBEConfig.from_batch(
-        indices,
-        _load(arguments.offsets),
-        rows,
-        dims * len(rows) if len(dims) == 1 else dims,
-        indices if arguments.weighted else None,
-        _load(arguments.batch_sizes) if arguments.batch_sizes else None,
-    )
+    dims = dims * len(rows) if len(dims) == 1 else dims
+    indices, offsets = _load(arguments.indices), _load(arguments.offsets)
+    per_rank = _load(arguments.batch_sizes) if arguments.batch_sizes else None
+    found = config.TBEConfig.from_batch(indices, offsets, rows, dims, indices if arguments.weighted else None, per_rank)
     if arguments.output:
         found.save(arguments.output)
     else:

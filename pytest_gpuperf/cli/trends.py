@@ -14,9 +14,8 @@ from . import common
 
 def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "report", run, "Draw the history's trends, in one HTML file that works offline.")
-    parser.add_argument(
-        "--history", type=common.place, required=True, metavar="PATH_OR_URL", help="a history folder or git repository"
-    )
+    history = "a history folder or git repository"
+    parser.add_argument("--history", type=common.place, required=True, metavar="PATH_OR_URL", help=history)
     parser.add_argument("--html", type=Path, required=True, metavar="FILE")
 
 
@@ -36,8 +35,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise GpuperfError(f"{history.shown} holds no result that can be read; add one with `gpuperf record`")
     writing.write_text(arguments.html, trend_page.page(trends, history.shown, problems))
     counts = Counter(trend.status for trend in trends.by_attention())
-    common.say(
-        f"{arguments.html}: {units.plural(len(trends.runs), 'run')}; "
-        + ", ".join(f"{n} {status}" for status, n in counts.items())
-    )
+    tally = ", ".join(f"{n} {status}" for status, n in counts.items())
+    common.say(f"{arguments.html}: {units.plural(len(trends.runs), 'run')}; {tally}")
     return 0

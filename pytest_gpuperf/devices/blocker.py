@@ -16,9 +16,8 @@ LATER_WAKE_S = 0.15
 def launches_block() -> str | None:
     """The variable, if any, that makes every launch wait for the device, and so defeats any blocker."""
     names = ("CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING", "AMD_SERIALIZE_KERNEL")
-    return next(
-        (name for name in names[: 3 if torch.version.hip else 1] if os.environ.get(name, "0") not in ("", "0")), None
-    )
+    honoured = names if torch.version.hip else names[:1]
+    return next((name for name in honoured if os.environ.get(name, "0") not in ("", "0")), None)
 
 
 class Stopwatch:

@@ -17,16 +17,13 @@ def resolve(name: str, share: int = 0) -> torch.device:
     try:
         device = torch.device(name)
     except RuntimeError:
-        raise GpuperfError(
-            f"device {name!r} is not a torch device such as cpu or cuda:0; this machine has {have}"
-        ) from None
+        problem = f"device {name!r} is not a torch device such as cpu or cuda:0"
+        raise GpuperfError(f"{problem}; this machine has {have}") from None
     if device.type == "cpu":
         return torch.device("cpu")
     if device.type != present or (device.index or 0) >= torch.get_device_module(present).device_count():
-        raise GpuperfError(
-            f"device {name!r} is not available: with torch {torch.__version__} this machine has {have}. "
-            "Name one that it has, or use auto"
-        )
+        problem = f"device {name!r} is not available: with torch {torch.__version__} this machine has {have}"
+        raise GpuperfError(f"{problem}. Name one that it has, or use auto")
     return torch.device(device.type, _card_for(device.type, share) if device.index is None else device.index)
 
 

@@ -5,7 +5,7 @@ import functools
 import gc
 import platform
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
@@ -73,9 +73,8 @@ class Device:
         self._flush_buffer = None
         gc.collect()
 
-    @contextlib.contextmanager
-    def current(self) -> Iterator[None]:
-        yield
+    def current(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
 
     def synchronize(self) -> None:
         pass
@@ -83,11 +82,9 @@ class Device:
     def look_around(self) -> None:
         """Find out which other devices the function has used, so that ``synchronize`` waits for those too."""
 
-    @contextlib.contextmanager
-    def marked(self, name: str) -> Iterator[None]:
+    def marked(self, name: str) -> contextlib.AbstractContextManager[object]:
         """A named range for an outside profiler."""
-        with torch.profiler.record_function(name):
-            yield
+        return torch.profiler.record_function(name)
 
     def wake(self) -> None:
         """Bring the clocks up, without calling the user's function."""
@@ -106,9 +103,8 @@ class Device:
                 with torch.inference_mode(False):
                     self._flush_buffer = torch.empty(size // 4, dtype=torch.int32, device=self.torch)
             except torch.OutOfMemoryError:
-                raise GpuperfError(
-                    f"no room on the device for the {units.size(size)} that flushes L2; use l2='warm'"
-                ) from None
+                needed = units.size(size)
+                raise GpuperfError(f"no room on the device for the {needed} that flushes L2; use l2='warm'") from None
         self._overwrite(self._flush_buffer)
 
     def _overwrite(self, buffer: torch.Tensor) -> None:

@@ -36,13 +36,8 @@ class CudaDevice(Accelerator):
         return "rocm" if torch.version.hip else "cuda"
 
     def facts(self) -> dict[str, Any]:
-        return {
-            **super().facts(),
-            "multiprocessors": self.properties.multi_processor_count,
-            "memory_bytes": self.properties.total_memory,
-            "l2_bytes": self.l2_bytes(),
-            "power_limit_w": self.monitor.power_limit_w(),
-        }
+        size = {"multiprocessors": self.properties.multi_processor_count, "memory_bytes": self.properties.total_memory}
+        return {**super().facts(), **size, "l2_bytes": self.l2_bytes(), "power_limit_w": self.monitor.power_limit_w()}
 
     def versions(self) -> dict[str, str]:
         found = {self.backend: torch.version.hip or torch.version.cuda, "driver": self.monitor.driver()}
@@ -66,10 +61,8 @@ class CudaDevice(Accelerator):
         super().release()
         torch.cuda.empty_cache()
 
-    @contextlib.contextmanager
-    def current(self) -> Iterator[None]:
-        with torch.cuda.device(self.index):
-            yield
+    def current(self) -> contextlib.AbstractContextManager[object]:
+        return torch.cuda.device(self.index)
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.index)

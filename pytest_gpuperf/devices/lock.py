@@ -35,9 +35,8 @@ class DeviceLock:
         self._folder: Path | None = None
         with contextlib.suppress(OSError):
             if os.environ.get(HELD) != str(folder := lockfiles.folder(device_id)):
-                self._turn, self._running = (
-                    os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600) for name in ("turn", "running")
-                )
+                flags = os.O_RDWR | os.O_CREAT
+                self._turn, self._running = (os.open(folder / name, flags, 0o600) for name in ("turn", "running"))
                 (folder / f"{os.getpid()}.pid").touch()
                 self._folder = folder
 

@@ -31,8 +31,5 @@ def for_cpu() -> dict[str, Callable[[], float]]:
     # No random numbers, which would move the user's seed; out= forms, which autocast leaves alone.
     square, product = (torch.full((192, 192), 0.5, dtype=torch.float32, device="cpu") for _ in range(2))
     source, target = (torch.ones(1 << 19, dtype=torch.float32, device="cpu") for _ in range(2))
-    return {
-        "matmul": lambda: _timed(lambda: torch.mm(square, square, out=product)),
-        "copy": lambda: _timed(lambda: target.copy_(source)),
-        "python": python,
-    }
+    matmul, copy = lambda: torch.mm(square, square, out=product), lambda: target.copy_(source)
+    return {"matmul": lambda: _timed(matmul), "copy": lambda: _timed(copy), "python": python}

@@ -9,22 +9,9 @@ from .rules import budget, comparable, memory, raced, rerun, spoiled, stored, ve
 __all__ = ["REASONS", "decide"]
 Rule = Callable[[Case, Evidence], Step | None]
 
-BEFORE_TIME: tuple[Rule, ...] = (
-    spoiled.decide,
-    budget.decide,
-    versus.decide,
-    comparable.decide,
-)
-ON_TIME: tuple[Rule, ...] = (
-    raced.against_commit,
-    stored.decide,
-    raced.against_entry,
-    rerun.decide,
-)
-AFTER_TIME: tuple[Callable[[Case, Evidence, Judgement], Judgement], ...] = (
-    memory.amend,
-    comparable.amend,
-)
+BEFORE_TIME: tuple[Rule, ...] = (spoiled.decide, budget.decide, versus.decide, comparable.decide)
+ON_TIME: tuple[Rule, ...] = (raced.against_commit, stored.decide, raced.against_entry, rerun.decide)
+AFTER_TIME: tuple[Callable[[Case, Evidence, Judgement], Judgement], ...] = (memory.amend, comparable.amend)
 
 
 def decide(case: Case, evidence: Evidence) -> Step:

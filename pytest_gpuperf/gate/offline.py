@@ -35,9 +35,8 @@ def compare(entries: Mapping[str, Entry], new: Run, tolerance: float | None, old
         entry, settings = entries.get(result.id), settings_of(result, tolerance)
         own = (note for note in result.notes if note.code not in ("no-race", "versions-changed"))
         verdict = judge(entry, result, new, settings, old_device).fields(*own)
-        return replace(
-            result, tolerance=settings.tolerance, baseline_s=entry.anchor.median_s if entry else None, **verdict
-        )
+        baseline_s = entry.anchor.median_s if entry else None
+        return replace(result, tolerance=settings.tolerance, baseline_s=baseline_s, **verdict)
 
     present = {result.id for result in new.results} | {missing.id for missing in new.unmeasured}
     gone = [Unmeasured(key, "not in the new run") for key in entries if key not in present]

@@ -43,9 +43,7 @@ def steps(logs: Floats) -> list[Step]:
     # The weakest goes first, so that each that remains is judged against the neighbours that remain.
     while len(edges) > 2:
         strengths = [_strength(logs, sigma, *edges[at - 1 : at + 2]) for at in range(1, len(edges) - 1)]
-        weak = [
-            at for at, value in enumerate(strengths) if value < 1 and value <= min(strengths[max(0, at - 1) : at + 2])
-        ]
+        weak = [at for at, own in enumerate(strengths) if own < 1 and own <= min(strengths[max(0, at - 1) : at + 2])]
         if not weak:
             break
         edges = [edge for at, edge in enumerate(edges) if at - 1 not in weak]
@@ -85,10 +83,8 @@ def _strength(logs: Floats, sigma: float, start: int, at: int, end: int) -> floa
 def _sharpened(logs: Floats, sigma: float, start: int, at: int, end: int) -> int:
     """The best cut nearby, given that a run may be far above its level but not far below it."""
     first, last = max(start + SHORTEST, at - SHORTEST), min(end - SHORTEST, at + SHORTEST)
-    before, after = (
-        np.minimum((logs[first:last] - np.median(side)) / sigma, 3.5) ** 2
-        for side in (logs[max(start, at - NEAR) : at], logs[at : min(end, at + NEAR)])
-    )
+    sides = logs[max(start, at - NEAR) : at], logs[at : min(end, at + NEAR)]
+    before, after = (np.minimum((logs[first:last] - np.median(side)) / sigma, 3.5) ** 2 for side in sides)
     return first + int(np.argmin(np.cumsum(np.append(0, before - after)))) if first < last else at
 
 

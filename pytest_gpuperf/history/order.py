@@ -54,6 +54,5 @@ class Position:
     def is_before(self, other: Recorded) -> bool:
         if other.commit is not None and other.commit == self.commit:
             return False
-        return self.precedes(other.commit) or (
-            self.time < other.time and not self._is_ancestor(other.commit, self.commit)
-        )
+        earlier = self.time < other.time
+        return self.precedes(other.commit) or (earlier and not self._is_ancestor(other.commit, self.commit))

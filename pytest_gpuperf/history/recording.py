@@ -91,9 +91,7 @@ class Recording:
             "depth": position.depth,
             "device": {"key": run.device.key, "name": run.device.name},
             "versions": dict(run.versions),
-            "points": {
-                result.id: self._point(result, entries.get(result.id)) for result in run.results if not result.spoiled
-            },
+            "points": {each.id: self._point(each, entries.get(each.id)) for each in run.results if not each.spoiled},
         }
 
     def _point(self, result: Result, entry: Entry | None) -> dict[str, Any]:

@@ -47,10 +47,8 @@ class Remote(ABC):
 
     def tip(self) -> str | None:
         ref = f"refs/heads/{self.branch}"
-        return next(
-            (row.split()[0] for row in self.git("ls-remote", self.name, ref).splitlines() if row.split()[1] == ref),
-            None,
-        )
+        rows = map(str.split, self.git("ls-remote", self.name, ref).splitlines())
+        return next((row[0] for row in rows if row[1] == ref), None)
 
     def push(self, commit: str) -> None:
         self.git("push", "--quiet", "--no-thin", self.name, f"{commit}:refs/heads/{self.branch}")
@@ -64,9 +62,8 @@ class Cached(Remote):
         if Path(self._url).exists():
             self._url = Path(self._url).resolve().as_uri()
         self.shown = redacted(self._url) + (f"#{self.branch}" if self.branch else "")
-        folder = (
-            platformdirs.user_cache_path("pytest-gpuperf") / hashlib.sha256(os.fsencode(self.shown)).hexdigest()[:16]
-        )
+        digest = hashlib.sha256(os.fsencode(self.shown)).hexdigest()[:16]
+        folder = platformdirs.user_cache_path("pytest-gpuperf") / digest
         # Through the environment, so that credentials in the URL reach neither a file nor the process list.
         self.git = Git(folder, {**_setting("remote.origin.url", self._url), "GIT_DIR": "."}, self._url)
 
@@ -75,9 +72,8 @@ class Cached(Remote):
         _remove_locks(self.git.folder)  # Nobody else uses the cache, so any lock in it is stale.
         version = self.git("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 31):
-            raise GpuperfError(
-                f"a history URL needs git 2.31 or later, and this is {version}; upgrade it, or use a clone"
-            )
+            advice = "upgrade it, or use a clone"
+            raise GpuperfError(f"a history URL needs git 2.31 or later, and this is {version}; {advice}")
         self.git("init", "--quiet", "--bare")
         yield
 
@@ -115,15 +111,11 @@ class Clone(Remote):
     def __init__(self, folder: Path) -> None:
         repo = Repo.around(folder) if folder.is_dir() else None
         if repo is None or repo.root != folder.resolve():
-            raise GpuperfError(
-                f"--push needs a git URL, or a clone of the history's own repository; {folder} is neither"
-            )
+            raise GpuperfError(f"--push needs a git URL, or a clone of the history's repository; {folder} is neither")
         self.git, self.shown = Git(repo.root), str(folder)
         remotes = self.git("remote").split()
         if not remotes:
-            raise GpuperfError(
-                f"--push needs a remote, and {folder} has none; add one with `git remote add origin URL`"
-            )
+            raise GpuperfError(f"--push needs a remote, and {folder} has none; add one: `git remote add origin URL`")
         self.name = "origin" if "origin" in remotes else remotes[0]
         if not (branch := self.git("branch", "--show-current")):
             raise GpuperfError(f"--push needs a branch, and {folder} is on none; check one out")
@@ -150,9 +142,8 @@ class Clone(Remote):
             run("add", "--", *present)
             run("commit", "--quiet", "-m", "Record earlier runs", "--", *present, **run.identity)
         if self.tip():
-            run(
-                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", self.name, f"+refs/heads/{self.branch}:{_TIP}"
-            )
+            refspec = f"+refs/heads/{self.branch}:{_TIP}"
+            run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", self.name, refspec)
             try:
                 run("merge", "--quiet", "--ff-only", _TIP)
             except GitError:
@@ -165,9 +156,7 @@ class Clone(Remote):
         with contextlib.suppress(GitError):
             base = run("merge-base", "HEAD", _TIP)
         earlier, ours, theirs = (History(Tree(run, commit, self.shown)) for commit in (base, "HEAD", _TIP))
-        merged = {
-            key: _merged(earlier.baselines(key), ours.baselines(key), theirs.baselines(key)) for key in ours.devices()
-        }
+        merged = {key: _merged(*(side.baselines(key) for side in (earlier, ours, theirs))) for key in ours.devices()}
         run("merge", "--quiet", "--no-commit", "--allow-unrelated-histories", "-Xtheirs", _TIP, **run.identity)
         folder = Folder(run.folder)
         for key, entries in merged.items():

@@ -13,11 +13,8 @@ from ..provenance.git import GitError
 from .files import Files
 
 BATCH = 200
-_IDENTITY = {
-    f"GIT_{role}_{key}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for key, value in (("NAME", "gpuperf"), ("EMAIL", "gpuperf@localhost"))
-}
+_NOBODY = {"NAME": "gpuperf", "EMAIL": "gpuperf@localhost"}
+_IDENTITY = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in _NOBODY.items()}
 
 
 class Git:
@@ -60,11 +57,8 @@ class Tree(Files):
 
     @functools.cached_property
     def _objects(self) -> dict[str, str]:
-        rows = (
-            (row.split("\t", 1) for row in self._git("ls-tree", "-r", "-z", self.commit).split("\0")[:-1])
-            if self.commit
-            else ()
-        )
+        listing = self._git("ls-tree", "-r", "-z", self.commit) if self.commit else ""
+        rows = (row.split("\t", 1) for row in listing.split("\0")[:-1])
         hidden = self._missing() if self._offline else set()
         return {name: meta.split()[2] for meta, name in rows if meta.split()[2] not in hidden}
 
@@ -84,11 +78,8 @@ class Tree(Files):
             return None
         if name not in self._ahead:
             names, self._queue = [name, *self._queue[-BATCH:]], self._queue[:-BATCH]
-            stream = io.BytesIO(
-                self._git.raw(
-                    "cat-file", "--batch", stdin="".join(f"{self._objects[each]}\n" for each in names).encode()
-                )
-            )
+            wanted = "".join(f"{self._objects[each]}\n" for each in names)
+            stream = io.BytesIO(self._git.raw("cat-file", "--batch", stdin=wanted.encode()))
             for each in names:
                 if len(header := stream.readline().split()) != 3:
                     raise GitError(f"{each} could not be downloaded from {self.shown}")
@@ -105,21 +96,14 @@ class Tree(Files):
         """Return a new commit on top of this one, or this one if nothing was written."""
         if not self.written:
             return self.commit
-        run = self._git
-        blobs = {
-            name: run.raw("hash-object", "-w", "--stdin", stdin=data).decode().strip()
-            for name, data in self.written.items()
-        }
+        run, rows = self._git, []
+        for name, data in self.written.items():
+            blob = run.raw("hash-object", "-w", "--stdin", stdin=data).decode().strip()
+            rows.append(f"100644 {blob}\t{name}\0")
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
             run("read-tree", self.commit or "--empty", **index)
-            run(
-                "update-index",
-                "-z",
-                "--index-info",
-                stdin="".join(f"100644 {blob}\t{name}\0" for name, blob in blobs.items()),
-                **index,
-            )
+            run("update-index", "-z", "--index-info", stdin="".join(rows), **index)
             tree = run("write-tree", "--missing-ok", **index)
         parent = ("-p", self.commit) if self.commit else ()
         return run("commit-tree", tree, *parent, stdin=message.replace("\0", ""), **run.identity)

@@ -91,17 +91,8 @@ class Trends:
         for key, row in summary["points"].items():
             if (trend := self._trends.get((device, key))) is None:
                 trend = self._trends[device, key] = Trend(device, key)
-            trend.points.append(
-                Point(
-                    number,
-                    row["median_s"],
-                    row.get("baseline_s"),
-                    row["verdict"],
-                    row.get("workload"),
-                    row.get("accepted"),
-                    row.get("accepted_commit"),
-                )
-            )
+            optional = map(row.get, ("workload", "accepted", "accepted_commit"))
+            trend.points.append(Point(number, row["median_s"], row.get("baseline_s"), row["verdict"], *optional))
             trend.was.update(row.get("was", ()))
             if age >= self._latest.get((device, key), age):
                 self._latest[device, key] = age
@@ -109,17 +100,9 @@ class Trends:
 
     def _place_runs(self) -> None:
         by_depth = all(run.depth is not None for run in self.runs)
-        order = sorted(
-            range(len(self.runs)),
-            key=lambda n: (
-                self.runs[n].depth if by_depth else 0,
-                self.runs[n].time,
-                self.runs[n].depth or 0,
-                self.runs[n].started,
-            ),
-        )
+        ages = [(run.depth if by_depth else 0, run.time, run.depth or 0, run.started) for run in self.runs]
         seen = self._commits
-        for number in order:
+        for number in sorted(range(len(ages)), key=ages.__getitem__):
             run = self.runs[number]
             if (key := (run.device, run.commit or number)) not in seen:
                 seen[key] = len(self.axes[run.device])
@@ -167,23 +150,18 @@ class Trends:
             place = self._commits.get((trend.device, anchor.commit), self.places[last.run])
             trend.accepted.append((place, anchor.reason))
             covered = last.median_s <= anchor.median_s * (1 + trend.tolerance)
-            points[-1] = last = last._replace(
-                baseline_s=anchor.median_s, verdict="accepted" if covered else last.verdict
-            )
+            verdict = "accepted" if covered else last.verdict
+            points[-1] = last = last._replace(baseline_s=anchor.median_s, verdict=verdict)
         places, logs = self._by_commit(points)
         cuts = np.searchsorted(places, trend.restarts).tolist()
-        found = [
-            step._replace(at=start + step.at)
-            for start, end in itertools.pairwise([0, *cuts, len(logs)])
-            for step in changes.steps(logs[start:end])
-        ]
+        spans = itertools.pairwise([0, *cuts, len(logs)])
+        found = [step._replace(at=start + step.at) for start, end in spans for step in changes.steps(logs[start:end])]
         since = int(np.searchsorted(places, max([0, *trend.restarts, *(place for place, _ in trend.accepted)])))
         recent = [step._replace(at=step.at - since) for step in found if step.at > since]
         trend.noise, trend.drift = changes.noise(logs), changes.drift(logs[since:], recent, trend.tolerance)
         trend.steps = [step._replace(at=int(places[step.at])) for step in found]
-        if places[-1] < len(self.axes[trend.device]) - 1 and (
-            trend.entry is None or places[-1] < len(self.axes[trend.device]) - 10
-        ):
+        commits_missed = len(self.axes[trend.device]) - 1 - places[-1]
+        if commits_missed >= (1 if trend.entry is None else 10):
             trend.status = "gone"
         elif last.verdict == "slower":
             trend.status = "slower"
@@ -198,6 +176,6 @@ class Trends:
         places = np.array([self.places[point.run] for point in points])
         logs = np.log([point.median_s for point in points])
         unique, first = np.unique(places, return_index=True)
-        return unique, logs if len(unique) == len(places) else np.array(
-            [np.median(part) for part in np.split(logs, first[1:])]
-        )
+        if len(unique) < len(places):
+            logs = np.array([np.median(part) for part in np.split(logs, first[1:])])
+        return unique, logs

@@ -23,17 +23,11 @@ def run(cwd: Path, *args: str, stdin: str = "", env: Mapping[str, str] | None = 
 
 
 def raw(cwd: Path, *args: str, stdin: bytes, env: Mapping[str, str] | None, timeout: float = 300) -> bytes:
-    environment = {name: value for name, value in os.environ.items() if name not in _LOCAL_VARIABLES}
-    environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    variables = {name: value for name, value in os.environ.items() if name not in _LOCAL_VARIABLES}
+    variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    variables |= env or {}
     try:
-        done = subprocess.run(
-            ["git", *args],
-            cwd=cwd,
-            env={**environment, **(env or {})},
-            input=stdin,
-            capture_output=True,
-            timeout=timeout,
-        )
+        done = subprocess.run(["git", *args], cwd=cwd, env=variables, input=stdin, capture_output=True, timeout=timeout)
     except subprocess.TimeoutExpired:
         raise GitError(f"git did not finish in {timeout:g} s") from None
     except OSError as error:
@@ -45,9 +39,8 @@ def raw(cwd: Path, *args: str, stdin: bytes, env: Mapping[str, str] | None, time
 
 def _cause(said: str) -> str:
     """Git's words on one line. It may repeat itself for every file, and the fix tends to come last."""
-    lines = [
-        line.strip().rstrip(".") for line in said.splitlines() if line.strip() and not line.startswith(("hint:", "To "))
-    ]
+    worded = (line for line in said.splitlines() if line.strip() and not line.startswith(("hint:", "To ")))
+    lines = [line.strip().rstrip(".") for line in worded]
     return "; ".join(lines if len(lines) <= 5 else [*lines[:3], "...", lines[-1]])
 
 
@@ -102,9 +95,8 @@ class Repo:
 
     def facts(self, commit: str) -> tuple[str, str]:
         """When a commit was made, and its subject."""
-        date, _, subject = run(
-            self.root, "log", "-1", "--no-show-signature", "--format=%cI %s", commit, "--"
-        ).partition(" ")
+        line = run(self.root, "log", "-1", "--no-show-signature", "--format=%cI %s", commit, "--")
+        date, _, subject = line.partition(" ")
         return date, subject.strip()[:200]
 
     def ancestors(self, commit: str) -> list[str]:

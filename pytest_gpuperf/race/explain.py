@@ -18,11 +18,8 @@ def difference(olds: Sequence[Profile], news: Sequence[Profile], slowdown_s: flo
     recounted = {name for name in new if new[name][0] > old.get(name, (0, 0.0))[0]}
     # A changed count is certain. A changed time, from a few profiled calls, is not.
     suspects = [name for name in growth if name in recounted or growth[name] >= WORTH_NAMING * slowdown_s]
-    parts = [
-        "{} {:g} -> {:g}".format(
-            "operators" if on_cpu else "launches", *(sum(n for n, _ in side.values()) for side in (old, new))
-        )
-    ]
+    before, after = (sum(count for count, _ in side.values()) for side in (old, new))
+    parts = [f"{'operators' if on_cpu else 'launches'} {before:g} -> {after:g}"]
     for name in sorted(suspects, key=lambda name: (name not in recounted, -growth[name]))[:MAX_NAMED]:
         count, seconds = new[name]
         if name not in old:
@@ -33,11 +30,9 @@ def difference(olds: Sequence[Profile], news: Sequence[Profile], slowdown_s: flo
     return "; ".join(parts if suspects else [*parts, "none of them grew, so look at the code between them"])
 
 
-def _fastest(profiles: Sequence[Profile]) -> dict[str, tuple[float, float]]:
+def _fastest(profiles: Sequence[Profile]) -> Profile:
     names = {name for found in profiles for name in found}
-    return {
-        name: min(((p[name][0], p[name][1]) for p in profiles if name in p), key=lambda pair: pair[1]) for name in names
-    }
+    return {name: min((p[name] for p in profiles if name in p), key=lambda row: row[1]) for name in names}
 
 
 def _short(name: str) -> str:

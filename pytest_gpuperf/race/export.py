@@ -43,17 +43,7 @@ def _check_out(source: Path, commit: str, target: Path) -> None:
 
 
 def build(command: str, folder: Path, env: Mapping[str, str], log: Path, waiting: Callable[[], None]) -> None:
-    with log.open("wb") as output:
-        child = subprocess.Popen(
-            command,
-            shell=True,
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+    child = process.detached(command, folder, env, log, shell=True, stdin=subprocess.DEVNULL)
     try:
         if not process.ends_within(child, BUILD_LIMIT_S, waiting):
             raise RaceBroke(f"build_command did not finish in {BUILD_LIMIT_S} s")

@@ -20,6 +20,7 @@ from .export import VERSION_FILES
 
 _SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix", "/run", "/etc", "/sys", "/dev", "/proc")
 _ADVICE = "install the project with `pip install -e` to allow a race"
+_BUILD_ADVICE = "commit it, or set build_command"
 
 
 class Guards:
@@ -54,19 +55,13 @@ class Guards:
         old, new = ({path for path in files if not loaded.is_installed(path)} for files in (old, new))
         for path in sorted(old):
             if name := self._live(path):
-                raise NoRace(
-                    f"the old commit loaded {name} from the live tree; load it by a relative path or an import"
-                )
+                raise NoRace(f"the old commit loaded {name} from the live tree; use a relative path or an import")
             if path in new and not path.startswith((f"{scratch}{os.sep}", *self._dependencies)):
-                raise NoRace(
-                    f"both sides loaded {path}, from a cache that they share; keep it under $TMPDIR or the project"
-                )
+                raise NoRace(f"both sides loaded {path}, from a shared cache; keep it under $TMPDIR or the project")
         for name in sorted(filter(None, map(self._live, new))):
             ignored = not sources.owner(self._repo, name) and PurePosixPath(name).name not in VERSION_FILES
             if ignored and not self._has_own(name, old, export):
-                raise NoRace(
-                    f"git ignores {name}, so the old commit has no version of it; commit it, or set build_command"
-                )
+                raise NoRace(f"git ignores {name}, so the old commit has no version of it; {_BUILD_ADVICE}")
 
     def _has_own(self, name: str, old: Collection[str], export: Path) -> bool:
         """Whether the old side built its own. Files in a cache folder may be named by their contents."""
@@ -94,15 +89,11 @@ class Guards:
     def _distributions(self) -> list[tuple[metadata.Distribution, Path | None]]:
         found = []
         for distribution in metadata.distributions(path=self._roots):
-            try:
-                url = urllib.parse.urlparse(
-                    json.loads(distribution.read_text("direct_url.json") or "{}").get("url", "")
-                )
-            except (ValueError, AttributeError):
-                continue
-            found.append(
-                (distribution, Path(urllib.request.url2pathname(url.path)).resolve() if url.scheme == "file" else None)
-            )
+            with contextlib.suppress(ValueError, AttributeError):
+                origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+                url = urllib.parse.urlparse(origin.get("url", ""))
+                source = Path(urllib.request.url2pathname(url.path)).resolve() if url.scheme == "file" else None
+                found.append((distribution, source))
         return found
 
     @functools.cached_property
@@ -124,19 +115,8 @@ class Guards:
     @functools.cached_property
     def _dependencies(self) -> tuple[str, ...]:
         """Places where both sides rightly load the same files."""
-        libraries = [
-            part
-            for name in ("LD_LIBRARY_PATH", "CUDA_HOME", "ROCM_PATH")
-            for part in os.environ.get(name, "").split(os.pathsep)
-        ]
+        variables = (os.environ.get(name, "") for name in ("LD_LIBRARY_PATH", "CUDA_HOME", "ROCM_PATH"))
+        libraries = [part for value in variables for part in value.split(os.pathsep) if part]
         editable = [source for _, source in self._distributions if source]
-        places = [
-            *_SYSTEM,
-            *self._roots,
-            *filter(None, libraries),
-            *editable,
-            sys.prefix,
-            sys.base_prefix,
-            loaded.OWN_FOLDER,
-        ]
+        places = [*_SYSTEM, *self._roots, *libraries, *editable, sys.prefix, sys.base_prefix, loaded.OWN_FOLDER]
         return tuple(os.path.realpath(str(place)) + os.sep for place in places)

@@ -23,16 +23,8 @@ PROFILING = -1
 """The number of the pair that profiles. It never takes a timing, because a trace can slow a process for good."""
 
 _CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR")
-_NOT_INHERITED = (
-    "PYTEST_ADDOPTS",
-    "PYTEST_CURRENT_TEST",
-    "PYTEST_XDIST_",
-    "COV_CORE_",
-    "COVERAGE_PROCESS_",
-    "GIT_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_WORK_TREE",
-)
+_OF_THIS_RUN = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_", "COVERAGE_PROCESS_")
+_NOT_INHERITED = (*_OF_THIS_RUN, "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
 @dataclass(frozen=True)
@@ -107,9 +99,8 @@ class Pool:
             export.export(self._repo, commit, held.tree, loaded.ProjectFiles(self._repo.root).current())
             if self._launch.build_command:
                 env, log = self._environment(held, held.tree), folder / "build.log"
-                export.build(
-                    self._launch.build_command, self._place(self._launch.rootdir, held.tree), env, log, self._waiting
-                )
+                rootdir = self._place(self._launch.rootdir, held.tree)
+                export.build(self._launch.build_command, rootdir, env, log, self._waiting)
         except NoRace as error:
             held.failure = error
         return held
@@ -135,9 +126,8 @@ class Pool:
     def _start(self, label: str, held: _Commit, root: Path) -> Helper:
         folder, launch = Path(tempfile.mkdtemp(dir=held.folder)), self._launch
         rootdir, cwd = (self._place(place, root) for place in (launch.rootdir, launch.cwd))
-        start = protocol.Start(
-            launch.invocation(), self._repo.root, root, rootdir, launch.path, folder, self.scratch, lockfiles.base()
-        )
+        places = (self._repo.root, root, rootdir, launch.path, folder, self.scratch, lockfiles.base())
+        start = protocol.Start(launch.invocation(), *places)
         return Helper(label, start, cwd, self._environment(held, root), self._waiting)
 
     def _stop(self, held: _Commit) -> None:

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .. import clock
 from ..gate.evidence import MissingTest, RaceBroke
@@ -17,6 +17,7 @@ from ..provenance.loaded import OWN_FOLDER
 from . import protocol
 
 R = TypeVar("R", bound=protocol.Reply)
+Child = subprocess.Popen[bytes]
 
 # Both sides run this very copy of the plugin, even where the old commit holds another.
 _BOOT = (
@@ -25,7 +26,7 @@ _BOOT = (
 )
 
 
-def kill(child: subprocess.Popen[bytes]) -> None:
+def kill(child: Child) -> None:
     """End a child that leads its own session, with anything that it has started."""
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
@@ -35,7 +36,7 @@ def kill(child: subprocess.Popen[bytes]) -> None:
     child.wait()
 
 
-def ends_within(child: subprocess.Popen[bytes], seconds: float, waiting: Callable[[], None]) -> bool:
+def ends_within(child: Child, seconds: float, waiting: Callable[[], None]) -> bool:
     """Not ``Popen.wait``, whose clock a test may have frozen."""
     deadline = clock.real_now() + seconds
     while child.poll() is None and clock.real_now() < deadline:
@@ -50,17 +51,16 @@ def last_words(log: Path) -> str:
     return (fatal or lines or ["it printed nothing"])[-1][:300]
 
 
-def spawn(cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
-    with log.open("wb") as errors:
-        return subprocess.Popen(
-            [sys.executable, "-c", _BOOT, str(OWN_FOLDER.parent), str(log)],  # The log is named for those who run ps.
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the whole group.
-        )
+def detached(command: str | list[str], cwd: Path, env: Mapping[str, str], log: Path, **how: Any) -> Child:
+    """In a session of its own, so that Ctrl-C reaches the parent alone, which then ends the whole group."""
+    with log.open("wb") as output:
+        how = {"stdout": output, "stderr": output} | how
+        return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True, **how)
+
+
+def spawn(cwd: Path, env: Mapping[str, str], log: Path) -> Child:
+    command = [sys.executable, "-c", _BOOT, str(OWN_FOLDER.parent), str(log)]  # The log is named for those who run ps.
+    return detached(command, cwd, env, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 class Helper:
@@ -120,9 +120,8 @@ class Helper:
         self.stop()
         code = self._child.returncode
         if code < 0:
-            return f"{self.label} crashed with {signal.Signals(-code).name}" + (
-                ", perhaps out of memory" * (code == -9)
-            )
+            advice = ", perhaps out of memory" if code == -9 else ""
+            return f"{self.label} crashed with {signal.Signals(-code).name}{advice}"
         return f"{self.label} exited with code {code}: {last_words(self._log)}"
 
     def stop(self) -> None:

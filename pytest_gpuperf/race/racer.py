@@ -50,9 +50,8 @@ class Racer:
             return self._finder.shared(commit, anchor.sources, self.pool.commits)
         if self._repo.shallow_ends:
             raise RaceBroke("this shallow clone lacks the baseline's commit; fetch it all (fetch-depth: 0)")
-        raise NoRace(
-            "no commit holds the code that the baseline measured; commit it, or run --gpuperf-update on a clean tree"
-        )
+        advice = "commit it, or run --gpuperf-update on a clean tree"
+        raise NoRace(f"no commit holds the code that the baseline measured; {advice}")
 
     def heat(self, entrant: Entrant, commit: str, number: int) -> Heat:
         self._guards.check_installed(loaded.module_files())

@@ -30,11 +30,8 @@ class Redirect:
         sys.path_importer_cache.clear()
         for name, module in list(sys.modules.items()):
             # Namespace packages that a .pth file has set up already.
-            if (
-                name != "__main__"
-                and loaded.module_file(module) is None
-                and isinstance(places := getattr(module, "__dict__", {}).get("__path__"), list)
-            ):
+            fileless = name != "__main__" and loaded.module_file(module) is None
+            if fileless and isinstance(places := getattr(module, "__dict__", {}).get("__path__"), list):
                 places[:] = map(self._moved, places)
         sys.meta_path.insert(0, self)
 
@@ -50,9 +47,8 @@ class Redirect:
         if spec.origin and spec.has_location and (origin := self._moved(spec.origin)) != spec.origin:
             if not os.path.exists(origin):
                 hint = "; if it is compiled or generated, set build_command"
-                raise ModuleNotFoundError(
-                    f"{os.path.relpath(origin, self._export)} is not in that commit{hint}", name=name
-                )
+                path = os.path.relpath(origin, self._export)
+                raise ModuleNotFoundError(f"{path} is not in that commit{hint}", name=name)
             places = None if places is None else [self._moved(place) for place in places]
             return importlib.util.spec_from_file_location(name, origin, submodule_search_locations=places)
         if places and any(self._moved(place) != place for place in places):

@@ -17,11 +17,7 @@ def escaped(text: str) -> str:
     text = lines.printable(text)
     text = re.sub(r"[\\`*_\[\]|~#$!]", r"\\\g<0>", text if len(text) <= MAX_CELL else text[:MAX_CELL] + "...")
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(
-        r"(@|\\#|://|www\.)",
-        lambda found: found[0][:-1] + "&#8203;" + found[0][-1] if len(found[0]) > 2 else found[0] + "&#8203;",
-        text,
-    )
+    return re.sub(r"@|\\#|:/(?=/)|www(?=\.)", r"\g<0>&#8203;", text)
 
 
 def render(whole: summary.Summary) -> str:
@@ -42,19 +38,14 @@ def render(whole: summary.Summary) -> str:
     if tables[False]:
         parts.append("\n".join([_HEAD, *tables[False]]))
     if tables[True]:
-        parts += [
-            f"<details><summary>{len(tables[True])} within tolerance</summary>",
-            "\n".join([_HEAD, *tables[True]]),
-            "</details>",
-        ]
+        parts.append(f"<details><summary>{len(tables[True])} within tolerance</summary>")
+        parts += ["\n".join([_HEAD, *tables[True]]), "</details>"]
     parts += ["\n".join(f"- {escaped(note)}" for note in list(summary.notes(run, names))[:10])]
     if hints and changes is None and any(each.verdict == "slower" and is_acceptable(each) for each in run.results):
         when, words = "Download the", hints.location.accept_words(hints.start)
-        if hints.location.history or "`" in words:
-            when, words = (
-                ("After the merge, take main's", " --history=URL --push")
-                if hints.location.history
-                else (when, " --baselines=DIR")
-            )
+        if hints.location.history:
+            when, words = "After the merge, take main's", " --history=URL --push"
+        elif "`" in words:
+            words = " --baselines=DIR"
         parts.append(f'Intended? {when} run file, then `gpuperf accept RUN -k NAME --reason "..."{words}`.')
     return "\n\n".join(filter(None, parts)) + "\n"

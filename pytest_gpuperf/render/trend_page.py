@@ -25,7 +25,9 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
     names, counts = lines.short_names({trend.id for trend in ordered}), Counter(trend.status for trend in ordered)
     prefixes = sorted({run.prefix for run in trends.runs})
     numbers = {prefix: number for number, prefix in enumerate(prefixes)}
+    prefix_of = [numbers[run.prefix] for run in trends.runs]
     axes = {device: [_commit(trends, number) for number in axis] for device, axis in trends.axes.items()}
+    runs = [[trends.places[number], prefix] for number, prefix in enumerate(prefix_of)]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.from_string(asset("trends.html")).render(
@@ -36,14 +38,8 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
         kernels=sorted({trend.kernel for trend in ordered}),
         devices=sorted(trends.device_names),
         prefixes=prefixes,
-        rows=[
-            _row(trend, names[trend.id], axes[trend.device], {numbers[trends.runs[p.run].prefix] for p in trend.points})
-            for trend in ordered
-        ],
-        shared={
-            "runs": [[trends.places[number], numbers[run.prefix]] for number, run in enumerate(trends.runs)],
-            "axes": axes,
-        },
+        rows=[_row(t, names[t.id], axes[t.device], {prefix_of[p.run] for p in t.points}) for t in ordered],
+        shared={"runs": runs, "axes": axes},
         style=asset("trends.css"),
         script=asset("trends.js"),
         plotly=plotly.offline.get_plotlyjs(),
@@ -52,11 +48,8 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
 
 def _commit(trends: Trends, number: int) -> list[str]:
     run = trends.runs[number]
-    return [
-        run.commit[:9] or "no commit",
-        lines.printable(run.subject),
-        f"{datetime.fromtimestamp(run.time, timezone.utc):%Y-%m-%d}",
-    ]
+    day = f"{datetime.fromtimestamp(run.time, timezone.utc):%Y-%m-%d}"
+    return [run.commit[:9] or "no commit", lines.printable(run.subject), day]
 
 
 def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> dict[str, Any]:
@@ -65,6 +58,8 @@ def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> 
     findings += [f"{units.change(step.ratio)} at {axis[step.at][0]}" for step in trend.steps[-1:]]
     since = trend.steps[-1].at if trend.steps else 0
     findings += [f"accepted: {lines.printable(reason)}" for at, reason in trend.accepted[-1:] if at >= since]
+    baselines = [point.baseline_s for point in points]
+    moves = [(at, seconds) for at, seconds in enumerate(baselines) if not at or seconds != baselines[at - 1]]
     return {
         "trend": trend,
         "name": name,
@@ -78,10 +73,7 @@ def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> 
             "device": trend.device,
             "runs": [point.run for point in points],
             "times": [point.median_s for point in points],
-            # Only where it changes.
-            "baselines": [
-                (at, p.baseline_s) for at, p in enumerate(points) if not at or p.baseline_s != points[at - 1].baseline_s
-            ],
+            "baselines": moves,  # Only where it changes.
             "noise": trend.noise,
             "steps": [(step.at, units.change(step.ratio)) for step in trend.steps],
             "restarts": trend.restarts,

@@ -19,11 +19,9 @@ MAX_NAME = 80
 def slug(text: str) -> str:
     """Text as part of a file name. Whatever has to be changed gains a hash, so that no two names meet."""
     tidy = re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.")[-MAX_NAME:]
-    return (
-        text
-        if text and tidy == text
-        else f"{tidy}-{hashlib.sha256(text.encode('utf-8', 'surrogatepass')).hexdigest()[:8]}"
-    )
+    if text and tidy == text:
+        return text
+    return f"{tidy}-{hashlib.sha256(text.encode('utf-8', 'surrogatepass')).hexdigest()[:8]}"
 
 
 def rank() -> tuple[int, int] | None:

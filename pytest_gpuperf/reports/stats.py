@@ -31,12 +31,8 @@ class StatsLog:
     def dumps(self) -> str:
         rank, world_size = sink.rank() or (0, 1)
         common = {"format": NUMBERS["stats"], "run_id": self._facts["run_id"], "id": self._facts["id"], "rank": rank}
-        construction = {
-            **self._facts,
-            "world_size": world_size,
-            "modules": list(map(_sizes, self._modules)),
-            "ddp": ddp.construction(self._ddp) if self._ddp else None,
-        }
+        modules, parallel = list(map(_sizes, self._modules)), ddp.construction(self._ddp) if self._ddp else None
+        construction = {**self._facts, "world_size": world_size, "modules": modules, "ddp": parallel}
         records = [{**common, "record": "construction", **construction}]
         totals: defaultdict[tuple[str, str], tuple[float, int]] = defaultdict(lambda: (0.0, 0))
         for iteration, step, state in self._rows:
@@ -52,10 +48,8 @@ class StatsLog:
 
 
 def _sizes(module: torch.nn.Module) -> dict[str, Any]:
-    parameters, buffers = (
-        [tensor for tensor in tensors if not torch.nn.parameter.is_lazy(tensor)]
-        for tensors in (module.parameters(), module.buffers())
-    )
+    parameters = [tensor for tensor in module.parameters() if not torch.nn.parameter.is_lazy(tensor)]
+    buffers = [tensor for tensor in module.buffers() if not torch.nn.parameter.is_lazy(tensor)]
     return {
         "class": type(module).__name__,
         "parameter_tensors": len(parameters),

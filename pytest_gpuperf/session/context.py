@@ -28,15 +28,13 @@ from . import options, selection
 
 class Context:
     def __init__(self, config: pytest.Config) -> None:
-        self.config = config
+        self.config, self._from_controller = config, getattr(config, "workerinput", {})
         self.settings = options.resolve(config)
         self.update: bool = config.getoption("gpuperf_update")
         self.strict: bool = config.getoption("gpuperf_strict")
         self.trace: bool = config.getoption("gpuperf_trace")
         if self.trace and (self.update or self.strict):
-            raise GpuperfError(
-                "--gpuperf-trace times nothing, so it cannot go with --gpuperf-update or --gpuperf-strict"
-            )
+            raise GpuperfError("--gpuperf-trace times nothing, so cannot go with --gpuperf-update or --gpuperf-strict")
         began = clock.now()
         clock.sleep(0.001)
         if clock.now() == began:
@@ -59,9 +57,7 @@ class Context:
         for path in self.outputs.values():
             if path.resolve() == self.baselines.path.resolve() and path.name != os.path.basename(os.devnull):
                 raise GpuperfError(f"writing {path} would overwrite the baselines; use --gpuperf-update")
-        self.run_id: str = getattr(config, "workerinput", {}).get(
-            "gpuperf_run_id", new_run_id(self.settings.run_prefix)
-        )
+        self.run_id: str = self._from_controller.get("gpuperf_run_id") or new_run_id(self.settings.run_prefix)
         if self.settings.report_dir and not self.trace:
             Schedule(self.settings)
             self.sink(self.settings).check(self.settings.sources["report_dir"])
@@ -88,7 +84,7 @@ class Context:
     def _find_baselines(self) -> tuple[Baselines, str]:
         config, key = self.config, self.device_info.key
         # The controller's copy, so that a push in between cannot give xdist's workers different ones.
-        if (text := getattr(config, "workerinput", {}).get("gpuperf_baselines")) is not None:
+        if (text := self._from_controller.get("gpuperf_baselines")) is not None:
             return Baselines.of(text.encode() or None, "the history"), ""
         if self.against or self.trace:
             against = self.against and f"against {config.getoption('gpuperf_against')} ({self.against[:7]})"
@@ -98,9 +94,8 @@ class Context:
             path = self.location.file(key)
             return Baselines(path), os.path.join(name, path.name) + ("" if path.exists() else " (not recorded yet)")
         if self.update:
-            raise GpuperfError(
-                f"{name} is a history, which --gpuperf-update does not change; use gpuperf record or accept"
-            )
+            advice = "use gpuperf record or accept"
+            raise GpuperfError(f"{name} is a history, which --gpuperf-update does not change; {advice}")
         if self.repo is None:
             raise GpuperfError(f"baselines from {name} are chosen by commit, and {self.why_no_git}")
         return lookup.baselines_at_head(self.location.history, name, key, self.repo)
@@ -114,11 +109,8 @@ class Context:
             raise GpuperfError(f"--gpuperf-against needs git, and {self.why_no_git}")
         if commit := self.repo.resolve(ref):
             return commit
-        fix = (
-            "this clone is shallow, so run `git fetch --unshallow`"
-            if self.repo.shallow_ends
-            else "check it, or fetch it"
-        )
+        shallow = self.repo.shallow_ends
+        fix = "this clone is shallow, so run `git fetch --unshallow`" if shallow else "check it, or fetch it"
         raise GpuperfError(f"--gpuperf-against={ref!r} is not a commit here; {fix}")
 
     def _output(self, flag: str) -> Path | None:
@@ -148,9 +140,8 @@ class Context:
     def check(self, items: Iterable[pytest.Item]) -> None:
         """Check what needs the tests and their conftest files to have been loaded."""
         if (key := self.device_key()) != self.device_info.key:
-            raise GpuperfError(
-                f"pytest_gpuperf_device_key gave {key!r} only after collection began; move it to the top conftest.py"
-            )
+            advice = "move it to the top conftest.py"
+            raise GpuperfError(f"pytest_gpuperf_device_key gave {key!r} only after collection began; {advice}")
         selection.plan(self.config, self.settings, self.device)
         for item in items:
             skipped = item.get_closest_marker("skip") or item.get_closest_marker("skipif")

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 import torch
@@ -30,20 +31,13 @@ class DeviceErrors:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         yield from self._watch(item)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
-        yield from self._watch(item)
+    pytest_runtest_teardown = pytest_runtest_call
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, object, object]:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
-        if (
-            call.excinfo
-            and call.excinfo.errisinstance(torch.OutOfMemoryError)
-            and not item.config.getoption("usepdb", False)
-        ):
+        debugging = item.config.getoption("usepdb", False)
+        if call.excinfo and call.excinfo.errisinstance(torch.OutOfMemoryError) and not debugging:
             # pytest keeps the traceback, and with it every tensor of the test that ran out of memory.
             self._out_of_memory = True
             traceback.clear_frames(call.excinfo.tb)

@@ -75,12 +75,10 @@ class GpuperfFixture:
         pytest.fail(message, pytrace=False)
 
     def _claim(self, name: str | None) -> str | None:
+        if name is None and name in self._names:
+            raise GpuperfError("a second measurement in one test needs a name: gpuperf.measure(fn, name=...)")
         if name in self._names:
-            raise GpuperfError(
-                "a second measurement in one test needs a name: gpuperf.measure(fn, name=...)"
-                if name is None
-                else f"this test already has a measurement named {name!r}; give each its own name"
-            )
+            raise GpuperfError(f"this test already has a measurement named {name!r}; give each its own name")
         self._names.add(name)
         return name
 

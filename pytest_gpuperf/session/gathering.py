@@ -78,8 +78,6 @@ class Gatherer:
     def _entrant(self, request: Request, case: Case, known: Evidence) -> Entrant:
         # Both sides are timed the parent's way, whatever the old commit's markers say.
         timing = case.settings.timing(method=case.workload.method, l2=case.workload.l2)
-        job, on_cpu = (
-            Open([request.id, *(case.entry.was if case.entry else ())], timing),
-            not self._context.device.asynchronous,
-        )
+        job = Open([request.id, *(case.entry.was if case.entry else ())], timing)
+        on_cpu = not self._context.device.asynchronous
         return Entrant(job, case.workload, known.passes[0].median_s, case.settings.race_timeout, on_cpu)

@@ -21,9 +21,8 @@ class LoadedFiles:
         current = self._project.current()
         if (key := (str(item.path), current)) not in self._snapshots:
             module = getattr(item, "module", None)
-            own = self._project.relative(
-                [str(item.path), *loaded.referred_files(vars(module).values() if module else ())]
-            )
+            referred = loaded.referred_files(vars(module).values() if module else ())
+            own = self._project.relative([str(item.path), *referred])
             # Other test modules were loaded by collection, not by this test, unless it imports from them.
             self._snapshots[key] = sources.snapshot(self._repo, (current - self._test_files) | own)
         return self._snapshots[key]

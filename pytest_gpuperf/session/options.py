@@ -29,11 +29,7 @@ def declare(parser: pytest.Parser) -> None:
     add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
     for name, (_, text) in FORMATS.items():
         add(f"--gpuperf-{name}", metavar="PATH", help=text)
-    add(
-        "--gpuperf-trace",
-        action="store_true",
-        help="Time nothing; make one warmed call in an NVTX range, for ncu or nsys.",
-    )
+    add("--gpuperf-trace", action="store_true", help="Time nothing; one warmed call in an NVTX range, for ncu or nsys.")
     # Native TOML tables are typed, and only pytest 9.2 and later let a key take either a number or text.
     kind: Any = (str | int | float | bool) if pytest.version_tuple[:2] >= (9, 2) else "string"
     for setting in TABLE.values():
@@ -91,11 +87,8 @@ def resolve(config: pytest.Config) -> Settings:
     if _RESOLVED not in config.stash:
         on = is_on(config)
         only = TABLE if on else {"device": TABLE["device"]}
-        flags = {
-            s.name: Given(value, s.flag)
-            for s in only.values()
-            if (value := config.getoption(s.key)) is not None and (on or value)
-        }
+        given = {s: config.getoption(s.key) for s in only.values()}
+        flags = {s.name: Given(value, s.flag) for s, value in given.items() if value is not None and (on or value)}
         if on:
             _refuse_unknown(config)
         from_file = settings.from_config(functools.partial(_configured, config), config.inipath, only)
@@ -114,10 +107,11 @@ def _refuse_unknown(config: pytest.Config) -> None:
     # pytest only warns of an unknown key, and has no public list of those in the file.
     in_file = getattr(config, "_inicfg" if hasattr(config, "_inicfg") else "inicfg", ())
     keys = (*in_file, *(override.partition("=")[0] for override in config.getoption("override_ini") or ()))
-    unknown = [key for key in keys if key.lower().startswith("gpuperf") and not _declared(config, key)]
+    ours = [setting.key for setting in TABLE.values()]  # A bad value of one of these is reported as it is read.
+    unknown = [key for key in keys if key.lower().startswith("gpuperf") and not (key in ours or _declared(config, key))]
     settings.refuse_misspelt(unknown, where := config.inipath or "-o")
     for key in (key for key in unknown if key.startswith("gpuperf_")):
-        raise GpuperfError(f"unknown config key {key!r} in {where}: {suggest(key, (s.key for s in TABLE.values()))}")
+        raise GpuperfError(f"unknown config key {key!r} in {where}: {suggest(key, ours)}")
 
 
 def _declared(config: pytest.Config, key: str) -> bool:

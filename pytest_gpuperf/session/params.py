@@ -71,11 +71,8 @@ def _text(value: Any, contents: bool, depth: int) -> str:
         return [_text(item, contents, depth - 1) for item in items]
 
     def pairs(mapping: Mapping[Any, Any]) -> str:
-        return ", ".join(
-            sorted(
-                f"{key if isinstance(key, str) else inner(key)[0]}={inner(item)[0]}" for key, item in mapping.items()
-            )
-        )
+        pairs = (f"{key if isinstance(key, str) else inner(key)[0]}={inner(item)[0]}" for key, item in mapping.items())
+        return ", ".join(sorted(pairs))
 
     kind = type(value).__name__
     if isinstance(value, enum.Enum):
@@ -103,9 +100,8 @@ def _text(value: Any, contents: bool, depth: int) -> str:
         return str(value.__name__)
     if hasattr(value, "__array_interface__") and value.shape:
         return f"{value.dtype}{list(value.shape)}" + (f" {digest(value.tobytes())}" if contents else "")
-    if not isinstance(value, torch.nn.Module) and (
-        " object at 0x" in _repr(value) or hasattr(value, "__dataclass_fields__")
-    ):
+    is_module = isinstance(value, torch.nn.Module)
+    if not is_module and (" object at 0x" in _repr(value) or hasattr(value, "__dataclass_fields__")):
         names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
         return f"{kind}({pairs({name: getattr(value, name, None) for name in names})})"
     return " ".join(re.sub(r"( at)? 0x[0-9a-fA-F]{6,}", "", _repr(value)).split())

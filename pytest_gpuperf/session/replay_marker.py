@@ -30,8 +30,7 @@ def parametrise(metafunc: pytest.Metafunc) -> None:
         pytest.fail(f"{where} found no .json file in {place}", pytrace=False)
     import hashlib
 
-    cases = [
-        ConfigFile(str(path), hashlib.sha256(b"".join(path.read_bytes().split())).hexdigest()[:8]) for path in files
-    ]
+    digests = {path: hashlib.sha256(b"".join(path.read_bytes().split())).hexdigest()[:8] for path in files}
+    cases = [ConfigFile(str(path), digest) for path, digest in digests.items()]
     ids = [path.stem if path == place else path.relative_to(place).with_suffix("").as_posix() for path in files]
     metafunc.parametrize(FIXTURE, cases, ids=ids, indirect=True)

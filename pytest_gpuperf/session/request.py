@@ -50,9 +50,8 @@ class Request:
 def unique_name(item: pytest.Item, wanted: str | None) -> str | None:
     """Two fixtures of one test may want the same name, and a file cannot hold an id twice."""
     taken = item.stash[selection.NAMES]
-    taken.add(
-        name := next(each for each in itertools.chain([wanted], map(str, itertools.count(2))) if each not in taken)
-    )
+    name = next(each for each in itertools.chain([wanted], map(str, itertools.count(2))) if each not in taken)
+    taken.add(name)
     return name
 
 

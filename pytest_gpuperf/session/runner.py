@@ -64,10 +64,9 @@ class Runner:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         # A test may also ask for the fixture by name as it runs, so a file that mentions it counts.
-        files = {item.path: False for item in session.items} | {
-            item.path: True for item in filter(selection.is_benchmark, session.items)
-        }
-        self._measuring.benchmark_files.update(str(path) for path, sure in files.items() if sure or _mentions_us(path))
+        sure = {item.path for item in filter(selection.is_benchmark, session.items)}
+        maybe = {item.path for item in session.items} - sure
+        self._measuring.benchmark_files.update(map(str, [*sure, *filter(_mentions_us, maybe)]))
         if self._measuring.loaded:
             self._measuring.loaded.collected(self._test_files)
         with options.refusing(session.config, session.items):

@@ -107,9 +107,8 @@ def plan(config: pytest.Config, timing: settings.Timing, on: Device) -> Plan:
     from ..timing.methods import choose
 
     try:
-        return choose(
-            timing, on, lambda name: config.hook.pytest_gpuperf_timer(config=config, method=name, device=on.torch)
-        )
+        hook = config.hook.pytest_gpuperf_timer
+        return choose(timing, on, lambda name: hook(config=config, method=name, device=on.torch))
     except GpuperfError as error:
         source = getattr(timing, "sources", {}).get("method", "the parent run")
         raise GpuperfError(f"bad method {timing.method!r} from {source}: {error}") from None

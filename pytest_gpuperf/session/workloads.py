@@ -15,13 +15,8 @@ from .request import Request
 def describe(request: Request, device: Device, plan: Plan) -> Workload:
     passed, referred = inputs.tensors(request.subject, str(request.item.path))
     inputs.check_devices(passed, device.torch)
-    return Workload(
-        method=plan.method,
-        l2=plan.l2,
-        threads=device.threads(),
-        params=params.of(request.item),
-        inputs=inputs.describe(passed, referred),
-    )
+    described, tensors = params.of(request.item), inputs.describe(passed, referred)
+    return Workload(method=plan.method, l2=plan.l2, threads=device.threads(), params=described, inputs=tensors)
 
 
 def is_distributed() -> bool:

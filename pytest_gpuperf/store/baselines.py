@@ -83,9 +83,7 @@ class Baselines(MutableMapping[str, Entry]):
         old = self._text.replace("\r\n", "\n")
         members = _members(old)
         kept = _members(members.pop("entries")[1]) if members else {}
-        lines = [
-            _member(key, self._entries[key]) if key in self._assigned else "".join(kept[key]) for key in sorted(self)
-        ]
+        lines = [_member(key, self[key]) if key in self._assigned else "".join(kept[key]) for key in sorted(self)]
         head = ["".join(member) for member in members.values()]
         head = head or [_member("format", formats.NUMBERS["baseline"]), _member("device", self.device)]
         # The blank lines let git merge changes to neighbouring entries.

@@ -41,14 +41,7 @@ def _same(value: Any) -> Any:
 def _reader(hint: Any) -> Callable[[Any], Any]:
     if isinstance(hint, type) and is_dataclass(hint):
         readers = {name: _reader(inner) for name, inner in get_type_hints(hint).items()}
-        inner_ones = {name: reader for name, reader in readers.items() if reader is not _same}
-        return lambda data: hint(
-            **{
-                name: inner_ones[name](item) if name in inner_ones else item
-                for name, item in data.items()
-                if name in readers
-            }
-        )
+        return lambda data: hint(**{name: readers[name](item) for name, item in data.items() if name in readers})
     if get_origin(hint) not in (tuple, types.UnionType, Union):
         return _same
     inner = _reader(get_args(hint)[0])

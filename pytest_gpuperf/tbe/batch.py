@@ -35,9 +35,8 @@ class Batch:
 
     def same_as(self, snapshot: Batch) -> bool:
         """Copies nothing that is on the CPU, which would push the benchmark's data out of the caches."""
-        return all(
-            _equal(_plain(getattr(self, spec.name), np.asarray), getattr(snapshot, spec.name)) for spec in fields(self)
-        )
+        names = (spec.name for spec in fields(self))
+        return all(_equal(_plain(getattr(self, name), np.asarray), getattr(snapshot, name)) for name in names)
 
     @property
     def nbytes(self) -> int:
@@ -98,9 +97,8 @@ def check(batch: Batch) -> Checked:
         raise GpuperfError(f"feature_table_map must name one of the tables for each of the {len(rows)} features")
     for feature, table in enumerate(table_map or ()) if specs else ():
         if specs and specs[table] != (rows[feature], dims[feature]):
-            raise GpuperfError(
-                f"feature {feature} has other rows or dims than its table in embedding_specs, {specs[table]}"
-            )
+            spec = specs[table]
+            raise GpuperfError(f"feature {feature} has other rows or dims than its table in embedding_specs, {spec}")
     for feature, (ids, limit) in enumerate(zip(checked.features(), rows, strict=True)):
         for bad in (int(ids.min()), int(ids.max())) if ids.size else ():
             if not 0 <= bad < limit:
@@ -157,10 +155,8 @@ def _check_offsets(offsets: Ints, total: int) -> None:
 def _sizes(bags: int, features: int, per_rank: tuple[tuple[int, ...], ...] | None) -> tuple[int, ...]:
     if per_rank is None:
         if bags % features:
-            raise GpuperfError(
-                f"offsets describe {bags} bags, which {features} features cannot share equally; "
-                "for unequal shares give batch_size_per_feature_per_rank"
-            )
+            problem = f"offsets describe {bags} bags, which {features} features cannot share equally"
+            raise GpuperfError(f"{problem}; for unequal shares give batch_size_per_feature_per_rank")
         return (bags // features,) * features
     if len(per_rank) != features or len(set(map(len, per_rank))) != 1:
         raise GpuperfError(f"batch_size_per_feature_per_rank needs {features} lists, one a feature, of equal length")

@@ -23,10 +23,8 @@ def find(model: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module]]:
 
 def require(model: object) -> list[tuple[str, torch.nn.Module]]:
     if not (found := list(find(model)) if isinstance(model, torch.nn.Module) else []):
-        raise GpuperfError(
-            f"{type(model).__name__} holds no nn.EmbeddingBag or SplitTableBatchedEmbeddingBagsCodegen to watch; "
-            "for a custom kernel call report()"
-        )
+        kinds = "nn.EmbeddingBag or SplitTableBatchedEmbeddingBagsCodegen"
+        raise GpuperfError(f"{type(model).__name__} holds no {kinds} to watch; for a custom kernel call report()")
     return found
 
 
@@ -47,9 +45,8 @@ def _read_tbe(
     specs, tables = [tuple(spec[:2]) for spec in module.embedding_specs], list(module.feature_table_map)
     rows, dims = ([specs[table][column] for table in tables] for column in (0, 1))
     offsets = offsets.to(indices.dtype)  # As its forward does.
-    return Batch(
-        indices, offsets, rows, dims, count(per_sample_weights), batch_size_per_feature_per_rank, specs, tables
-    )
+    weights = count(per_sample_weights)
+    return Batch(indices, offsets, rows, dims, weights, batch_size_per_feature_per_rank, specs, tables)
 
 
 def _read_bag(

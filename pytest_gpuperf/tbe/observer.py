@@ -93,9 +93,8 @@ class LookupObserver(Observer):
         code, what = ("report-failed", "report") if self._asked else ("report-skipped", "config")
         notes = [note(code, f"a {what} was not written: {tap.fault}")] if tap.fault else []
         if tap.lost:
-            text = (
-                "some selected iterations were timed instead of reported, as the function changes its lookup's inputs"
-            )
+            why = "the function changes its lookup's inputs"
+            text = f"some selected iterations were timed instead of reported, as {why}"
             notes.append(note("report-skipped", text))
         elif self._expects_lookups and any_selected and not (self._writer.files or tap.fault):
             text = "no watched lookup ran at a selected iteration; one inside torch.compile cannot be seen"

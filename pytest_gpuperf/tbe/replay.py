@@ -34,29 +34,20 @@ def requests(config: TBEConfig, count: int, seed: int, device: torch.device | st
     return [_request(config, sizes, np.random.default_rng([seed, 1 + number]), device) for number in range(count)]
 
 
-def _request(
-    config: TBEConfig, sizes: list[int], random: np.random.Generator, device: torch.device | str
-) -> TBERequest:
-    lengths = _lengths(config, sizes, random)
+def _request(config: TBEConfig, sizes: list[int], rng: np.random.Generator, device: torch.device | str) -> TBERequest:
+    lengths = _lengths(config, sizes, rng)
     each = config.indices_params_list or (config.indices_params,) * config.T
     features = zip(each, config.rows, lengths, _rotations(config, lengths), strict=True)
-    ids = np.concatenate([draws.ids(params, rows, int(bags.sum()), by, random) for params, rows, bags, by in features])
+    ids = np.concatenate([draws.ids(params, rows, int(bags.sum()), by, rng) for params, rows, bags, by in features])
     offsets = np.cumsum(np.concatenate([[0], *lengths]))
-    index_dtype, offset_dtype = (
-        getattr(torch, name.removeprefix("torch."))
-        for name in (config.indices_params.index_dtype, config.indices_params.offset_dtype)
-    )
-    weights = (
-        torch.from_numpy(random.standard_normal(ids.size, np.float32)).to(device=device) if config.weighted else None
-    )
+    names = (config.indices_params.index_dtype, config.indices_params.offset_dtype)
+    index_dtype, offset_dtype = (getattr(torch, name.removeprefix("torch.")) for name in names)
+    weights = torch.from_numpy(rng.standard_normal(ids.size, np.float32)).to(device) if config.weighted else None
     ranks = int(config.batch_params.vbe_num_ranks or 1)
     variable = config.batch_params.sigma_B is not None or len(set(sizes)) > 1
-    return TBERequest(
-        torch.from_numpy(ids).to(device=device, dtype=index_dtype),
-        torch.from_numpy(offsets).to(device=device, dtype=offset_dtype),
-        weights,
-        [[(size + rank) // ranks for rank in range(ranks)] for size in sizes] if variable else None,
-    )
+    per_rank = [[(size + rank) // ranks for rank in range(ranks)] for size in sizes] if variable else None
+    indices = torch.from_numpy(ids).to(device, index_dtype)
+    return TBERequest(indices, torch.from_numpy(offsets).to(device, offset_dtype), weights, per_rank)
 
 
 def _batch_sizes(config: TBEConfig, random: np.random.Generator) -> list[int]:

@@ -52,9 +52,8 @@ class TBEReporter:
     ) -> None:
         given = {name: value for name, value in locals().items() if name in settings.TABLE}
         settings.refuse_misspelt((), "", given)
-        resolved = settings.resolve(
-            {}, {n: settings.Given(v, _SOURCE) for n, v in given.items() if v is not None}, given
-        )
+        keywords = {name: settings.Given(value, _SOURCE) for name, value in given.items() if value is not None}
+        resolved = settings.resolve({}, keywords, given)
         fresh = new_run_id(resolved.run_prefix)
         self.run_id: str = fresh if run_id is None else settings.checked(values.file_name, "run_id", run_id, _SOURCE)
         self._schedule, self._writer = Schedule(resolved), None
@@ -93,12 +92,8 @@ class TBEReporter:
         """Count one call of a custom kernel, and report it if it is selected. Takes ``from_batch``'s arguments."""
         if torch.compiler.is_compiling():
             return
-        tables, per_rank = (embedding_specs, feature_table_map), batch_size_per_feature_per_rank
-        self._count(
-            sink.slug(str(op_id)),
-            lambda: Batch(indices, offsets, rows, dims, count(per_sample_weights), per_rank, *tables),
-            iteration,
-        )
+        name, layout = sink.slug(str(op_id)), (batch_size_per_feature_per_rank, embedding_specs, feature_table_map)
+        self._count(name, lambda: Batch(indices, offsets, rows, dims, count(per_sample_weights), *layout), iteration)
 
     def _count(self, op_id: str, batch: Callable[[], Batch], iteration: int | None = None) -> None:
         with self._lock:
@@ -111,9 +106,8 @@ class TBEReporter:
                 if not self._writer.has_room():
                     self._log_once("limit", self._writer.limit_text)
                 elif torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-                    self._log_once(
-                        "graph", f"{op_id} is being captured in a CUDA graph, whose replays cannot be reported"
-                    )
+                    text = f"{op_id} is being captured in a CUDA graph, whose replays cannot be reported"
+                    self._log_once("graph", text)
                 else:
                     self._writer.add(op_id, iteration, batch())
                     self._writer.flush()
@@ -121,9 +115,8 @@ class TBEReporter:
                 if (took := clock.real_now() - began) > SLOW_FAULT_S:
                     self._resting_until = began + REST * took
                 cause = first_line(error) if isinstance(error, GpuperfError) else repr(error)
-                self._log_once(
-                    "fault", f"iteration {iteration} of {op_id} was not reported: {cause}. Later faults are not logged"
-                )
+                text = f"iteration {iteration} of {op_id} was not reported: {cause}. Later faults are not logged"
+                self._log_once("fault", text)
 
     def _log_once(self, kind: str, text: str) -> None:
         if kind not in self._logged:
@@ -133,9 +126,8 @@ class TBEReporter:
     def close(self) -> None:
         """Stop watching."""
         if unseen := [op_id for op_id, calls in self._calls.items() if not calls]:
-            self._log_once(
-                "unseen", f"no call of {unseen[0]} was seen; one through torch.compile or forward() cannot be"
-            )
+            text = f"no call of {unseen[0]} was seen; one through torch.compile or forward() cannot be"
+            self._log_once("unseen", text)
         while self._hooks:
             self._hooks.popitem()[1].remove()
 

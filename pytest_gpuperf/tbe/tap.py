@@ -59,11 +59,8 @@ class Tap:
         module: Any = getattr(function, "_orig_mod", function)
         if not lookups.is_lookup(module) or module not in self._ops:
             return {}
-        return {
-            self._ops.pop(module): lambda: lookups.read(
-                module, *bound.args, *subject.args, **{**bound.keywords, **subject.kwargs}
-            )
-        }
+        read = functools.partial(lookups.read, module, *bound.args, **bound.keywords)
+        return {self._ops.pop(module): lambda: read(*subject.args, **subject.kwargs)}
 
     @contextlib.contextmanager
     def watching(self, *, timed: bool) -> Iterator[None]:

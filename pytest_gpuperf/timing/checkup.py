@@ -64,17 +64,13 @@ def examine(device: Device) -> Checkup:
     device.activate()
     if isinstance(device, CudaDevice):
         device.wake()
-        truth, spin = (
-            "a kernel that spins for a number of cycles, counted against the host's clock",
-            device_spin(device),
-        )
+        truth = "a kernel that spins for a number of cycles, counted against the host's clock"
+        spin = device_spin(device)
     else:
         truth, spin = "a loop that spins on the host's clock", host_spin
     conditions = device.conditions()
-    checks = [
-        check(name, device, spin)
-        for name in (("events", "graph", "wall") if isinstance(device, CudaDevice) else ("wall",))
-    ]
+    names = ("events", "graph", "wall") if isinstance(device, CudaDevice) else ("wall",)
+    checks = [check(name, device, spin) for name in names]
     sensitivity = None if device.lost() else _sensitivity(device)
     if isinstance(device, CudaDevice):
         checks.append(check("profiler", device, spin))  # Last, because a process can stay slower after a trace.
@@ -144,16 +140,9 @@ def _sensitivity(device: Device) -> Sensitivity:
             passes.append(old.take_pass().reading)
             clock.sleep(0.3)
         found = paired.estimate([turns.take_round(old.turn, new.turn) for _ in range(ROUNDS)])
-    anchor = Anchor(**vars(passes[0]))
-    entry = Entry(
-        anchor=anchor,
-        runs_s=(anchor.median_s,),
-        kernel="",
-        workload=Workload(method=plan.method, threads=device.threads()),
-    )
+    anchor, workload = Anchor(**vars(passes[0])), Workload(method=plan.method, threads=device.threads())
+    entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel="", workload=workload)
     medians = [reading.median_s for reading in passes]
-    return Sensitivity(
-        kernel_s=statistics.median(medians),
-        by_race=math.exp(max(abs(math.log(found.low)), abs(math.log(found.high)))) - 1,
-        by_stored=max(noise.estimate(entry, passes).allowance, max(medians) / min(medians) - 1),
-    )
+    by_race = math.exp(max(abs(math.log(found.low)), abs(math.log(found.high)))) - 1
+    by_stored = max(noise.estimate(entry, passes).allowance, max(medians) / min(medians) - 1)
+    return Sensitivity(statistics.median(medians), by_race, by_stored)

@@ -56,10 +56,10 @@ def check_devices(passed: Iterable[torch.Tensor], device: torch.device) -> None:
     """Refuse inputs on a kind of accelerator that the timer would never wait for."""
     for tensor in passed:
         if tensor.device.type not in (device.type, "cpu", "meta"):
-            raise GpuperfError(
-                f"an input is on {tensor.device}, but the run's device is {device}, so only the launch would be timed; "
-                "put inputs on gpuperf_device, or change --gpuperf-device"
+            problem = (
+                f"an input is on {tensor.device}, but the run's device is {device}, so only the launch would be timed"
             )
+            raise GpuperfError(f"{problem}; put inputs on gpuperf_device, or change --gpuperf-device")
 
 
 def label(tensor: torch.Tensor) -> str:

@@ -40,9 +40,8 @@ class Warmup:
             self.cut_short = not steady and elapsed >= WARMUP_CAP_S
             self.done = steady or self.cut_short
         else:
-            self.done = (self._iters is not None and self._calls >= self._iters) or (
-                self._seconds is not None and elapsed >= self._seconds
-            )
+            called_enough = self._iters is not None and self._calls >= self._iters
+            self.done = called_enough or (self._seconds is not None and elapsed >= self._seconds)
 
     def _settled(self, seconds: float, elapsed: float) -> bool:
         """Steady means that a whole window of calls was no faster than the best window before it."""

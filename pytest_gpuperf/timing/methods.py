@@ -45,7 +45,6 @@ def choose(timing: Timing, device: Device, lookup: Callable[[str], wall.CustomTi
             raise GpuperfError(f"no timer is called that; {suggest(name, ['auto', *TIMERS])}")
         return Plan(name, timing.l2 or "warm", functools.partial(wall.HookTimer, name=name, timer=custom), timing)
     if kind.needs_cuda and not on_cuda:
-        raise GpuperfError(
-            f"it needs CUDA, and the device is {device.torch}; use auto or wall, or mark the test with requires='cuda'"
-        )
+        advice = "use auto or wall, or mark the test with requires='cuda'"
+        raise GpuperfError(f"it needs CUDA, and the device is {device.torch}; {advice}")
     return Plan(name, timing.l2 or kind.default_l2, kind, timing)

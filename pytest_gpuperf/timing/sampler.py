@@ -130,9 +130,8 @@ class Sampler:
             text = f"warmup ended at its {limits.WARMUP_CAP_S:g} s cap before timings were steady; set warmup_iters"
             self._notes.append(note("warmup-cut-short", text))
         if traced():
-            self._notes.append(
-                note("tracer", "a tracer (coverage or a debugger) is running, and distorts host timings")
-            )
+            text = "a tracer (coverage or a debugger) is running, and distorts host timings"
+            self._notes.append(note("tracer", text))
 
     def take_pass(self) -> Pass:
         conditions = self._device.conditions()
@@ -141,9 +140,8 @@ class Sampler:
         probes.take_if_due()
         if self._timed_calls is None:
             self._timed_calls = timed
-            self.host_s = (
-                stats.rounded(stats.median(self.timer.host_times) / self.plan.batch) if self.timer.host_times else None
-            )
+            host_times = self.timer.host_times
+            self.host_s = stats.rounded(stats.median(host_times) / self.plan.batch) if host_times else None
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
         with self.aside():
             notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]

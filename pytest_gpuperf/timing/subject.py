@@ -44,10 +44,10 @@ class Subject:
     def _check_result(self) -> None:
         if inspect.iscoroutine(self.result) or inspect.isgenerator(self.result):
             self.result.close()
-            raise GpuperfError(
-                f"the function returned a {type(self.result).__name__}, so its work has not run and cannot be timed; "
-                "pass a function that runs it to the end"
+            problem = (
+                f"the function returned a {type(self.result).__name__}, so its work has not run and cannot be timed"
             )
+            raise GpuperfError(f"{problem}; pass a function that runs it to the end")
 
     def repeat(self, times: int) -> None:
         """Call with as little overhead as Python allows. The first call must have been made."""

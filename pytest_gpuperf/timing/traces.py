@@ -49,9 +49,8 @@ class Trace:
         kinds = torch.profiler.ProfilerActivity
         self._stack = contextlib.ExitStack()
         with _quiet():
-            self._session = self._stack.enter_context(
-                torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA] if cuda else [kinds.CPU])
-            )
+            activities = [kinds.CPU, kinds.CUDA] if cuda else [kinds.CPU]
+            self._session = self._stack.enter_context(torch.profiler.profile(activities=activities))
         if cuda:
             for _ in range(THROWAWAY_KERNELS):  # The first records of a trace can go missing.
                 torch.cuda._sleep(1000)

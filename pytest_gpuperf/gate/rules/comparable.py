@@ -24,22 +24,18 @@ def decide(case: Case, evidence: Evidence) -> Judgement | None:
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
     old, new = case.entry.anchor.versions if case.entry else {}, case.versions
     changes = ", ".join(f"{name} {old[name]} -> {new[name]}" for name in old if new.get(name, old[name]) != old[name])
-    return (
-        judgement.adding("", note("versions-changed", f"compared across versions: {changes}")) if changes else judgement
-    )
+    notes = [note("versions-changed", f"compared across versions: {changes}")] if changes else []
+    return judgement.adding("", *notes)
 
 
 def differences(old: Workload, new: Workload) -> str:
     absent = "(none)"
     pairs: list[tuple[str, object, object]] = [("method", old.method, new.method), ("l2", old.l2, new.l2)]
     if not (old.imported or new.imported):
-        pairs += [
-            (name, old.params.get(name, absent), new.params.get(name, absent)) for name in {**old.params, **new.params}
-        ]
-        pairs += [
-            ("inputs", " ".join(old.inputs) or absent, " ".join(new.inputs) or absent),
-            ("threads", old.threads, new.threads),
-        ]
+        names = {**old.params, **new.params}
+        pairs += [(name, old.params.get(name, absent), new.params.get(name, absent)) for name in names]
+        pairs.append(("inputs", " ".join(old.inputs) or absent, " ".join(new.inputs) or absent))
+        pairs.append(("threads", old.threads, new.threads))
     return ", ".join(f"{name} {before} -> {after}" for name, before, after in pairs if before != after)
 
 

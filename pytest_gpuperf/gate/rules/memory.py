@@ -14,11 +14,8 @@ def grew(old_bytes: int | None, new_bytes: int | None, tolerance: float) -> bool
 
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
     raced = evidence.heats[-1].old_peak_bytes if evidence.heats else None
-    old, new, limit = (
-        case.entry.anchor.peak_bytes if case.entry else raced,
-        evidence.peak_bytes,
-        case.settings.memory_tolerance,
-    )
+    old = case.entry.anchor.peak_bytes if case.entry else raced
+    new, limit = evidence.peak_bytes, case.settings.memory_tolerance
     if not grew(old, new, limit):
         return judgement
     text = f"peak memory {units.size(old or 0)} -> {units.size(new or 0)}, limit {units.percent(limit)}"

@@ -104,10 +104,8 @@ def _judge(heats: Sequence[Heat], tolerance: float, threaded: bool) -> Judgement
     allowed = 1 + tolerance
     pooled = paired.estimate([each for heat in heats for each in heat.rounds])
     ratios = [paired.estimate(heat.rounds).ratio for heat in heats]
-    by_pair = [
-        stats.median([ratio for heat, ratio in zip(heats, ratios, strict=True) if heat.pair == pair])
-        for pair in sorted({heat.pair for heat in heats})
-    ]
+    pairs = [(heat.pair, ratio) for heat, ratio in zip(heats, ratios, strict=True)]
+    by_pair = [stats.median([ratio for of, ratio in pairs if of == pair]) for pair in sorted(dict(pairs))]
 
     def conclude(why: Reason, detail: str = "") -> Judgement:
         return Judgement(why, detail, pooled.old_s, pooled.new_s, (pooled.low, pooled.high))

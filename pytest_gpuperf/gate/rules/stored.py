@@ -37,6 +37,7 @@ def judge(entry: Entry, passes: Sequence[Reading], tolerance: float) -> Judgemen
     factors = [noise.machine_factor(anchor, reading) if expected.follows_machine else 1.0 for reading in passes]
     # Low quantiles move less than medians when a machine is disturbed.
     lows = ratios if expected.steady else [_low_ratio(anchor, reading) for reading in passes]
+    scaled = list(zip(lows, factors, strict=True))
     allowed, beyond_noise = 1 + tolerance, 1 + tolerance + expected.allowance
 
     def conclude(why: Reason, detail: str = "") -> Judgement:
@@ -44,19 +45,15 @@ def judge(entry: Entry, passes: Sequence[Reading], tolerance: float) -> Judgemen
 
     if typical / anchor.median_s > allowed:
         clocks = [noise.clock_factor(anchor, reading) for reading in passes]
-        if any(
-            slow > 1 + tolerance / 2 and ratio / slow <= allowed for ratio, slow in zip(ratios, clocks, strict=True)
-        ):
+        if any(slow > 1 + tolerance / 2 and r / slow <= allowed for r, slow in zip(ratios, clocks, strict=True)):
             return conclude(CLOCKS, f"the GPU's clock is {1 - 1 / max(clocks):.0%} lower than at the baseline")
-        if min(ratios) > allowed and all(low / max(f, 1) > beyond_noise for low, f in zip(lows, factors, strict=True)):
+        if min(ratios) > allowed and all(low / max(f, 1) > beyond_noise for low, f in scaled):
             return conclude(SLOWER)
         busy = f", on a machine now {max(factors) - 1:.0%} slower" if max(factors) > allowed else ""
         return conclude(WITHIN_NOISE, f"noise of {expected.allowance:.0%} could explain it{busy}")
-    if max(ratios) < 1 / allowed and all(
-        low / min(f, 1) < 1 / beyond_noise for low, f in zip(lows, factors, strict=True)
-    ):
+    if max(ratios) < 1 / allowed and all(low / min(f, 1) < 1 / beyond_noise for low, f in scaled):
         return conclude(FASTER)
-    if all(factor < 1 / allowed and low / factor > allowed for low, factor in zip(lows, factors, strict=True)):
+    if all(factor < 1 / allowed and low / factor > allowed for low, factor in scaled):
         return conclude(MACHINE_FASTER, "the machine is faster than at the baseline, which could hide a regression")
     settled = expected.steady and typical / anchor.median_s >= 1 / allowed
     return conclude(STEADY if settled and 1 / allowed <= stats.median(factors) <= allowed else WITHIN_TOLERANCE)

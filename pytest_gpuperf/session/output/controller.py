@@ -137,8 +137,7 @@ class Controller:
             self._problems.append(str(error))
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._summary is None:
-            return
-        terminalreporter.section("gpuperf")
-        for text, colour in terminal(self._summary):
-            terminalreporter.line(text, **({colour: True} if colour else {}))
+        if self._summary is not None:
+            terminalreporter.section("gpuperf")
+            for text, colour in terminal(self._summary):
+                terminalreporter.line(text, **({colour: True} if colour else {}))

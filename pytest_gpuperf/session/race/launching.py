@@ -21,9 +21,7 @@ def launch(context: Context, test_files: set[str]) -> Launch:
         args += [word for override in overrides for word in ("-o", override)]
         args += [f"--import-mode={config.getoption('importmode')}", f"--gpuperf-device={context.device.torch}"]
         args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
-        former = {
-            str(config.rootpath / key.partition("::")[0]) for entry in context.baselines.values() for key in entry.was
-        }
+        former = {str(config.rootpath / key.partition("::")[0]) for e in context.baselines.values() for key in e.was}
         ini = str(config.inipath) if config.inipath else None
         return protocol.Invocation(f"{__package__}.helper", args, ini, sorted(test_files | former))
 

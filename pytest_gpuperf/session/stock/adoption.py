@@ -50,11 +50,8 @@ class Adopter:
             from pytest_benchmark.fixture import BenchmarkFixture
 
             if issubclass(kind := type(value), BenchmarkFixture) and not issubclass(kind, _Adopted):
-                value.__class__, value._gpuperf_item, value._gpuperf_names = (
-                    _adopted(cast("Any", kind)),
-                    request.node,
-                    set(),
-                )
+                value.__class__ = _adopted(cast("Any", kind))
+                value._gpuperf_item, value._gpuperf_names = request.node, set()
         return value
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -89,9 +86,9 @@ class _Adopted:
     def _raw(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         subject, marker = Plain(function, args, kwargs), self._gpuperf_item.get_closest_marker("benchmark")
         given = marker.kwargs if marker else {}
-        defaults: dict[str, Any] = (
-            {"max_ms": self._max_time * 1000} if "max_time" in given or self._max_time != 1 else {}
-        )
+        defaults: dict[str, Any] = {}
+        if "max_time" in given or self._max_time != 1:
+            defaults |= {"max_ms": self._max_time * 1000}
         if self._warmup:
             defaults |= {"warmup_iters": self._warmup, "warmup_ms": self._max_time * 1000}
         elif "warmup" in given:
@@ -109,11 +106,8 @@ class _Adopted:
         warmup_rounds: int = 0,
         iterations: int = 1,
     ) -> Any:
-        for name, count, least in (
-            ("iterations", iterations, 1),
-            ("rounds", rounds, 1),
-            ("warmup_rounds", warmup_rounds, 0),
-        ):
+        counts = (("iterations", iterations, 1), ("rounds", rounds, 1), ("warmup_rounds", warmup_rounds, 0))
+        for name, count, least in counts:
             if not isinstance(count, int) or count < least:
                 raise ValueError(f"`{name}` must be a whole number of {least} or more.")
         if iterations > 1 and setup:
@@ -171,9 +165,7 @@ def _plain(value: Any, depth: int = 16) -> Any:
         return {str(key): _plain(item, depth - 1) for key, item in value.items()}
     if depth and isinstance(value, (list, tuple)):
         return [_plain(item, depth - 1) for item in value]
-    try:
-        return (
-            str(value) if isinstance(value, (Mapping, list, tuple)) else json.loads(json.dumps(value, allow_nan=False))
-        )
-    except (TypeError, ValueError):
-        return str(value)
+    if not isinstance(value, (Mapping, list, tuple)):
+        with contextlib.suppress(TypeError, ValueError):
+            return json.loads(json.dumps(value, allow_nan=False))
+    return str(value)

@@ -18,10 +18,8 @@ def session_of(config: pytest.Config) -> Any:
 
 def refuse_conflicts(config: pytest.Config) -> None:
     if config.getoption("benchmark_disable", False) and not config.getoption("benchmark_enable", False):
-        raise GpuperfError(
-            "--benchmark-disable (perhaps from addopts) asks for no timing, and --gpuperf for timing; "
-            "add --benchmark-enable, or drop one of the two"
-        )
+        conflict = "--benchmark-disable (perhaps from addopts) asks for no timing, and --gpuperf for timing"
+        raise GpuperfError(f"{conflict}; add --benchmark-enable, or drop one of the two")
     if config.getoption("codspeed", False):
         raise GpuperfError("--codspeed and --gpuperf both take over timing; run them one at a time")
 
@@ -30,9 +28,8 @@ def refuse_conflicts(config: pytest.Config) -> None:
 def counted_as_benchmarks(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
     """--benchmark-only and --benchmark-skip look for a fixture called ``benchmark``."""
     asked = config.getoption("benchmark_only", False) or config.getoption("benchmark_skip", False)
-    ours = {
-        item: item.fixturenames for item in items if asked and isinstance(item, pytest.Function) and is_benchmark(item)
-    }
+    functions = [item for item in items if isinstance(item, pytest.Function)] if asked else []
+    ours = {item: item.fixturenames for item in functions if is_benchmark(item)}
     for item, names in ours.items():
         item.fixturenames = [*names, "benchmark"]
     try:

@@ -34,12 +34,9 @@ class StockRequest(Request):
     def resolved(self, marked: Settings) -> Settings:
         settings = super().resolved(marked)
         taken = TUNABLEOP if (settings.warmup_ms, settings.warmup_iters) != (None, None) else ()
-        defaults = {
-            name: Given(value, "pytest-benchmark") for name, value in {"method": "wall", **self.defaults}.items()
-        }
-        return settings.overlay(
-            {n: v for n, v in defaults.items() if n not in taken and getattr(settings, n) in (None, "auto")}
-        )
+        defaults = {"method": "wall", **self.defaults}
+        unset = [name for name in defaults if name not in taken and getattr(settings, name) in (None, "auto")]
+        return settings.overlay({name: Given(defaults[name], "pytest-benchmark") for name in unset})
 
     def plan(self, timing: Timing, device: Device) -> Plan:
         from ...timing import methods
@@ -48,10 +45,8 @@ class StockRequest(Request):
         if clock.is_perf_counter(own):
             plan = super().plan(timing, device)
         else:
-            name, timer = (
-                getattr(own, "__name__", type(own).__name__),
-                _timer(own, 0 if pedantic else self.fixture._min_time),
-            )
+            name = getattr(own, "__name__", type(own).__name__)
+            timer = _timer(own, 0 if pedantic else self.fixture._min_time)
             plan = methods.choose(replace(timing, method=f"timer:{name}"), device, lambda _: timer)
         return replace(plan, least=self.rounds, exact=pedantic, batch=self.subject.iterations)
 
