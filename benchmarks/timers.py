@@ -66,7 +66,7 @@ def facts(lab: Lab) -> Rows:
     """The card, NVML, the spin kernel's linearity, and the event floor and grid."""
     device, blocker = lab.device, lab.device.blocker
     yield {"name": device.name, **device.facts(), **device.versions(), "properties": str(device.properties)}
-    yield {"conditions": to_json(device.conditions()), "other_processes": device.monitor.strangers()}
+    yield {"conditions": to_json(device.conditions()), "processes": device.monitor.processes()}
     for state, pause_s in (("after idle", 3), ("after load", 0)):
         clock.sleep(pause_s)
         for cycles in (10**power for power in range(3, 9)):
@@ -142,7 +142,7 @@ def cache(lab: Lab) -> Rows:
     for mib in (1, 4, 16, 64, 512):
         source, copy = (torch.randn(mib << 18, device="cuda") for _ in range(2))
         work = functools.partial(copy.copy_, source)
-        read = {mode: lab.median(work, l2=mode) for mode in ("warm", "cold")}
+        read = {mode: lab.median(work, l2=mode) for mode in ("warm", "cold", "clean")}
         for times in (1, 2, 5):
             buffer = torch.zeros(times * lab.device.l2_bytes() // 4, device="cuda")
             for how, flush in (("write", buffer.zero_), ("read", buffer.sum)):
@@ -193,7 +193,8 @@ def profiles(lab: Lab) -> Rows:
             with trace.call():
                 work()
                 lab.device.synchronize()
-        records = trace.stop()
+        trace.close()
+        records = trace.records()
         counts.append([len(call.work) for call in traces.calls(records)])
     yield target("every trace has every record", all(row == [1, 1, 2, 3] for row in counts), counts=counts)
     yield {"events_and_wall_s_before": before, "after": [lab.median(spin), lab.median(grad.neg, method="wall")]}

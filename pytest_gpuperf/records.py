@@ -66,6 +66,20 @@ class Sources:
     files: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Launch:
+    """One kernel, copy or fill of a call, with its total time in that call. On the CPU, one operator."""
+
+    name: str
+    count: int
+    time_s: float
+    grid: str | None = None
+    block: str | None = None
+    registers: int | None = None
+    shared_bytes: int | None = None
+    occupancy: int | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Anchor(Reading):
     """The reference that a benchmark is judged against."""
@@ -77,6 +91,7 @@ class Anchor(Reading):
     versions: Mapping[str, str] = field(default_factory=dict)
     reason: str | None = None
     """Why it was accepted."""
+    launches: tuple[Launch, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,6 +137,7 @@ class Result:
     """The time of the anchor that it was judged against."""
     tolerance: float | None = None
     memory_tolerance: float | None = None
+    launch_tolerance: float | None = None
     budget_s: float | None = None
     min_speedup: float | None = None
     median_s: float
@@ -139,6 +155,7 @@ class Result:
     cpu_share: float | None = None
     probes_s: Mapping[str, float] = field(default_factory=dict)
     sources: Sources | None = None
+    launches: tuple[Launch, ...] = ()
     attempt: int = 1
     group: str | None = None
     extra_info: Mapping[str, Any] | None = None

@@ -55,9 +55,9 @@ class Timing:
     )
     l2: str | None = _setting(
         None,
-        values.choice("cold", "warm"),
+        values.choice("cold", "clean", "warm"),
         "cold for events and profiler, else warm",
-        "cold flushes the L2 cache before each call; warm does not",
+        "Before each call, cold overwrites the L2 cache, clean empties it by reading, and warm leaves it",
     )
 
 
@@ -67,6 +67,9 @@ class Settings(Timing):
 
     budget: float | None = _setting(None, values.duration, "none", "An absolute limit such as 500us; needs no baseline")
     memory_tolerance: float = _setting(0.1, values.fraction, "10%", "The growth in peak device memory that is allowed")
+    launch_tolerance: float | None = _setting(
+        None, values.fraction, "off", "The growth in the host's time to launch that is allowed. Needs a race"
+    )
     fail_on: frozenset[str] = _setting(
         frozenset({"slower"}),
         values.verdicts,
@@ -74,7 +77,10 @@ class Settings(Timing):
         "Verdicts that fail a test, comma-separated; none only reports",
     )
     confirm: str = _setting(
-        "auto", _CONFIRM, "auto", "auto races suspects; race, everything; rerun suits tests with side effects; off"
+        "auto",
+        _CONFIRM,
+        "auto",
+        "auto confirms suspects; race races everything; rerun suits tests with side effects; off",
     )
     race_timeout: float = _setting(
         120.0, values.duration, "120s", "How long a helper process may take to reach the measurement"

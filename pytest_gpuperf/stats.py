@@ -1,5 +1,6 @@
 """Order statistics on plain floats."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -31,6 +32,12 @@ def jitter(values: Sequence[float]) -> float | None:
     if len(values) < 3:
         return None
     return (quantile(values, 0.75) - quantile(values, 0.25)) / IQR_PER_SIGMA / median(values)
+
+
+def spread(runs_s: Sequence[float]) -> float | None:
+    """Between-run standard deviation, from successive differences so that drift and steps do not count as noise."""
+    steps = [abs(math.log(after / before)) for before, after in itertools.pairwise(runs_s)]
+    return quantile(steps, 0.75) / 1.627 if len(steps) >= 2 else None
 
 
 def summarise(samples: Sequence[float], probes_s: Probes | None = None, cpu_share: float | None = None) -> Reading:

@@ -13,6 +13,12 @@ def seconds(value: float) -> str:
     return f"{three_digits(value)} s"
 
 
+def roughly(value: float) -> str:
+    """A time that is known to two digits at best."""
+    number, unit = seconds(float(f"{value:.2g}")).split()
+    return f"~{float(number):g} {unit}"
+
+
 def size(value: int) -> str:
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if value >= scale:

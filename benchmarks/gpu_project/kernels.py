@@ -18,7 +18,9 @@ SLOWER_LAUNCH = "softmax"
 def row_kernel(x: torch.Tensor, warps: int) -> Callable[[], object]:
     if sim.active():
         us, shape = (1.2 + x.nbytes / 2e6) * (1 if warps == 8 else 1.8), {"block": 32 * warps, "grid": len(x)}
-        return lambda: sim.machine().kernel(us, name="row_norm", host_us=35, registers=47 if warps == 8 else 255, **shape)
+        return lambda: sim.machine().kernel(
+            us, name="row_norm", host_us=35, registers=47 if warps == 8 else 255, **shape
+        )
     from row_norm import launch
 
     return lambda: launch(x, warps)

@@ -41,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = _chosen(source, arguments.k, arguments.verdict)
 
     def accept(shelf: targets.Shelf) -> list[Change]:
+        nonlocal source
+        source = shelf.homed(source)
         entries = shelf[source.device.key]
         changes = entries.take(source, chosen, functools.partial(accepted, source, reason))
         if shelf.history and source.commit:

@@ -7,10 +7,11 @@ from pathlib import Path
 from .. import settings, values
 from ..gate import entries, offline
 from ..gate.judgement import fails
-from ..records import JUDGED, Entry
+from ..records import JUDGED, DeviceInfo, Entry
 from ..render import summary
-from ..store import formats, reading, runs
+from ..store import formats, hardware, reading, runs
 from ..store.baselines import Baselines
+from ..store.codec import from_json
 from ..store.imported import UNKNOWN_DEVICE
 from . import common
 
@@ -27,10 +28,12 @@ def declare(commands: common.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     given = arguments.tolerance
     tolerance = None if given is None else settings.checked(values.fraction, "tolerance", given, "--tolerance")
-    reference, old_key = _reference(arguments.old)
+    reference, old = _reference(arguments.old)
     new = runs.load(arguments.new)
-    differs = old_key != new.device.key and UNKNOWN_DEVICE not in (old_key, new.device.key)
-    judged = offline.compare(reference, new, tolerance, old_key if differs else None)
+    if hardware.differs(old, new.device):
+        old = hardware.qualified(old)
+    differs = old.key != new.device.key and UNKNOWN_DEVICE not in (old.key, new.device.key)
+    judged = offline.compare(reference, new, tolerance, old.key if differs else None)
     if arguments.json:
         print(runs.dumps(judged), end="")
     else:
@@ -40,9 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
     return int(failed or (arguments.strict and not verdicts.intersection(JUDGED)))
 
 
-def _reference(path: Path) -> tuple[Mapping[str, Entry], str]:
+def _reference(path: Path) -> tuple[Mapping[str, Entry], DeviceInfo]:
     data = reading.load(path)
     if formats.kind_of(data) == "baseline":
-        return Baselines(path), data["device"]["key"]
+        return Baselines(path), from_json(DeviceInfo, data["device"])
     old = runs.from_data(data, path)
-    return {each.id: entries.fresh(each, old) for each in old.results if entries.recordable(each)}, old.device.key
+    return {each.id: entries.fresh(each, old) for each in old.results if entries.recordable(each)}, old.device

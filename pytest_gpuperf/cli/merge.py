@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import GpuperfError
 from ..records import Result, Run, run_prefix
 from ..render import summary
-from ..store import runs
+from ..store import hardware, runs
 from . import common
 
 
@@ -29,6 +29,8 @@ def merged(shards: dict[Path, Run]) -> Run:
     first_path, first = next(iter(shards.items()))
     results: dict[str, tuple[Path, Result]] = {}
     for path, shard in shards.items():
+        if hardware.differs(first.device, shard.device):
+            raise GpuperfError(f"{first_path} and {path} are from different cards of one name, so they are not one run")
         for what, ours in _identity(shard).items():
             if ours != (theirs := _identity(first).get(what, ours)):
                 raise GpuperfError(f"{first_path} has {what} {theirs} and {path} has {ours}, so they are not one run")

@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     position = Position(source, targets.repo())
 
     def prune(shelf: targets.Shelf) -> list[str]:
-        entries = shelf[source.device.key]
+        entries = shelf[shelf.homed(source).device.key]
         stale = [key for key in entries if key not in measured and not unmeasured & {key, key.rpartition("::")[0]}]
         stale = [key for key in stale if not position.is_older_than(entries[key])]
         for key in stale:

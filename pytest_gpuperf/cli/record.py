@@ -25,6 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     placed.sort(key=lambda pair: (pair[1].time, pair[1].depth or 0))
 
     def record(shelf: targets.Shelf, each: Run, position: Position) -> list[str]:
+        each = shelf.homed(each)
         name = f"run {each.run_id} of {(each.commit or 'no commit')[:9]}"
         known = shelf.history is not None and shelf.history.has_run(each)
         if known and target.folder is None:

@@ -13,7 +13,7 @@ from ..history import access
 from ..history.layout import History
 from ..provenance.git import GitError, Repo
 from ..records import DeviceInfo, Run
-from ..store import runs, writing
+from ..store import hardware, runs, writing
 from ..store.baselines import Baselines
 from ..store.imported import UNKNOWN_DEVICE
 from ..store.location import Location, is_remote
@@ -44,6 +44,14 @@ class Shelf:
         if self._folder:
             return sorted(path.stem for path in self._folder.glob("*.json"))
         return self.history.devices() if self.history else []
+
+    def homed(self, run: Run) -> Run:
+        """The run, under a key of its own if a different card of the same name has taken its key."""
+        return (
+            replace(run, device=hardware.qualified(run.device))
+            if hardware.differs(self[run.device.key].device, run.device)
+            else run
+        )
 
     def __getitem__(self, key: str) -> Baselines:
         if key not in self.loaded:

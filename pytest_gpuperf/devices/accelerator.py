@@ -1,5 +1,6 @@
 """XPU, MPS, or any other device that torch can synchronise."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -17,6 +18,11 @@ class Accelerator(Device):
         """Call one of the back end's functions on this device, if it has that function."""
         function = getattr(torch.get_device_module(self.torch.type), name, None)
         return function(self.torch.index) if function else None
+
+    def _counted(self, name: str) -> Any:
+        """A pluggable allocator, such as RMM, raises when it is asked for statistics."""
+        with contextlib.suppress(RuntimeError):
+            return self._call(name)
 
     @functools.cached_property
     def properties(self) -> Any:
@@ -42,20 +48,20 @@ class Accelerator(Device):
         raise GpuperfError(f"l2='cold' needs the size of the cache, which {self.backend} does not report; use warm")
 
     def _bytes(self, level: str) -> int | None:
-        counters = self._call("memory_stats") or {}
+        counters = self._counted("memory_stats") or {}
         # Requested bytes are exact. Allocated ones depend on which cached blocks happened to be free.
         kind = "requested" if counters.get("requested_bytes.all.peak") else "allocated"
         return int(counters[key]) if (key := f"{kind}_bytes.all.{level}") in counters else None
 
     def reset_peak(self) -> int | None:
-        self._call("reset_peak_memory_stats")
+        self._counted("reset_peak_memory_stats")
         return self._bytes("current")
 
     def peak(self) -> int:
         return self._bytes("peak") or 0
 
     def memory(self) -> dict[str, int | None]:
-        counters = self._call("memory_stats") or {}
+        counters = self._counted("memory_stats") or {}
         levels = {f"{kind}_bytes": counters.get(f"{kind}_bytes.all.current") for kind in ("allocated", "reserved")}
         return super().memory() | levels
 

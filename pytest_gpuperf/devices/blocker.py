@@ -1,5 +1,7 @@
 """A finite spin kernel that holds a stream while the host queues work behind it, and the events that time that work."""
 
+import functools
+import math
 import os
 from collections.abc import Callable
 
@@ -7,10 +9,12 @@ import torch
 
 from .. import clock, stats
 from ..errors import GpuperfError
+from ..gate.launches import IN_PROBE
 
 CALIBRATION_CYCLES = 400_000
 FIRST_WAKE_S = 0.2
 LATER_WAKE_S = 0.15
+LONG_SPIN_S, LATE = 0.005, 1.05
 
 
 def launches_block() -> str | None:
@@ -36,6 +40,8 @@ class Stopwatch:
 class Blocker:
     def __init__(self) -> None:
         self._watch = Stopwatch()
+        with torch.inference_mode(False):
+            self._tiny = torch.zeros(1, dtype=torch.float32, device="cuda").neg_()  # Loads that kernel now.
         self._rate = 2e9
         self._best_rate = 0.0
         self.empty_s = 0.0
@@ -53,10 +59,10 @@ class Blocker:
     def hold(self, seconds: float) -> None:
         torch.cuda._sleep(round(seconds * self._rate))
 
-    def time(self, enqueue: Callable[[], object]) -> float:
+    def time(self, enqueue: Callable[[], object], first_hold_s: float = 2e-4) -> float:
         """Time some of our own work, queued behind a hold that is known to have been long enough."""
         stream, watch = torch.cuda.current_stream(), self._watch
-        for hold_s in (2e-4, 1e-3, 1e-2, 5e-2):
+        for hold_s in (first_hold_s, 2e-3, 1e-2, 5e-2):
             self.hold(hold_s)
             watch.start.record(stream)
             enqueue()
@@ -70,6 +76,25 @@ class Blocker:
     def spin_time(self) -> float:
         """The time of a fixed number of cycles, which follows the SM clock."""
         return self.time(lambda: torch.cuda._sleep(CALIBRATION_CYCLES))
+
+    def tiny_launches(self) -> float:
+        """The time of a few kernels that do next to nothing. It shows this process's gap between launches."""
+
+        def enqueue() -> None:
+            for _ in range(IN_PROBE):
+                self._tiny.neg_()
+
+        return stats.median([self.time(enqueue, 5e-4) for _ in range(3)])
+
+    def runs_long(self) -> bool:
+        """Whether long spins keep ending late, as they do when the card is time-sliced with a busy process."""
+        short_s = math.inf
+        for _ in range(3):
+            short_s = min(short_s, self.spin_time())
+            cycles = round(CALIBRATION_CYCLES * LONG_SPIN_S / short_s)
+            if self.time(functools.partial(torch.cuda._sleep, cycles)) < LATE * LONG_SPIN_S:
+                return False
+        return True
 
     def wake(self) -> None:
         """Keep the device busy until its clock is as high as it has been seen, and calibrate the hold to it."""

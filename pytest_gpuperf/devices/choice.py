@@ -3,6 +3,7 @@
 import torch
 
 from ..errors import GpuperfError
+from ..store import hardware
 from .accelerator import Accelerator
 from .cpu import Device
 from .cuda import CudaDevice
@@ -32,8 +33,10 @@ def _card_for(kind: str, share: int) -> int:
     count = torch.get_device_module(kind).device_count() if share else 1
     if count == 1:
         return 0
-    names = [Accelerator(torch.device(kind, index)).name for index in range(count)]
-    alike = [index for index, name in enumerate(names) if name == names[0]]
+    cards = [open_device(torch.device(kind, index)).info() for index in range(count)]
+    alike = [
+        index for index, card in enumerate(cards) if card.name == cards[0].name and not hardware.differs(card, cards[0])
+    ]
     return alike[share % len(alike)]
 
 

@@ -14,7 +14,7 @@ import torch
 
 from .. import units
 from ..errors import GpuperfError
-from ..records import Note
+from ..records import DeviceInfo, Note
 from . import heap, host, probes
 
 
@@ -53,6 +53,9 @@ class Device:
 
     def facts(self) -> dict[str, Any]:
         return {"type": self.backend}
+
+    def info(self, key: str | None = None) -> DeviceInfo:
+        return DeviceInfo(key or self.key, self.name, self.facts())
 
     def versions(self) -> dict[str, str]:
         found = {"torch": str(torch.__version__), "python": ".".join(platform.python_version_tuple()[:2])}
@@ -96,16 +99,22 @@ class Device:
     def l2_bytes(self) -> int:
         return host.l2_bytes() * torch.get_num_threads()
 
-    def flush_l2(self) -> None:
+    def flush_l2(self, mode: str = "cold") -> None:
+        """Writing leaves lines that the next kernel pays to write back, and reading does not."""
+        if mode == "warm":
+            return
         if self._flush_buffer is None:
             size = 2 * self.l2_bytes()
             try:
                 with torch.inference_mode(False):
-                    self._flush_buffer = torch.empty(size // 4, dtype=torch.int32, device=self.torch)
+                    self._flush_buffer = torch.zeros(size // 4, dtype=torch.int32, device=self.torch)
             except torch.OutOfMemoryError:
                 needed = units.size(size)
                 raise GpuperfError(f"no room on the device for the {needed} that flushes L2; use l2='warm'") from None
-        self._overwrite(self._flush_buffer)
+        if mode == "clean":
+            self._flush_buffer.view(torch.float32).sum()  # A sum of int32 would first write a copy in int64.
+        else:
+            self._overwrite(self._flush_buffer)
 
     def _overwrite(self, buffer: torch.Tensor) -> None:
         buffer.add_(1)  # A large memset may bypass a CPU's caches.
@@ -122,6 +131,12 @@ class Device:
 
     def memory(self) -> dict[str, int | None]:
         return {"allocated_bytes": None, "reserved_bytes": None, "host_bytes": psutil.Process().memory_info().rss}
+
+    def wait_until_free(self, waiting: Callable[[], None]) -> None:
+        """Wait a bounded time for a device that is busy or hot."""
+
+    def make_room(self) -> None:
+        """Give cached memory back, for a helper process to use."""
 
     def conditions(self) -> list[Note]:
         """What is going on around the measurement. Never called while a sample is running."""

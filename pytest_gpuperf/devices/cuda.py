@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from ..notes import note
 from ..records import Note
 from . import probes
 from .accelerator import Accelerator
+from .availability import Availability
 from .blocker import Blocker, launches_block
 from .nvml import Monitor
 
@@ -37,7 +38,18 @@ class CudaDevice(Accelerator):
 
     def facts(self) -> dict[str, Any]:
         size = {"multiprocessors": self.properties.multi_processor_count, "memory_bytes": self.properties.total_memory}
-        return {**super().facts(), **size, "l2_bytes": self.l2_bytes(), "power_limit_w": self.monitor.power_limit_w()}
+        return {
+            **super().facts(),
+            "architecture": self._architecture(),
+            **size,
+            "l2_bytes": self.l2_bytes(),
+            "power_limit_w": self.monitor.power_limit_w(),
+        }
+
+    def _architecture(self) -> str:
+        if torch.version.hip:
+            return str(getattr(self.properties, "gcnArchName", "")).partition(":")[0]
+        return f"sm{self.properties.major}{self.properties.minor}"
 
     def versions(self) -> dict[str, str]:
         found = {self.backend: torch.version.hip or torch.version.cuda, "driver": self.monitor.driver()}
@@ -47,8 +59,11 @@ class CudaDevice(Accelerator):
     def blocker(self) -> Blocker:
         return Blocker()
 
+    @functools.cached_property
+    def _availability(self) -> Availability:
+        return Availability(self.monitor, self.blocker)
+
     def select(self) -> None:
-        self.monitor.join()
         torch.cuda.set_device(self.index)
 
     def activate(self) -> None:
@@ -59,6 +74,9 @@ class CudaDevice(Accelerator):
 
     def release(self) -> None:
         super().release()
+        self.make_room()
+
+    def make_room(self) -> None:
         torch.cuda.empty_cache()
 
     def current(self) -> contextlib.AbstractContextManager[object]:
@@ -72,7 +90,13 @@ class CudaDevice(Accelerator):
     def look_around(self) -> None:
         # Synchronising a card that is not in use would create a context on it, and disturb whoever is using it.
         others = (index for index in range(torch.cuda.device_count()) if index != self.index)
-        self._others = [index for index in others if torch.cuda.memory_reserved(index)]
+        self._others = [index for index in others if self._in_use(index)]
+
+    def _in_use(self, index: int) -> bool:
+        try:
+            return torch.cuda.memory_reserved(index) > 0
+        except RuntimeError:  # A pluggable allocator.
+            return bool(torch._C._cuda_hasPrimaryContext(index))  # type: ignore[attr-defined, unused-ignore]
 
     @contextlib.contextmanager
     def marked(self, name: str) -> Iterator[None]:
@@ -100,12 +124,17 @@ class CudaDevice(Accelerator):
         readings = {"clock": self.blocker.spin_time()}
         if self._flush_buffer is not None:
             readings["memory"] = self.blocker.time(self.flush_l2)
-        return {**readings, "python": probes.python()} if includes_host else readings
+        return readings | ({"python": probes.python()} if includes_host else {"launches": self.blocker.tiny_launches()})
+
+    def wait_until_free(self, waiting: Callable[[], None]) -> None:
+        if not launches_block():
+            with self.current():
+                self._availability.wait(waiting)
 
     def conditions(self) -> list[Note]:
         if variable := launches_block():
             return [note("launch-blocking", f"{variable} makes every launch wait; unset it to measure")]
-        return self.monitor.conditions()
+        return self._availability.notes()
 
     def lost(self) -> str | None:
         return self.broken or super().lost()

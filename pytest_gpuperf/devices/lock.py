@@ -8,7 +8,9 @@ a process that dies.
 
 import contextlib
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -17,7 +19,7 @@ import filelock
 from .. import clock
 from ..notes import note
 from ..records import Note
-from . import host, lockfiles
+from . import host
 
 if sys.platform != "win32":
     import fcntl
@@ -34,7 +36,7 @@ class DeviceLock:
         self._waiting, self._in_test = waiting, False
         self._folder: Path | None = None
         with contextlib.suppress(OSError):
-            if os.environ.get(HELD) != str(folder := lockfiles.folder(device_id)):
+            if os.environ.get(HELD) != str(folder := _folder_of(device_id)):
                 flags = os.O_RDWR | os.O_CREAT
                 self._turn, self._running = (os.open(folder / name, flags, 0o600) for name in ("turn", "running"))
                 (folder / f"{os.getpid()}.pid").touch()
@@ -106,6 +108,14 @@ class DeviceLock:
         if self._waiting and clock.real_now() - began > QUIET_S:
             self._waiting()
             self._waiting = None
+
+
+def _folder_of(device_id: str) -> Path:
+    user = os.getuid() if hasattr(os, "getuid") else "user"
+    path = Path(tempfile.gettempdir()) / f"pytest-gpuperf-{user}" / re.sub(r"\W", "-", device_id)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path.mkdir(exist_ok=True)
+    return path
 
 
 def _try(descriptor: int) -> bool:

@@ -1,27 +1,21 @@
-"""Watching a card through NVML for throttling and for other processes. It only observes, and NVML is optional."""
+"""Watching a card through NVML for throttling and load. It only observes, and NVML is optional."""
 
 import functools
-import os
 from typing import Any
 
 import torch
 
-from .. import clock
 from ..notes import note
 from ..records import Note
-from . import lockfiles
 
 POWER_CAP = 0x4
 """Normal for a large matmul, so it is reported and spoils nothing."""
 SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
-EXIT_GRACE_S = 0.5
 
 
 class Monitor:
     def __init__(self, uuid: str) -> None:
         self._uuid = uuid
-        self._members = lockfiles.Members(uuid)
-        self._had_strangers = False
 
     @functools.cached_property
     def _nvml(self) -> Any:
@@ -65,37 +59,33 @@ class Monitor:
         milliwatts = self.ask("nvmlDeviceGetEnforcedPowerLimit", self.card)
         return milliwatts / 1000 if milliwatts else None
 
-    def join(self) -> None:
-        self._members.join()
-
     def throttle_reasons(self) -> int | None:
         names = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
         return next((int(bits) for name in names if (bits := self.ask(name, self.card)) is not None), None)
 
-    def strangers(self) -> int | None:
-        """Processes are counted rather than matched, because a container is shown the host's pids."""
-        processes = self.ask("nvmlDeviceGetComputeRunningProcesses", self.handle)
-        if not processes:
-            return None  # This process is on the card, so an empty list means that they are hidden.
-        count = len([process for process in processes if process.pid != os.getpid()])
-        count -= count == len(processes)
-        return max(0, count - self._members.others()) if count else 0
+    def slowdowns(self) -> list[str]:
+        reasons = self.throttle_reasons() or 0
+        return list(dict.fromkeys(cause for bit, cause in SLOWDOWNS.items() if reasons & bit))
 
-    def conditions(self) -> list[Note]:
-        reasons, strangers = self.throttle_reasons(), self.strangers()
-        if strangers and not self._had_strangers:
-            clock.sleep(EXIT_GRACE_S)  # One of our own processes may be on its way out.
-            strangers = self.strangers()
-        self._had_strangers = bool(strangers)
-        notes = []
-        if strangers:
-            text = "another process was using the GPU (see nvidia-smi); stop it, or choose another --gpuperf-device"
-            notes.append(note("other-process", text))
-        if causes := dict.fromkeys(cause for bit, cause in SLOWDOWNS.items() if (reasons or 0) & bit):
+    def processes(self) -> int | None:
+        """A container may be shown the host's pids, or only its own processes."""
+        found = self.ask("nvmlDeviceGetComputeRunningProcesses", self.handle)
+        return None if found is None else len(found)
+
+    def utilisation(self) -> int | None:
+        """In percent, by all processes. A MIG slice has none."""
+        rates = self.ask("nvmlDeviceGetUtilizationRates", self.handle)
+        return None if rates is None else int(rates.gpu)
+
+    def notes(self) -> list[Note]:
+        reasons, notes = self.throttle_reasons(), []
+        if causes := self.slowdowns():
             notes.append(note("throttled", f"the GPU was throttled ({', '.join(causes)})"))
         elif (reasons or 0) & POWER_CAP:
             notes.append(note("power-cap", "the GPU was at its power limit, so its clock was lower than it can be"))
-        if unseen := [what for what, seen in (("throttling", reasons), ("other processes", strangers)) if seen is None]:
+        if unseen := [
+            what for what, seen in (("throttling", reasons), ("utilisation", self.utilisation())) if seen is None
+        ]:
             why = "NVML does not show that here" if self._nvml else "that needs NVML, from pytest-gpuperf[nvml]"
             notes.append(note("unmonitored", f"not checked for {' or '.join(unseen)}; {why}"))
         return notes

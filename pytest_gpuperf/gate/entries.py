@@ -54,7 +54,7 @@ def typical_s(result: Result) -> float:
 
 
 def fresh(result: Result, run: Run, old: Entry | None = None) -> Entry:
-    """A new anchor and new noise figures. Only the names and the place in the history come from ``old``."""
+    """A new anchor and noise figures. ``old`` gives its names, its place in the history, and launches that hold."""
     reading, median_s = stats.reading_of(result), typical_s(result)
     anchor = Anchor(
         median_s=stats.rounded(median_s),
@@ -67,6 +67,7 @@ def fresh(result: Result, run: Run, old: Entry | None = None) -> Entry:
         commit=run.commit,
         sources=result.sources,
         versions=run.versions,
+        launches=result.launches or (old.anchor.launches if old and result.verdict == "unchanged" else ()),
     )
     entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
     return replace(entry, was=old.was, recorded=old.recorded) if old else entry
@@ -74,7 +75,9 @@ def fresh(result: Result, run: Run, old: Entry | None = None) -> Entry:
 
 def with_run(entry: Entry, result: Result) -> Entry:
     """Add a run to the noise figures. The anchor stays, or small slowdowns would add up unseen."""
-    return replace(entry, runs_s=(*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:], kernel=result.kernel)
+    runs_s = (*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:]
+    traced = entry.anchor.launches or (result.launches if result.verdict == "unchanged" else ())
+    return replace(entry, anchor=replace(entry.anchor, launches=traced), runs_s=runs_s, kernel=result.kernel)
 
 
 def rehomed(entry: Entry, result: Result, run: Run) -> Entry:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..records import Entry, Note, Reading, Workload
+from ..records import Entry, Launch, Note, Reading, Workload
 from ..settings import Settings
 from .judgement import Judgement
 from .paired import Round
@@ -37,6 +37,22 @@ class Heat(NamedTuple):
     old_peak_bytes: int | None = None
 
 
+class Look(NamedTuple):
+    """What one fresh process found. ``failure`` says why a part is missing."""
+
+    reading: Reading | None = None
+    launches: tuple[Launch, ...] = ()
+    failure: str = ""
+
+
+class Traces(NamedTuple):
+    """What the two sides of a race launch."""
+
+    old: tuple[Launch, ...] = ()
+    new: tuple[Launch, ...] = ()
+    failure: str = ""
+
+
 class NoRace(Exception):
     """The message says why, and what would allow one."""
 
@@ -58,10 +74,20 @@ class Evidence:
     passes: tuple[Reading, ...]
     notes: tuple[Note, ...] = ()
     peak_bytes: int | None = None
+    host_s: float | None = None
+    look: Look | None = None
     versus: tuple[Round, ...] = ()
     heats: tuple[Heat, ...] = ()
     no_race: NoRace | None = None
-    cause: str | None = None
+    traces: Traces | None = None
+    launch_heats: tuple[Heat, ...] = ()
+
+    @property
+    def launches(self) -> tuple[Launch, ...] | None:
+        """What the current code launches. None if no helper has tried to trace it, and empty if that failed."""
+        if self.look is None and self.traces is None:
+            return None
+        return (self.look.launches if self.look else ()) or (self.traces.new if self.traces else ())
 
 
 @dataclass(frozen=True)
@@ -75,14 +101,20 @@ class WantVersus:
 
 
 @dataclass(frozen=True)
-class WantHeat:
-    pair: int
+class WantLook:
+    pass
 
 
 @dataclass(frozen=True)
-class WantCause:
-    slowdown_s: float
+class WantHeat:
+    pair: int
+    launch: bool = False
 
 
-Want = WantPass | WantVersus | WantHeat | WantCause
+@dataclass(frozen=True)
+class WantTraces:
+    pass
+
+
+Want = WantPass | WantVersus | WantLook | WantHeat | WantTraces
 Step = Judgement | Want

@@ -1,12 +1,12 @@
-"""How far a benchmark's time can move between runs with no change to the code."""
+"""How far a time that includes the host's can move between runs, with no change to the code."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import stats
 from ..records import Entry, Reading
+from . import device_noise
 
 STEADY_JITTER = 0.005
 CLOCKWORK_JITTER = 0.002
@@ -35,16 +35,12 @@ class Noise(NamedTuple):
     """Slower probes may excuse a slowdown. They never excuse a function that keeps its own time."""
 
 
-def spread(runs_s: Sequence[float]) -> float | None:
-    """Between-run standard deviation, from successive differences so that drift and steps do not count as noise."""
-    steps = [abs(math.log(after / before)) for before, after in itertools.pairwise(runs_s)]
-    return stats.quantile(steps, 0.75) / 1.627 if len(steps) >= 2 else None
-
-
 def estimate(entry: Entry, passes: Sequence[Reading]) -> Noise:
+    if device_noise.is_device_time(entry.anchor, *passes):
+        return Noise(device_noise.estimate(entry, passes).total_s / entry.anchor.median_s, True, follows_machine=False)
     anchor, on_cpu = entry.anchor, entry.workload.threads is not None
     jitter = max(_jitter(anchor), stats.median([_jitter(reading) for reading in passes]))
-    seen = spread(entry.runs_s)
+    seen = stats.spread(entry.runs_s)
     learned, calm = min(4 * (seen or 0.0), 1.0), (seen or 0.0) <= STEADY_SPREAD
     if jitter < SLEEPING_JITTER and all(_sleeps(reading) for reading in (anchor, *passes)):
         return Noise(max(SLEEPING, min(learned, 2 * SLEEPING)), steady=True, follows_machine=False)

@@ -7,8 +7,10 @@ from .. import stats
 from ..records import Entry, Result, Run, Unmeasured
 from ..settings import Settings
 from .decide import decide
-from .evidence import Case, Evidence
+from .evidence import Case, Evidence, Look
 from .judgement import Judgement
+
+_ABOUT_A_BASELINE = ("no-race", "no-second-look", "versions-changed", "launch-grew", "memory-unknown")
 
 
 def settings_of(result: Result, tolerance: float | None = None) -> Settings:
@@ -23,7 +25,10 @@ def judge(
 ) -> Judgement:
     devices = (old_device, run.device.key) if old_device else None
     case = Case(entry=entry, workload=result.workload, settings=settings, versions=run.versions, devices=devices)
-    step = decide(case, Evidence(passes=(stats.reading_of(result),), notes=result.notes, peak_bytes=result.peak_bytes))
+    passes, look = (stats.reading_of(result),), Look(launches=result.launches) if result.launches else None
+    step = decide(
+        case, Evidence(passes=passes, notes=result.notes, peak_bytes=result.peak_bytes, host_s=result.host_s, look=look)
+    )
     assert isinstance(step, Judgement)
     return step
 
@@ -33,7 +38,7 @@ def compare(entries: Mapping[str, Entry], new: Run, tolerance: float | None, old
 
     def judged(result: Result) -> Result:
         entry, settings = entries.get(result.id), settings_of(result, tolerance)
-        own = (note for note in result.notes if note.code not in ("no-race", "versions-changed"))
+        own = (note for note in result.notes if note.code not in _ABOUT_A_BASELINE)
         verdict = judge(entry, result, new, settings, old_device).fields(*own)
         baseline_s = entry.anchor.median_s if entry else None
         return replace(result, tolerance=settings.tolerance, baseline_s=baseline_s, **verdict)

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ..records import Workload
+from ..records import Launch, Reading, Workload
 from ..settings import Timing
-from .explain import Profile
 
 
 class Invocation(NamedTuple):
@@ -32,7 +31,6 @@ class Start(NamedTuple):
     path: Sequence[str]
     folder: Path
     scratch: Path
-    locks: str
 
 
 class Hello(NamedTuple):
@@ -62,8 +60,19 @@ class Ready(NamedTuple):
     """Those that it has loaded code from since it last said."""
 
 
+class Pass(NamedTuple):
+    """Sample as the parent did. Answered by ``Passed``."""
+
+
+class Passed(NamedTuple):
+    reading: Reading
+    spoiled: str
+
+
 class Turn(NamedTuple):
     core: int | None
+    burst_call_s: float | None = None
+    """Asks for the launch time, of a call that takes about this long."""
 
 
 class Timed(NamedTuple):
@@ -76,7 +85,8 @@ class Trace(NamedTuple):
 
 
 class Traced(NamedTuple):
-    profile: Profile
+    launches: tuple[Launch, ...]
+    failure: str = ""
 
 
 class Close(NamedTuple):
@@ -94,8 +104,8 @@ class Failed(NamedTuple):
     missing: bool = False
 
 
-Request = Start | Options | Open | Turn | Trace | Close
-Reply = Hello | Ready | Timed | Traced | Closed | Failed
+Request = Start | Options | Open | Pass | Turn | Trace | Close
+Reply = Hello | Ready | Passed | Timed | Traced | Closed | Failed
 
 
 def send(pipe: IO[bytes], message: Request | Reply) -> None:

@@ -42,7 +42,8 @@ def figures(result: Result) -> str:
     parts = [
         result.tflops and f"{units.three_digits(result.tflops)} TFLOP/s",
         result.gbps and f"{units.three_digits(result.gbps)} GB/s",
-        result.host_s and f"launch {units.seconds(result.host_s)}",
+        result.host_s
+        and f"launch {units.roughly(result.host_s)}" + " (launch-bound)" * (result.host_s > result.median_s),
         result.peak_bytes and f"peak {units.size(result.peak_bytes)}",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))

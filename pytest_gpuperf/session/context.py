@@ -14,13 +14,13 @@ from ..devices.choice import open_device
 from ..errors import GpuperfError
 from ..history import lookup
 from ..provenance.git import GitError, Repo
-from ..records import DeviceInfo, new_run_id
+from ..records import new_run_id
 from ..render import FORMATS
 from ..render.hints import Hints
 from ..reports.schedule import Schedule
 from ..reports.sink import Sink
 from ..settings import Settings
-from ..store import runs, writing
+from ..store import hardware, runs, writing
 from ..store.baselines import Baselines
 from ..store.location import Location
 from . import options, selection
@@ -41,7 +41,8 @@ class Context:
             raise GpuperfError("the clock was frozen before this plugin was loaded, so nothing can be timed")
         self.outputs = {name: path for name in FORMATS if (path := self._output(f"--gpuperf-{name}"))}
         self.device = open_device(selection.device(config))
-        self.device_info = DeviceInfo(self.device_key(), self.device.name, self.device.facts())
+        self._usual_key = self.device_key()
+        self.device_info = self.device.info(self._usual_key)
         self.versions = self.device.versions()
         self.git_error: str | None = None
         try:
@@ -52,6 +53,9 @@ class Context:
         self.against = self._resolve_against(config.getoption("gpuperf_against"))
         self.location = Location.of(self.settings.baselines, config.rootpath)
         self.baselines, self.baselines_shown = self._find_baselines()
+        if hardware.differs(self.baselines.device, self.device_info):
+            self.device_info = hardware.qualified(self.device_info)
+            self.baselines, self.baselines_shown = self._find_baselines()
         if self.update:
             writing.check_writable(self.baselines.path, self.settings.sources.get("baselines", "--gpuperf-update"))
         for path in self.outputs.values():
@@ -139,7 +143,7 @@ class Context:
 
     def check(self, items: Iterable[pytest.Item]) -> None:
         """Check what needs the tests and their conftest files to have been loaded."""
-        if (key := self.device_key()) != self.device_info.key:
+        if (key := self.device_key()) != self._usual_key:
             advice = "move it to the top conftest.py"
             raise GpuperfError(f"pytest_gpuperf_device_key gave {key!r} only after collection began; {advice}")
         selection.plan(self.config, self.settings, self.device)

@@ -3,7 +3,12 @@
 from dataclasses import replace
 
 from .. import stats
+from ..gate.device_noise import is_device_time
 from ..gate.evidence import Case, Evidence
+from ..gate.judgement import Judgement
+from ..gate.rules.budget import OVER
+from ..gate.rules.spoiled import SPOILED
+from ..gate.rules.stored import STEADY
 from ..notes import note
 from ..provenance.git import GitError
 from ..records import Note, Result, Sources
@@ -14,6 +19,7 @@ from .context import Context
 from .gathering import Gatherer
 from .iterations import IterationReports
 from .loaded_files import LoadedFiles
+from .progress import announce
 from .renames import Renames
 from .request import Request
 
@@ -23,6 +29,7 @@ class Measuring:
         self._context = context
         self.renames = Renames(context.baselines, context.config.rootpath)
         self.loaded = LoadedFiles(context.repo) if context.repo else None
+        self._said_waiting = False
         self.benchmark_files: set[str] = set()
         self.gatherer = Gatherer(context, self.benchmark_files)
 
@@ -41,16 +48,24 @@ class Measuring:
             exact_calls=plan.exact,
         )
         reports = IterationReports(context, request, settings, case.workload) if settings.report_dir else None
+        device.wait_until_free(self._say_waiting)
         with sampling(request.subject, device, plan, reports) as sampler:
             first, peak_bytes = sampler.take_pass(), sampler.timer.peak_bytes
             sources, git_notes = self._sources(request)
-            evidence = Evidence(passes=(first.reading,), notes=first.notes, peak_bytes=peak_bytes)
-            judgement = self.gatherer.judge(request, sampler, case, evidence)
+            host_s = sampler.launch_time(first.reading.median_s)
+            evidence = Evidence(passes=(first.reading,), notes=first.notes, peak_bytes=peak_bytes, host_s=host_s)
+            judgement, evidence = self.gatherer.judge(request, sampler, case, evidence)
+            untimed = evidence.look is not None and evidence.look.reading is None
+            if not (evidence.look or evidence.traces) and self._wants_launches(settings, case, evidence, judgement):
+                evidence = self.gatherer.traced(request, case, evidence)
             with sampler.aside():
                 request.finish()
+        failure = evidence.look.failure if evidence.look else ""
+        code, what = ("no-second-look", "second look") if untimed else ("no-trace", "trace")
+        look_notes = [note(code, f"no {what}: {failure}")] if failure else []
         if judgement.verdict in ("new", "incomparable") and not case.against:
             judgement = judgement.adding(self.renames.hint(request.id, case.workload, is_new=case.entry is None))
-        judgement = judgement.adding("", *(reports.finish() if reports else ()), *git_notes, *notes)
+        judgement = judgement.adding("", *(reports.finish() if reports else ()), *git_notes, *notes, *look_notes)
         median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
         return Result(
             id=request.id,
@@ -58,23 +73,43 @@ class Measuring:
             baseline_s=case.entry.anchor.median_s if case.entry else None,
             tolerance=settings.tolerance if gated else None,
             memory_tolerance=settings.memory_tolerance if gated else None,
+            launch_tolerance=settings.launch_tolerance if gated else None,
             budget_s=settings.budget,
             min_speedup=request.min_speedup,
             median_s=median_s,
             jitter=None if first.reading.jitter is None else stats.rounded(first.reading.jitter, 3),
             calls=sampler.calls,
-            host_s=sampler.host_s,
+            host_s=host_s,
             peak_bytes=peak_bytes,
             tflops=stats.rounded(request.flops / 1e12 / median_s) if request.flops else None,
             gbps=stats.rounded(request.nbytes / 1e9 / median_s) if request.nbytes else None,
             cpu_share=first.reading.cpu_share,
             probes_s=first.reading.probes_s,
             sources=sources,
+            launches=(evidence.launches or ()) if is_device_time(first.reading) else (),
             attempt=getattr(request.item, "execution_count", 1),
             samples_s=first.samples_s,
             **vars(case.workload),
             **judgement.fields(*first.notes),
         )
+
+    def _wants_launches(self, settings: Settings, case: Case, evidence: Evidence, judgement: Judgement) -> bool:
+        """Whether this result is likely to become an anchor, and its test may be run in another process."""
+        context = self._context
+        if settings.confirm in ("rerun", "off") or case.against or case.min_speedup or workloads.is_distributed():
+            return False
+        if judgement.reason == SPOILED or not is_device_time(evidence.passes[0]):
+            return False
+        if case.entry is None or judgement.verdict == "incomparable":
+            return context.update or "json" in context.outputs
+        if context.update:
+            return judgement.reason != STEADY or not case.entry.anchor.launches
+        return judgement.verdict == "slower" and judgement.reason != OVER
+
+    def _say_waiting(self) -> None:
+        if not self._said_waiting:
+            self._said_waiting = True
+            announce(self._context.config, f"waiting for {self._context.device.torch}, which is busy or hot")
 
     def _sources(self, request: Request) -> tuple[Sources | None, list[Note]]:
         error = self._context.git_error

@@ -23,7 +23,7 @@ class Progress:
     def __call__(self) -> None:
         if (now := clock.real_now()) >= self._due:
             self._due = now + max(QUIET_S, (now - self._began) / 4)
-            announce(self._config, f"racing {printable(self._name)}, {now - self._began:.0f} s so far")
+            announce(self._config, f"confirming {printable(self._name)}, {now - self._began:.0f} s so far")
 
 
 def announce(config: pytest.Config, text: str) -> None:

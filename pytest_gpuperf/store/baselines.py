@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import GpuperfError
 from ..gate import entries
 from ..records import DeviceInfo, Entry, Result, Run
-from . import formats, reading, writing
+from . import formats, hardware, reading, writing
 from .codec import from_json, to_json
 
 _GAP = re.compile(r"[\s,:]*")
@@ -76,7 +76,8 @@ class Baselines(MutableMapping[str, Entry]):
         return len(self._entries)
 
     def take(self, run: Run, results: Iterable[Result], policy: entries.Policy) -> list[entries.Change]:
-        self.device = self.device or DeviceInfo(run.device.key, run.device.name)
+        if not (self.device and self.device.facts):
+            self.device = hardware.header(run.device)
         return entries.apply(self, results, policy)
 
     def dumps(self) -> str:
@@ -84,6 +85,8 @@ class Baselines(MutableMapping[str, Entry]):
         members = _members(old)
         kept = _members(members.pop("entries")[1]) if members else {}
         lines = [_member(key, self[key]) if key in self._assigned else "".join(kept[key]) for key in sorted(self)]
+        if members and self.device and self.device.facts and "facts" not in json.loads(members["device"][1]):
+            members["device"] = (_member("device", self.device), "")
         head = ["".join(member) for member in members.values()]
         head = head or [_member("format", formats.NUMBERS["baseline"]), _member("device", self.device)]
         # The blank lines let git merge changes to neighbouring entries.

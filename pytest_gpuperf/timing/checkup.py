@@ -62,6 +62,7 @@ class Checkup:
 
 def examine(device: Device) -> Checkup:
     device.activate()
+    device.wait_until_free(lambda: None)
     if isinstance(device, CudaDevice):
         device.wake()
         truth = "a kernel that spins for a number of cycles, counted against the host's clock"
@@ -77,7 +78,7 @@ def examine(device: Device) -> Checkup:
     conditions += device.conditions()
     return Checkup(
         ok=not any(found.problem for found in checks) and not any(note.spoils for note in conditions),
-        device=DeviceInfo(device.key, device.name, device.facts()),
+        device=device.info(),
         versions=device.versions(),
         truth=truth,
         methods=tuple(checks),

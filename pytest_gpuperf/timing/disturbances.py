@@ -68,7 +68,7 @@ def traced() -> bool:
 
 def drift(samples: list[float]) -> list[Note]:
     third = len(samples) // 3
-    if third < 3 or 1 / DRIFT < (ratio := stats.median(samples[-third:]) / stats.median(samples[:third])) < DRIFT:
+    if third < 8 or 1 / DRIFT < (ratio := stats.median(samples[-third:]) / stats.median(samples[:third])) < DRIFT:
         return []
     cause = "power or heat is lowering the clock, or state builds up" if ratio > 1 else "it needs a longer warmup"
     return [note("drift", f"late samples differ from early ones by {units.change(ratio)}: {cause}")]

@@ -8,6 +8,8 @@ from .. import stats
 WARMUP_CAP_S = 1.0
 WINDOW_S = 0.010
 WINDOW_CALLS = 3
+DEVICE_WINDOW_S = 0.002
+"""Our own kernels have raised the clock already, and the host's caches are not in the time."""
 STILL_FALLING = 0.98
 
 DEFAULT_MAX_S = 0.1
@@ -15,12 +17,14 @@ STRETCHED_MAX_S = 2.0
 WANTED_SAMPLES = 5
 PRECISE_SAMPLES = 10
 PRECISE_AFTER_S = 0.05
+DEVICE_PRECISE_AFTER_S = 0.007
 
 
 class Warmup:
     """Told about each finished call, says whether another is due."""
 
-    def __init__(self, ms: float | None, iters: int | None) -> None:
+    def __init__(self, ms: float | None, iters: int | None, window_s: float = WINDOW_S) -> None:
+        self._window_s = window_s
         self._automatic = ms is None and iters is None
         # A limit of 0 is not in force. It must never enter a min() with the other one.
         self._seconds = ms / 1000 if ms else None
@@ -46,7 +50,7 @@ class Warmup:
     def _settled(self, seconds: float, elapsed: float) -> bool:
         """Steady means that a whole window of calls was no faster than the best window before it."""
         self._window.append(seconds)
-        if len(self._window) < WINDOW_CALLS or elapsed - self._window_began < WINDOW_S:
+        if len(self._window) < WINDOW_CALLS or elapsed - self._window_began < self._window_s:
             return False
         typical, best = stats.median(self._window), self._best
         self._window, self._window_began, self._best = [], elapsed, typical
@@ -70,10 +74,15 @@ class Sampling:
             return 1_000_000
         return max(1, min(self.max_iters - calls, self.max_iters // PRECISE_SAMPLES))
 
-    def done(self, samples: Sequence[float], calls: int, elapsed: float) -> bool:
+    def done(self, samples: Sequence[float], calls: int, elapsed: float, *, on_device: bool = False) -> bool:
         if not samples or (len(samples) < self.least and (self.max_iters is None or calls < self.max_iters)):
             return False
-        return self.capped(len(samples), calls, elapsed) or (elapsed >= PRECISE_AFTER_S and self._precise(samples))
+        if on_device and self.max_ms is None and self.max_iters is None:
+            # Processes differ by more than further samples would settle, so the longer it takes, the less is asked.
+            after_s, share = DEVICE_PRECISE_AFTER_S, min(0.1 * (elapsed / DEVICE_PRECISE_AFTER_S) ** 3, 1.0)
+        else:
+            after_s, share = PRECISE_AFTER_S, 0.1
+        return self.capped(len(samples), calls, elapsed) or (elapsed >= after_s and self._precise(samples, share))
 
     def capped(self, samples: int, calls: int, elapsed: float) -> bool:
         if self.max_iters is not None and calls >= self.max_iters:
@@ -82,10 +91,10 @@ class Sampling:
             return elapsed >= self.max_ms / 1000
         return elapsed >= (DEFAULT_MAX_S if samples >= WANTED_SAMPLES else STRETCHED_MAX_S)
 
-    def _precise(self, samples: Sequence[float]) -> bool:
-        """Whether the median is known to within a tenth of the tolerance."""
+    def _precise(self, samples: Sequence[float], share: float) -> bool:
+        """Whether the median is known to within this share of the tolerance."""
         if len(samples) < self._next_check:
             return False
         self._next_check = len(samples) + 1 + len(samples) // 8  # Sorting after every sample would cost too much.
         low, high = stats.median_interval(samples)
-        return (high - low) / 2 <= stats.median(samples) * self.tolerance / 10
+        return (high - low) / 2 <= stats.median(samples) * self.tolerance * share

@@ -29,6 +29,7 @@ LONG_CALL_S = 1.5e-3
 """Above this a turn is one sample after the refilling call."""
 SLOW_CALL_S = 0.05
 """Above this the caches do not matter, and a turn is a single call."""
+BURST_S, FEWEST_IN_BURST, MOST_IN_BURST, LONGEST_IN_BURST_S = 0.003, 3, 32, 0.005
 
 
 class Pass(NamedTuple):
@@ -79,7 +80,6 @@ class Sampler:
         self._timed_calls: int | None = None
         self._notes: list[Note] = []
         self._turn_s = 0.0
-        self.host_s: float | None = None
 
     @property
     def calls(self) -> Calls:
@@ -116,7 +116,8 @@ class Sampler:
         return self._observer.step(Step("other", is_sample=False))
 
     def warm_up(self, *, wake: bool = True) -> None:
-        rule, began = limits.Warmup(self._timing.warmup_ms, self._timing.warmup_iters), None
+        window_s = limits.WINDOW_S if self.timer.includes_host else limits.DEVICE_WINDOW_S
+        rule, began = limits.Warmup(self._timing.warmup_ms, self._timing.warmup_iters, window_s), None
         while not self._lockstep.all_done(rule.done):
             seconds = self._untimed_call("warmup")
             if began is None:
@@ -140,13 +141,36 @@ class Sampler:
         probes.take_if_due()
         if self._timed_calls is None:
             self._timed_calls = timed
-            host_times = self.timer.host_times
-            self.host_s = stats.rounded(stats.median(host_times) / self.plan.batch) if host_times else None
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
         with self.aside():
             notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]
         notes += drift(samples) if not self.timer.includes_host else []
         return Pass(tuple(samples), reading, tuple({note.code: note for note in notes}.values()))
+
+    def launch_time(self, median_s: float) -> float | None:
+        """How long a call takes to return: from a burst where the limits allow one, or else from the samples."""
+        times, free = self.timer.host_times, self._timing.max_iters is None and self.timer.may_add_calls
+        if (
+            free
+            and not self.timer.includes_host
+            and (call_s := max(median_s, min(times, default=0))) < LONGEST_IN_BURST_S
+        ):
+            return stats.rounded(self.burst(call_s), 3)
+        return stats.rounded(stats.quantile(times, 0.1) / self.plan.batch, 3) if times else None
+
+    def burst(self, call_s: float) -> float:
+        """Calls in a row, as a model makes them. The host is often disturbed, so a low quantile counts."""
+        times = []
+        for _ in range(max(FEWEST_IN_BURST, min(round(BURST_S / call_s), MOST_IN_BURST))):
+            with self.aside():
+                self._subject.prepare()
+                if self._subject.setup:
+                    self._device.synchronize()
+                began = clock.now()
+                self._subject.call()
+                times.append(clock.now() - began)
+        self._device.synchronize()
+        return max(stats.quantile(times, 0.1) / self.plan.batch, 1e-9)
 
     def turn(self) -> float:
         """One short turn of a race: a call to refill the caches, then the median of a few samples."""
@@ -175,7 +199,8 @@ class Sampler:
         began = clock.now()
         shaken, shake_due = 0, began + SHAKE_EVERY_S
         while not self._lockstep.all_done(
-            len(samples) >= max(self.timer.max_samples, least) or rule.done(samples, spent, clock.now() - began)
+            len(samples) >= max(self.timer.max_samples, least)
+            or rule.done(samples, spent, clock.now() - began, on_device=not self.timer.includes_host)
         ):
             if not samples and rule.capped(0, spent, clock.now() - began):
                 self._observer.stand_back()

@@ -1,20 +1,19 @@
-"""Taking a torch.profiler trace, and assigning its device records to the calls that launched them."""
+"""Taking a trace, and assigning its device records to the calls that launched them."""
 
 import bisect
 import contextlib
+import json
 import re
+import tempfile
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import torch
 
 from .. import clock
-from ..devices.cpu import Device
-from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError
-from .subject import Subject
 
 LABEL = "gpuperf call"
 PAD_S = 100e-6
@@ -24,14 +23,22 @@ THROWAWAY_KERNELS = 32
 _API = re.compile(r"(cuda|cu|hip)[A-Z]")
 _LAUNCH = re.compile(r"Launch(Cooperative)?Kernel|GraphLaunch")
 _NOT_WORK = re.compile(r"(Context|Stream|Event) Sync|Stream Wait Event")
+Kind = Literal["range", "api", "device", "operator"]
+_CATEGORIES: dict[str, Kind] = {
+    "user_annotation": "range",
+    **dict.fromkeys(("cuda_runtime", "cuda_driver"), "api"),
+    **dict.fromkeys(("kernel", "gpu_memcpy", "gpu_memset"), "device"),
+}
 
 
 class Record(NamedTuple):
-    kind: Literal["range", "api", "device", "operator"]
+    kind: Kind
     name: str
     start_ns: int
     end_ns: int
     correlation: int
+    facts: Mapping[str, Any] = {}
+    """A kernel's grid, registers and the like."""
 
 
 class Call(NamedTuple):
@@ -41,16 +48,15 @@ class Call(NamedTuple):
 
 
 class Trace:
-    """Open from construction until ``stop``."""
+    """Open from construction until ``close``."""
 
     def __init__(self, *, cuda: bool) -> None:
         if torch.autograd._profiler_enabled():  # type: ignore[attr-defined]
             raise GpuperfError("another torch profiler is running, and a second would empty both; stop that one")
-        kinds = torch.profiler.ProfilerActivity
         self._stack = contextlib.ExitStack()
-        with _quiet():
-            activities = [kinds.CPU, kinds.CUDA] if cuda else [kinds.CPU]
-            self._session = self._stack.enter_context(torch.profiler.profile(activities=activities))
+        with _quiet():  # Not torch.profiler, whose first use imports Inductor and can take seconds.
+            profiler = torch.autograd.profiler.profile(use_device="cuda" if cuda else None, use_kineto=True)
+            self._session: Any = self._stack.enter_context(profiler)
         if cuda:
             for _ in range(THROWAWAY_KERNELS):  # The first records of a trace can go missing.
                 torch.cuda._sleep(1000)
@@ -68,10 +74,14 @@ class Trace:
         with _quiet():
             self._stack.close()
 
-    def stop(self) -> list[Record]:
-        self.close()
-        profiler: Any = self._session.profiler
-        return list(_records(profiler.kineto_results.events()))
+    def records(self) -> list[Record]:
+        return list(from_events(self._session.kineto_results.events()))
+
+    def detailed_records(self) -> list[Record]:
+        """Slower, since only the exported file has each kernel's facts."""
+        with tempfile.TemporaryDirectory() as scratch, _quiet():
+            self._session.export_chrome_trace(str(path := Path(scratch, "trace.json")))
+            return list(from_export(json.loads(path.read_bytes(), strict=False)))
 
 
 @contextlib.contextmanager
@@ -81,7 +91,17 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _records(events: Iterable[Any]) -> Iterator[Record]:
+def from_export(trace: Mapping[str, Any]) -> Iterator[Record]:
+    for event in trace["traceEvents"]:
+        kind = _CATEGORIES.get(event.get("cat"))
+        if kind and event["ph"] == "X" and (kind != "range" or event["name"] == LABEL):
+            start, facts = round(event["ts"] * 1000), event.get("args", {})
+            yield Record(
+                kind, event["name"], start, start + round(event["dur"] * 1000), facts.get("correlation", 0), facts
+            )
+
+
+def from_events(events: Iterable[Any]) -> Iterator[Record]:
     for event in events:
         name, start = event.name(), event.start_ns()
         facts = (name, start, start + event.duration_ns(), event.correlation_id())
@@ -132,35 +152,3 @@ def busy_seconds(records: Iterable[Record]) -> float:
         total += max(0, end - (start if reached is None else max(start, reached)))
         reached = end if reached is None else max(end, reached)
     return total / 1e9
-
-
-def profile(subject: Subject, device: Device) -> dict[str, list[float]]:
-    """For each kernel or operator: how often it ran in one call, and for how many seconds."""
-    cuda, trace = isinstance(device, CudaDevice), None
-    device.wake()
-    try:
-        trace = Trace(cuda=cuda)
-        for _ in range(2):  # The first call under a profiler pays for setting it up.
-            subject.prepare()
-            device.synchronize()
-            with trace.call():
-                subject.call()
-                device.synchronize()
-        records = trace.stop()
-    finally:
-        if trace is not None:
-            trace.close()
-    work = calls(records)[-1].work if cuda else _outermost(in_ranges(records, "operator")[-1])
-    totals: defaultdict[str, list[float]] = defaultdict(lambda: [0, 0.0])
-    for record in work:
-        totals[record.name][0] += 1
-        totals[record.name][1] += (record.end_ns - record.start_ns) / 1e9
-    return dict(totals)
-
-
-def _outermost(operators: list[Record]) -> list[Record]:
-    kept: list[Record] = []
-    for record in sorted(operators, key=lambda record: (record.start_ns, -record.end_ns)):
-        if not kept or record.start_ns >= kept[-1].end_ns:
-            kept.append(record)
-    return kept

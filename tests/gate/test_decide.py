@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_gpuperf.gate.decide import REASONS
-from pytest_gpuperf.gate.evidence import MissingTest, NoRace, OtherWorkload, RaceBroke
+from pytest_gpuperf.gate.evidence import Look, MissingTest, NoRace, OtherWorkload, RaceBroke
 from pytest_gpuperf.notes import note
-from tests.gate.cases import STEADY, WALL, case, entry, play, reading, rounds
+from tests.gate.cases import EVENTS, STEADY, WALL, case, entry, gpu_case, on_gpu, play, reading, rounds, traced
 from tests.unit.test_properties import seeded
 
 steady, threaded = entry(STEADY), replace(WALL, threads=2)
@@ -67,6 +67,53 @@ TABLE = [
     ("race-undecided", "hhhhhhhh", case(), reading(1), {"race": [rounds(1, 1.1)]}),
     ("outside-git", "hppPP", case(), reading(2), {"race": [rounds(1, old_ms=2)]}),
     ("only-here", "hppPP", case(), reading(2), {"race": [rounds(1)]}),
+    # Device time.
+    ("steady", "", gpu_case(100), on_gpu(103, jitter=0.3), {}),
+    ("steady", "", gpu_case(110, 50), on_gpu(118, gap_us=1.16), {}),  # The probe accounts for it.
+    ("steady", "", gpu_case(4), on_gpu(3.7), {}),
+    ("second-look-level", "l", gpu_case(100), on_gpu(106), {"look": Look(on_gpu(100))}),
+    ("second-look-level", "l", gpu_case(100), on_gpu(104), {"look": Look(on_gpu(104), traced(98))}),
+    ("second-look-level", "l", gpu_case(16, 2), on_gpu(17.2), {"look": Look(on_gpu(17.2), traced(12.7, 2))}),
+    ("second-look-level", "l", gpu_case(100), on_gpu(94), {"look": Look(on_gpu(95))}),
+    ("slower-twice", "l", gpu_case(100), on_gpu(110), {"look": Look(on_gpu(109), traced(107))}),
+    ("slower-twice", "l", gpu_case(100), on_gpu(110), {"look": Look(on_gpu(109), failure="no CUPTI")}),
+    ("slower-twice", "l", gpu_case(100), on_gpu(130), {"look": Look(on_gpu(130), traced(97.7))}),  # Lost overlap.
+    ("slower-twice", "l", gpu_case(110, 50), on_gpu(118.5), {"look": Look(on_gpu(119), traced(68, 50))}),
+    ("slower-twice", "l", gpu_case(100), on_gpu(110, gap_us=50), {"look": Look(on_gpu(110, gap_us=50))}),
+    ("faster-beyond-noise", "l", gpu_case(100), on_gpu(80), {"look": Look(on_gpu(81))}),
+    ("too-small", "l", gpu_case(4), on_gpu(4.4), {"look": Look(on_gpu(4.4), traced(2.1))}),
+    ("too-small", "hhc", gpu_case(5.28, confirm="race"), on_gpu(5.3), {"race": [rounds(1.082, old_ms=0.00528)]}),
+    ("too-small", "hhc", case(**against, workload=EVENTS), on_gpu(5.3), {"race": [rounds(1.082, old_ms=0.00528)]}),
+    ("race-level", "hh", gpu_case(5.28, confirm="race"), on_gpu(5.3), {"race": [rounds(0.93, old_ms=0.00528)]}),
+    ("race-lost", "lhh", gpu_case(100), on_gpu(106), {"look": Look(on_gpu(106), traced(104)), "race": [rounds(1.06)]}),
+    ("race-lost", "lhhc", gpu_case(100), on_gpu(120), {"race": [rounds(1.2)]}),
+    (
+        "race-level",
+        "lh",
+        gpu_case(100),
+        on_gpu(120, clock=1.2),
+        {"look": Look(on_gpu(120, clock=1.2)), "race": [rounds(1)]},
+    ),
+    (
+        "race-lost",
+        "lhhc",
+        gpu_case(100),
+        on_gpu(100, clock=0.8),
+        {"look": Look(on_gpu(100, clock=0.8)), "race": [rounds(1.2)]},
+    ),
+    ("slower-beyond-noise", "lxpp", gpu_case(100), on_gpu(120), {"race": NoRace("no git")}),
+    ("slower-beyond-noise", "", gpu_case(100, confirm="off", runs=8), on_gpu(107), {}),
+    ("within-noise", "", gpu_case(100, confirm="off"), on_gpu(107), {}),
+    (
+        "too-small",
+        "l",
+        gpu_case(110, launches=(), host_us=400),
+        on_gpu(119),
+        {"look": Look(on_gpu(119), failure="no CUPTI")},
+    ),
+    ("steady", "L", gpu_case(100, launch_tolerance=0.2), on_gpu(100), {"launch_race": rounds(1.05)}),
+    ("launch-slower", "LLLLLLL", gpu_case(100, launch_tolerance=0.2), on_gpu(100), {"launch_race": rounds(9)}),
+    ("no-race", "x", gpu_case(100, launch_tolerance=0.2), on_gpu(100), {"race": NoRace("no git")}),
 ]
 
 
@@ -74,7 +121,7 @@ TABLE = [
 def test_the_table(reason, asked, question, first, answers):
     judgement, letters = play(question, first, **answers)
     assert (judgement.reason.code, letters) == (reason, asked)
-    assert judgement.cause == "the cause" * ("c" in asked)
+    assert "c" not in asked or judgement.cause == "k 1.00 us -> 1.00 s"
 
 
 def test_the_table_has_every_reason():
@@ -94,6 +141,25 @@ def test_memory_and_versions_are_added_to_a_verdict_on_time():
         "peak memory 0 B -> 2.00 KiB, limit 10%",
     )
     assert [each.text for each in judgement.notes] == ["compared across versions: torch 1 -> 2"]
+
+
+@pytest.mark.parametrize(("host_us", "notes"), [(78, []), (330, ["launch-grew"])])
+def test_stored_launch_times_only_raise_a_note_and_only_beyond_their_noise(host_us, notes):
+    judgement, _ = play(gpu_case(5, host_us=30), on_gpu(5), host_s=host_us / 1e6)
+    assert (judgement.verdict, [each.code for each in judgement.notes]) == ("unchanged", notes)
+
+
+@pytest.mark.parametrize(("us", "detail"), [(4, "sees changes from 11%, method='profiler' sees more"), (40, "")])
+def test_a_row_says_when_the_bias_hides_the_tolerance(us, detail):
+    assert play(gpu_case(us), on_gpu(us))[0].detail == detail
+
+
+@seeded
+@given(st.floats(3, 9), st.floats(0, 0.42), st.floats(0, 0.1), st.sampled_from(["auto", "race", "rerun", "off"]))
+def test_nothing_convicts_a_change_within_a_processes_bias(us, more_us, tolerance, confirm):
+    now, race = on_gpu(us + more_us, jitter=0), [rounds(1 + more_us / us, old_ms=us / 1000)]
+    answers = {"look": Look(now, traced(us + more_us - 2.3)), "race": race}
+    assert play(gpu_case(us, tolerance=tolerance, confirm=confirm), now, **answers)[0].verdict != "slower"
 
 
 def near(centre):

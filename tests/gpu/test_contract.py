@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from pytest_gpuperf import clock
+from pytest_gpuperf.devices import availability
+from pytest_gpuperf.devices.blocker import Blocker
 from pytest_gpuperf.devices.nvml import Monitor
 from pytest_gpuperf.timing import traces
 from tests.gpu.work import dawdle, spin
@@ -136,6 +138,22 @@ def test_requested_bytes_are_exact_and_out_of_memory_is_not_sticky():
     torch.cuda.synchronize()
 
 
+def test_utilisation_falls_while_we_rest():
+    pytest.importorskip("pynvml")
+    monitor = Monitor(str(torch.cuda.get_device_properties(0).uuid))
+    spin(1_200_000)
+    torch.cuda.synchronize()
+    assert monitor.utilisation() > availability.BUSY_PERCENT
+    clock.sleep(availability.REST_S)
+    assert monitor.utilisation() < availability.BUSY_PERCENT
+
+
+def test_the_probe_of_launches_and_a_long_spin_on_a_free_card():
+    (blocker := Blocker()).wake()
+    assert 20e-6 < blocker.tiny_launches() < 100e-6
+    assert not blocker.runs_long()
+
+
 def test_nvml_finds_the_card_by_uuid():
     pytest.importorskip("pynvml")
     monitor = Monitor(str(torch.cuda.get_device_properties(0).uuid))
@@ -153,7 +171,10 @@ def test_a_trace_links_device_records_to_their_launches():
             for _ in range(count):
                 spin(100)
             torch.cuda.synchronize()
-    assert [(len(call.work), call.complete) for call in traces.calls(trace.stop())] == [(1, True), (2, True), (3, True)]
+    trace.close()
+    for records in (trace.records(), trace.detailed_records()):
+        assert [(len(call.work), call.complete) for call in traces.calls(records)] == [(1, True), (2, True), (3, True)]
+    assert {"grid", "block", "registers per thread"} <= set(traces.calls(records)[0].work[0].facts)
 
 
 REAL = {name: getattr(torch.cuda, name) for name in dir(torch.cuda)}

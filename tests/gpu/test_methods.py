@@ -9,7 +9,7 @@ HEAD = "from tests.gpu.work import crash, dawdle, spin\n"
 
 def run(project, backend, source, *args):
     project.tests(HEAD + textwrap.dedent(source))
-    return project.run("--gpuperf-device=cuda", *args, fresh=backend == "real" and "cold")
+    return project.run("--gpuperf-device=cuda", "--gpuperf-confirm=rerun", *args, fresh=backend == "real" and "cold")
 
 
 def codes(row):
@@ -111,6 +111,31 @@ def test_peak_memory_is_one_calls_own(project, backend):
     """,
     ).results.values()
     assert [row["peak_bytes"] for row in rows] == [8 * 2**20] * 4
+
+
+def test_clean_launch_time_and_work_that_escapes_a_graph(project, backend):
+    outcome = run(
+        project,
+        backend,
+        """
+        @pytest.mark.parametrize("l2", ["cold", "clean"])
+        def test_read(gpuperf, l2): gpuperf.measure(torch.ones(2**25, device="cuda").sum, l2=l2)
+        def test_launch(gpuperf): gpuperf(lambda: (dawdle(300), spin(5)))
+        def test_escape(gpuperf):
+            taken_before = torch.cuda.current_stream()
+            def call():
+                spin(200)
+                with torch.cuda.stream(taken_before): spin(100)
+            gpuperf.measure(call, method="graph")
+        def test_tiny_ops(gpuperf):
+            x = torch.ones(64, 64, device="cuda")
+            gpuperf.measure(lambda: [x.sin() for _ in range(50)], method="graph")
+    """,
+    )
+    rows = outcome.counts(passed=4, failed=1).says("some work escapes the capture", "(launch-bound)").results
+    assert rows["test_read[clean]"]["median_s"] < 0.95 * rows["test_read[cold]"]["median_s"]
+    assert rows["test_read[clean]"]["peak_bytes"] == rows["test_read[cold]"]["peak_bytes"]
+    assert 300e-6 < rows["test_launch"]["host_s"] < 340e-6
 
 
 def test_compiling_stays_out_of_the_samples_under_tight_limits(project, backend):

@@ -1,6 +1,7 @@
 """What a broken kernel does to the tests after it."""
 
 import contextlib
+import math
 import subprocess
 import sys
 
@@ -11,11 +12,11 @@ HEALTHY = """
         def test_after(gpuperf): gpuperf(torch.randn, 2**22, device="cuda")
 """
 NEIGHBOUR = """
-import time, torch
-x, end = torch.randn(4096, 4096, device="cuda"), time.time() + 90
-print("busy", flush=True)
+import sys, time, torch
+x, end = torch.randn(4096, 4096, device="cuda"), time.time() + 150
+print((x @ x).sum().item(), flush=True)
 while time.time() < end:
-    (x @ x).sum().item()
+    (x @ x).sum().item() if sys.argv[1] == "busy" else time.sleep(1)
 """
 
 
@@ -93,12 +94,12 @@ def test_a_late_sticky_error_is_blamed_on_its_own_test(project, backend):
 
 
 @contextlib.contextmanager
-def neighbour():
+def neighbour(kind):
     if sim.active():
-        sim.machine().card.strangers = 1
+        sim.machine().card.strangers, sim.machine().card.shared_until = 1, math.inf if kind == "busy" else 0
         yield
         return
-    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR, kind], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline()
             yield
@@ -106,8 +107,14 @@ def neighbour():
             process.kill()
 
 
-def test_another_process_on_the_card_spoils_the_measurement(project, backend):
-    with neighbour():
+def test_an_idle_process_on_the_card_spoils_nothing(project, backend):
+    with neighbour("idle"):
+        assert codes(run(project, backend, HEALTHY, "--gpuperf-update").only) <= {"near-floor"}
+    assert set(project.entries) == {"test_after"}
+
+
+def test_a_busy_process_on_the_card_spoils_the_measurement(project, backend):
+    with neighbour("busy"):
         outcome = run(project, backend, HEALTHY, "--gpuperf-update")
     assert (outcome.only["verdict"], "other-process" in codes(outcome.only)) == ("inconclusive", True)
     assert not list(project.path.glob("baselines/*"))

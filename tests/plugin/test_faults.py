@@ -1,15 +1,16 @@
 """Faults that only the simulated device can be made to have."""
 
 import json
-import subprocess
-import sys
+import math
+import shutil
 
 import pytest
 import torch
 
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.devices import blocker, choice, lockfiles
+from pytest_gpuperf.devices import blocker, choice
 from tests import sim
+from tests.sim.model import Card
 
 KERNEL = "gpuperf(sim.machine().kernel, 100)"
 
@@ -51,8 +52,8 @@ def test_throttling(project, gpu, bits, verdict, note):
 
 def test_a_spoiled_update_keeps_the_old_entry(project, gpu):
     project.one(KERNEL).record()
-    before, gpu.card.strangers = project.baseline.read_bytes(), 1
-    project.record().says("SKIPPED", "another process was using the GPU", "0 of 1 recorded")
+    before, gpu.card.shared_until = project.baseline.read_bytes(), math.inf
+    project.record().says("SKIPPED", "another process was keeping the GPU busy", "0 of 1 recorded")
     assert project.baseline.read_bytes() == before
     assert project.run("--gpuperf-update", "--gpuperf-strict").code == 1
 
@@ -74,29 +75,91 @@ def test_a_clock_that_falls_while_sampling_is_noted(project, gpu):
 
 def test_the_card_is_found_by_uuid_and_others_are_left_alone(project):
     with sim.installed(cards=2) as machine:
-        machine.cards[0].strangers = 1
+        machine.cards[0].shared_until = math.inf
         assert project.one(KERNEL).run("--gpuperf-device=cuda:1").notes == set()
         assert not machine.cards[0].has_context
         assert project.run("--gpuperf-device=cuda:0").notes >= {"other-process"}
 
 
-def test_our_own_idle_workers_are_not_strangers(project, gpu):
-    join = f"from pytest_gpuperf.devices.lockfiles import Members; m = Members('{gpu.card.uuid}'); m.join(); print(); input()"
-    gpu.card.relatives = 1
-    with subprocess.Popen([sys.executable, "-uc", join], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
-        worker.stdout.readline()
-        assert project.one(KERNEL).run().notes == set()
-        worker.kill()
-    assert "other-process" in project.run().notes
-    assert not list(lockfiles.folder(str(gpu.card.uuid)).glob(f"{worker.pid}-*"))
+@pytest.mark.parametrize("listed", [0, 1], ids=["hidden", "listed"])
+@pytest.mark.parametrize("sign", ["spin", "utilisation"])
+def test_a_busy_neighbour_is_found_by_either_sign(project, gpu, monkeypatch, listed, sign):
+    gpu.card.strangers, gpu.card.shared_until = listed, math.inf
+    if sign == "spin":
+        gpu.nvml_unsupported.add("nvmlDeviceGetUtilizationRates")
+    else:  # As under MPS, which shares a card without slicing its time.
+        monkeypatch.setattr(blocker.Blocker, "runs_long", lambda self: False)
+    assert "other-process" in project.one(KERNEL).run().notes
+
+
+@pytest.mark.parametrize("until", ["shared_until", "hot_until"])
+def test_a_busy_or_hot_card_is_waited_for_but_not_for_ever_nor_twice(project, gpu, until):
+    project.tests(f"@pytest.mark.parametrize('n', range(4))\ndef test_k(gpuperf, n): {KERNEL}")
+    setattr(gpu.card, until, 10e9)
+    assert set(project.run().says("waiting for cuda:0").verdicts.values()) == {"new"}
+    setattr(gpu.card, until, math.inf)
+    began = gpu.now
+    assert set(project.run().verdicts.values()) == {"inconclusive"}
+    assert 30e9 < gpu.now - began < 40e9
+
+
+def test_a_pluggable_allocator_loses_only_the_memory_figure(project, gpu):
+    project.tests("""
+        @pytest.mark.parametrize("method", ["events", "graph", "wall"])
+        def test_k(gpuperf, method): gpuperf.measure(torch.ones(2**24, device="cuda").neg, method=method)
+    """).record()
+    gpu.cards.append(Card(1, "Simulated GPU"))
+    gpu.pluggable_allocator = True
+    rows = project.run("--gpuperf-report-dir=out").says("memory is not gated").results.values()
+    assert [(row["verdict"], row["peak_bytes"]) for row in rows] == [("unchanged", None)] * 3
+
+
+def test_a_graph_is_refused_when_the_function_does_less_under_capture(project, gpu):
+    project.one("gpuperf(lambda m=sim.machine(): (m.kernel(200), m.capture or m.kernel(100)))", "method='graph'")
+    project.run().counts(failed=1).says("a graph would hold 20", "of the call's 30")
+    project.one("gpuperf(lambda m=sim.machine(): [m.kernel(0.5) for _ in range(50)])", "method='graph'")
+    project.run().counts(passed=1)
+
+
+@pytest.mark.parametrize("fact", ["multiprocessors", "memory_bytes"])
+def test_cards_that_share_a_name_are_never_compared(project, gpu, cli, tmp_path, fact):
+    project.one(KERNEL).record()
+    first, whole, usual = (
+        shutil.copy(project.run_file, tmp_path / "first.json"),
+        getattr(gpu.card, fact),
+        project.baseline,
+    )
+    setattr(gpu.card, fact, whole // 2)
+    project.run("--gpuperf-baselines=elsewhere")
+    assert "1 incomparable" in cli("compare", first, project.run_file)
+    assert "different cards" in cli("merge", first, project.run_file, "-o", "all.json", code=2)
+    cli("record", first, project.run_file, "--history=h")
+    assert project.one("gpuperf(sim.machine().kernel, 200)").record().only["verdict"] == "new"
+    names = ["cuda-simulated-gpu-sm90-" + ("66sm-140gib" if fact == "multiprocessors" else "132sm-70gib"), usual.stem]
+    assert [sorted(path.stem for path in project.path.glob(f"{at}/*")) for at in ("baselines", "h/baselines")] == [
+        sorted(names)
+    ] * 2
+    assert project.run().only["verdict"] == "unchanged"
+    setattr(gpu.card, fact, whole - 2**30 * (fact == "memory_bytes"))
+    assert project.run().only["verdict"] == "slower"
+
+
+def test_a_baseline_file_that_does_not_describe_its_card_is_found_and_then_does(project, gpu):
+    project.one(KERNEL).record()
+    described = json.loads(project.baseline.read_text())
+    project.baseline.write_text(
+        json.dumps({**described, "device": {"key": "cuda-simulated-gpu", "name": "Simulated GPU"}})
+    )
+    assert project.record().only["verdict"] == "unchanged"
+    assert json.loads(project.baseline.read_text())["device"] == described["device"]
 
 
 def test_missing_nvml_is_said_and_spoils_nothing(project):
     with sim.installed(has_nvml=False):
         assert project.one(KERNEL).run().says("pytest-gpuperf[nvml]").only["verdict"] == "new"
     with sim.installed() as machine:
-        machine.nvml_unsupported.add("nvmlDeviceGetComputeRunningProcesses")
-        project.run().says("not checked for other processes; NVML does not show that here")
+        machine.nvml_unsupported.add("nvmlDeviceGetUtilizationRates")
+        project.run().says("not checked for utilisation; NVML does not show that here")
 
 
 def test_work_on_another_card(project):
@@ -185,7 +248,7 @@ def test_a_sticky_error_stops_and_fails_the_run(project, gpu, culprit):
 
 def test_no_room_for_the_flush_is_an_error_not_a_warm_cache(project, gpu):
     gpu.card.memory_bytes = 2**20
-    project.one(KERNEL).run().counts(failed=1).says("no room on the device for the 100 MiB that flushes L2")
+    project.one(KERNEL).run().counts(failed=1).says("no room on the device for the 120 MiB that flushes L2")
     project.run("--gpuperf-l2=warm").counts(passed=1)
 
 
@@ -202,9 +265,7 @@ def test_lost_profiler_records(project, gpu):
 
 
 def test_the_profiler_does_not_nest_and_is_closed_after_a_failure(project, gpu):
-    project.one(
-        f"with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]): {KERNEL}"
-    )
+    project.one(f"with torch.autograd.profiler.profile(use_device='cuda', use_kineto=True): {KERNEL}")
     project.run("--gpuperf-method=profiler").counts(failed=1).says("another torch profiler is running")
     project.one("gpuperf(lambda: sim.machine().trace and 1 / 0)").run("--gpuperf-method=profiler").counts(failed=1)
     assert gpu.trace is None

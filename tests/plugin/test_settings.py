@@ -57,7 +57,7 @@ def test_native_toml_takes_numbers_and_text(project, value):
             "--gpuperf-method=evnts",
             "bad method 'evnts' from --gpuperf-method: no timer is called that; did you mean 'events'?",
         ),
-        ("--gpuperf-l2=hot", "choose from cold, warm"),
+        ("--gpuperf-l2=hot", "choose from cold, clean, warm"),
         ("--gpuperf-device=cuda:99", "device 'cuda:99' is not available"),
         ("--gpuperf-device=gpu", "not a torch device"),
         ("--gpuperf-device-key=../x", "such as 'x'"),

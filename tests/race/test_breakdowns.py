@@ -107,7 +107,7 @@ def test_an_interrupted_race_shows_progress_and_leaves_nothing(repo, tmp_path, s
             [sys.executable, "-c", start, *PLUGINS, "--gpuperf"], cwd=repo.path, stdout=output, stderr=output
         ) as run,
     ):
-        wait_for(lambda: reached.exists() and "gpuperf: racing test_k.py::test_k" in log.read_text())
+        wait_for(lambda: reached.exists() and "gpuperf: confirming test_k.py::test_k" in log.read_text())
         assert leftovers()
         run.send_signal(stop)
     assert run.returncode == (2 if stop == signal.SIGINT else -9)

@@ -131,18 +131,6 @@ def test_a_bad_ref_is_refused(repo):
     repo.run("--gpuperf-against=--output=x").refused("is not a commit")
 
 
-def test_a_race_on_the_simulated_gpu_names_the_new_kernel(repo):
-    repo.write("conftest.py", "pytest_plugins = ['tests.sim.plugin']")
-    repo.write("kernel.py", "from tests import sim\ndef run(): sim.machine().kernel(400, name='attend')\n")
-    repo.commit()
-    with (repo.path / "kernel.py").open("w") as file:
-        file.write(
-            "from tests import sim\ndef run(): sim.machine().kernel(400, name='attend'); sim.machine().kernel(54, name='copy')\n"
-        )
-    outcome = repo.run("--gpuperf-against=HEAD").says("launches 1 -> 2; new: copy, 5")
-    assert (outcome.only["method"], outcome.only["reason"]) == ("events", "race-lost")
-
-
 def test_a_renamed_stock_benchmark_is_raced_under_its_old_name(repo, cli):
     source = "import kernel\ndef test_{}(benchmark): benchmark.pedantic(kernel.run, setup=lambda: None, rounds=20)\n"
     repo.write("test_k.py", source.format("old"))

@@ -36,7 +36,7 @@ def installed(**options):
         (torch.cuda, api.Cuda(sim).names()),
         (torch.cuda.nvtx, api.nvtx(sim)),
         (torch.version, {"cuda": None, "hip": "6.4"} if sim.rocm else {"cuda": "13.0"}),
-        (torch.profiler, profiler.names(sim)),
+        *zip((torch.autograd.profiler, torch.profiler), profiler.names(sim), strict=True),
         (torch.autograd, {"_profiler_enabled": lambda: sim.trace is not None}),
     ]
     with contextlib.ExitStack() as stack:

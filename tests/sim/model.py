@@ -124,7 +124,9 @@ class Machine:
         `shape` is what a trace shows of it: `grid`, `block` and `registers`.
         """
         cycles = us * 1e-6 * TOP_HZ
-        self.launch(Kernel(name, cycles if on_clock else 0, 0 if on_clock else us * US, tuple(reads), (), shape), host_us * US)
+        self.launch(
+            Kernel(name, cycles if on_clock else 0, 0 if on_clock else us * US, tuple(reads), (), shape), host_us * US
+        )
 
     def item(self):
         """A blocking copy to the host."""

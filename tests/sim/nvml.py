@@ -30,7 +30,9 @@ def module(sim):
         "nvmlDeviceGetHandleByUUID": by_uuid,
         "nvmlDeviceGetHandleByIndex": lambda index: sim.cards[::-1][index],
         "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": lambda card: by_uuid(""),
-        "nvmlDeviceGetCurrentClocksEventReasons": lambda card: card.throttle_reasons | 0x40 * (sim.now < card.hot_until),
+        "nvmlDeviceGetCurrentClocksEventReasons": lambda card: (
+            card.throttle_reasons | 0x40 * (sim.now < card.hot_until)
+        ),
         "nvmlDeviceGetClockInfo": lambda card, kind: round(card.hz / 1e6) if kind == 1 else 2619,
         "nvmlDeviceGetEnforcedPowerLimit": lambda card: 700_000,
         "nvmlDeviceGetPowerUsage": lambda card: 120_000,

@@ -50,7 +50,14 @@ class Trace:
         if number > LOST_AT_START and not (self.sim.lose_records and self.sim.lose_records(number)):
             for kernel, start, end in spans:
                 self.events.append(
-                    event(kernel.name, start + DEVICE_SKEW, end + DEVICE_SKEW, correlation=number, kind="kernel", shape=kernel.shape)
+                    event(
+                        kernel.name,
+                        start + DEVICE_SKEW,
+                        end + DEVICE_SKEW,
+                        correlation=number,
+                        kind="kernel",
+                        shape=kernel.shape,
+                    )
                 )
 
     def annotated(self, name, began, ended):
@@ -62,17 +69,21 @@ class Trace:
 
 def names(sim):
     @contextlib.contextmanager
-    def profile(*, activities):
-        assert {activity.name for activity in activities} == {"CPU", "CUDA"}
+    def profile(*, use_device=None, use_kineto=False):
+        assert (use_device, use_kineto) == ("cuda", True)
         trace = sim.trace = Trace(sim)
-        session = types.SimpleNamespace(profiler=types.SimpleNamespace(kineto_results=None))
+
+        def export_chrome_trace(path):
+            pathlib.Path(path).write_text(json.dumps({"traceEvents": [each.chrome for each in trace.events]}))
+
+        session = types.SimpleNamespace(kineto_results=None, export_chrome_trace=export_chrome_trace)
         try:
             yield session
         finally:
             sim.was_traced = True
             sim.trace = None  # As in torch, an inner profiler's stop ends the outer one too.
             sim.random.shuffle(trace.events)
-            session.profiler.kineto_results = types.SimpleNamespace(events=lambda: trace.events)
+            session.kineto_results = types.SimpleNamespace(events=lambda: trace.events)
 
     @contextlib.contextmanager
     def record_function(name):
@@ -81,4 +92,4 @@ def names(sim):
         if sim.trace is not None:
             sim.trace.annotated(name, began, sim.now)
 
-    return {"profile": profile, "record_function": record_function}
+    return {"profile": profile}, {"record_function": record_function}

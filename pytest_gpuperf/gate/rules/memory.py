@@ -1,6 +1,7 @@
 """Peak device memory. The allocator's counts are exact, so they need no confirming."""
 
 from ... import units
+from ...notes import note
 from ..evidence import Case, Evidence
 from ..judgement import Judgement, reason
 
@@ -16,6 +17,8 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
     raced = evidence.heats[-1].old_peak_bytes if evidence.heats else None
     old = case.entry.anchor.peak_bytes if case.entry else raced
     new, limit = evidence.peak_bytes, case.settings.memory_tolerance
+    if old is not None and new is None and not case.workload.imported:
+        return judgement.adding("", note("memory-unknown", "memory is not gated: this allocator keeps no statistics"))
     if not grew(old, new, limit):
         return judgement
     text = f"peak memory {units.size(old or 0)} -> {units.size(new or 0)}, limit {units.percent(limit)}"

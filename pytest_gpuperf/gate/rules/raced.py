@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from ... import stats, units
 from ...records import Entry
-from .. import noise, paired
-from ..evidence import Case, Evidence, Heat, MissingTest, OtherWorkload, Step, WantCause, WantHeat
+from .. import device_noise, launches, noise, paired
+from ..evidence import Case, Evidence, Heat, MissingTest, OtherWorkload, Step, Traces, WantHeat, WantTraces
 from ..judgement import Judgement, Reason, reason
 from . import comparable, rerun, stored
 
@@ -26,7 +26,7 @@ NOT_IN_REF = reason("not-in-ref", "new", "The commit of `--gpuperf-against` has 
 
 PAIRS = 2
 MAX_HEATS = 8
-THREADED_HEATS = 7
+WARY_HEATS = 7
 HEAT_S = 0.4
 MAX_ROUNDS = 60
 OUTSIDE_MARGIN = 0.1
@@ -81,11 +81,23 @@ def _unseen_by_race(case: Case, entry: Entry, evidence: Evidence, race: Judgemen
 
 def _race(case: Case, evidence: Evidence) -> Step:
     heats, threaded = evidence.heats, (case.workload.threads or 1) > 1
-    if not (judgement := _judge(heats, case.settings.tolerance, threaded) if heats else None):
+    if not (judgement := judge(heats, case.settings.tolerance, wary=threaded) if heats else None):
         return WantHeat(len(heats) % PAIRS)
-    if judgement.verdict == "slower" and evidence.cause is None:
-        return WantCause((judgement.new_s or 0.0) - (judgement.old_s or 0.0))
-    return replace(judgement, cause=evidence.cause or "").adding(f"raced against {heats[0].commit[:7]}")
+    traced = case.entry.anchor.launches if case.entry else ()
+    traces = Traces(traced, evidence.launches) if traced and evidence.look and evidence.launches else evidence.traces
+    old_s, change_s = judgement.old_s or 0.0, (judgement.new_s or 0.0) - (judgement.old_s or 0.0)
+    if judgement.verdict == "slower":
+        if traces is None:
+            return WantTraces()
+        cause = launches.explain(traces.old, traces.new, change_s, on_cpu="clock" not in evidence.passes[0].probes_s)
+        judgement = replace(judgement, cause=f"no profile: {traces.failure}" if traces.failure else cause)
+    if judgement.reason != LEVEL and device_noise.is_device_time(evidence.passes[0]):
+        count = launches.count((traces.old if traces else ()) or traced or evidence.launches or ())
+        fixed_s = device_noise.fixed_s(case.workload, count or device_noise.most_launches(old_s, evidence.host_s))
+        if abs(change_s) <= fixed_s and judgement.verdict != "inconclusive":
+            detail = f"processes differ by up to {units.seconds(fixed_s)}"
+            judgement = replace(judgement, reason=stored.TOO_SMALL if change_s > 0 else LEVEL, detail=detail)
+    return judgement.adding(f"raced against {heats[0].commit[:7]}")
 
 
 def heat_is_over(rounds: Sequence[paired.Round], elapsed: float, tolerance: float) -> bool:
@@ -99,8 +111,8 @@ def _acquits(found: paired.Estimate, tolerance: float) -> bool:
     return found.high <= 1 + tolerance and found.ratio <= 1 + tolerance / 2
 
 
-def _judge(heats: Sequence[Heat], tolerance: float, threaded: bool) -> Judgement | None:
-    """Return None while another heat could settle it. ``threaded`` is a CPU benchmark with several threads."""
+def judge(heats: Sequence[Heat], tolerance: float, *, wary: bool) -> Judgement | None:
+    """Return None while another heat could settle it. ``wary`` is for launch time, and for several CPU threads."""
     allowed = 1 + tolerance
     pooled = paired.estimate([each for heat in heats for each in heat.rounds])
     ratios = [paired.estimate(heat.rounds).ratio for heat in heats]
@@ -114,7 +126,7 @@ def _judge(heats: Sequence[Heat], tolerance: float, threaded: bool) -> Judgement
         return conclude(LEVEL) if _acquits(pooled, tolerance) and pooled.high >= 1 / allowed else None
     # Where a process's threads happen to run biases a whole heat by far more, so nearly all heats must agree.
     slower, faster = sum(ratio > allowed for ratio in ratios), sum(ratio < 1 / allowed for ratio in ratios)
-    needed = THREADED_HEATS if threaded else 0
+    needed = WARY_HEATS if wary else 0
     if min(by_pair) > allowed and pooled.low > allowed and slower >= needed:
         return conclude(LOST)
     if max(by_pair) < 1 / allowed and pooled.high < 1 / allowed:

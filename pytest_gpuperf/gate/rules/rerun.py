@@ -29,7 +29,7 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
 
 def judge(case: Case, entry: Entry, evidence: Evidence, tolerance: float) -> Step:
     passes = evidence.passes
-    judgement, extra = stored.judge(entry, passes, tolerance), len(passes) - PASSES
+    judgement, extra = stored.judge(entry, passes, tolerance, evidence.launches), len(passes) - PASSES
     slower = judgement.verdict == "slower"
     if extra < 0 and (slower if case.exact_calls else judgement.reason != stored.STEADY):
         return WantPass()

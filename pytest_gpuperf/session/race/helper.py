@@ -6,17 +6,17 @@ import contextlib
 import gc
 import os
 import pickle
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ...devices import host, lockfiles
+from ...devices import host
 from ...errors import first_line
 from ...provenance import loaded
 from ...race import protocol, redirect
 from ...race.serving import Line
-from ...records import Measurement, Workload
+from ...records import Measurement, Note, Workload
 from .. import options, selection
 from ..request import MEASURER, Request, call_once
 from ..stock import adoption, flags
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 def serve(line: Line) -> int:
     start, given = line.start, line.start.invocation
     live, root, folder = start.live, start.root, start.folder
-    lockfiles.use_base(start.locks)
     files = [path for name in given.files if os.path.exists(path := redirect.moved(name, live, root))]
     (folder / "pytest.ini").touch()
     (folder / "none").mkdir()
@@ -150,23 +149,38 @@ class _Server:
         with self._device.current():
             if self._job.timed:
                 with sampling(request.subject, self._device, plan) as sampler:
-                    self._answer(request, workload, sampler)
+                    self._answer(request, workload, plan.l2, sampler)
             else:
                 call_once(request)
-                self._answer(request, workload, None)
+                self._answer(request, workload, plan.l2, None)
         request.finish()
         raise pytest.skip.Exception("the race is over")
 
-    def _answer(self, request: Request, workload: Workload, sampler: Sampler | None) -> None:
-        from ...timing import traces
-
-        line, notes = self._line, sampler.timer.notes(sampler.turn()) if sampler else []
-        spoiled = "; ".join(note.text for note in notes if note.spoils)
+    def _answer(self, request: Request, workload: Workload, l2: str, sampler: Sampler | None) -> None:
+        line, spoiled = self._line, _spoilers(sampler.timer.notes(sampler.turn()) if sampler else ())
         line.reply(protocol.Ready(workload, spoiled, sampler.timer.peak_bytes if sampler else None, line.new_files()))
         while not isinstance(asked := line.receive(), protocol.Close):
             if sampler and isinstance(asked, protocol.Turn):
-                core = host.join_core(asked.core) if workload.threads == 1 else None  # Several are on every core.
-                line.reply(protocol.Timed(sampler.turn(), core))
+                # Several threads are on every core anyway, and device time does not depend on which.
+                core = host.join_core(asked.core) if workload.threads == 1 or asked.burst_call_s else None
+                line.reply(
+                    protocol.Timed(sampler.burst(asked.burst_call_s) if asked.burst_call_s else sampler.turn(), core)
+                )
+            elif sampler and isinstance(asked, protocol.Pass):
+                taken = sampler.take_pass()
+                line.reply(protocol.Passed(taken.reading, _spoilers(taken.notes)))
             else:
-                line.reply(protocol.Traced(traces.profile(request.subject, self._device)))
+                line.reply(self._traced(request, l2))
         self._closed = True
+
+    def _traced(self, request: Request, l2: str) -> protocol.Traced:
+        from ...timing import launches
+
+        try:
+            return protocol.Traced(launches.trace(request.subject, self._device, l2))
+        except Exception as error:  # Whatever the profiler raises costs the explanation alone.
+            return protocol.Traced((), first_line(error))
+
+
+def _spoilers(notes: Iterable[Note]) -> str:
+    return "; ".join(note.text for note in notes if note.spoils)

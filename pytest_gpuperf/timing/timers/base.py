@@ -30,7 +30,7 @@ class Timer(ABC):
     """Whether it may make calls of its own to check on a suspicion."""
 
     def __init__(self, subject: Subject, device: Device, l2: str) -> None:
-        self.subject, self.device, self.cold = subject, device, l2 == "cold"
+        self.subject, self.device, self.l2, self.cold = subject, device, l2, l2 != "warm"
         self.host_times: list[float] = []
         """How long calls took to return, where that differs from how long their work took."""
         self.peak_bytes: int | None = None
@@ -40,8 +40,11 @@ class Timer(ABC):
         self._watched = 0
 
     def prepare(self) -> None:
-        """Run the user's setup for a sample. Memory is read around the first two: the first may allocate for good."""
+        """Set up a sample, and flush. Memory is read around the first two: the first may allocate for good."""
         self.subject.prepare()
+        if self.subject.setup:
+            self.device.synchronize()  # Setup may have used other streams.
+        self.device.flush_l2(self.l2)  # After setup, whose writes would land in L2 again.
         if self._watched < 2:
             self._watched += 1
             self._level = self.device.reset_peak()

@@ -69,10 +69,6 @@ class EventsTimer(Timer):
         launch_s = stats.median(self._launch_times[-5:] or [0.0])
         hold_s = min(max(self._hold_s, 2 * launch_s + HOLD_MARGIN_S), MAX_HOLD_S)
         self.prepare()
-        if self.subject.setup:
-            self.device.synchronize()  # Setup may have used other streams.
-        if self.cold:
-            self.device.flush_l2()  # After setup, whose writes would land in L2 again.
         if not self.includes_host:
             self.device.blocker.hold(hold_s)
         watch.start.record(stream)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ... import stats
+from ... import stats, units
 from ...devices.blocker import launches_block
 from ...devices.cuda import CudaDevice
 from ...errors import GpuperfError, first_line
@@ -21,6 +21,8 @@ __tracebackhide__ = True
 REPLAY_S = 1e-3
 MAX_CALLS = 500
 CHECKS = 3
+SAME_WORK = 0.9
+GAP_S, QUICKEST_LAUNCH_S = 1.5e-6, 2.5e-6
 PROBE_BYTES = 64 * 2**20
 ADVICE = "use method='events' or 'profiler'"
 
@@ -57,31 +59,49 @@ class GraphTimer(Timer):
         if self._calls:
             return 0
         self.device.synchronize()
+        whole_s = min(self._eager_samples())
         # Our own stream context, because torch.cuda.graph leaves its stream current when a capture fails.
         with torch.cuda.stream(torch.cuda.Stream()):
-            call_s = self._check()
+            call_s = self._check(whole_s)
             # A flush cannot go between calls inside a graph without being timed, so a cold graph holds one call.
             calls = 1 if self.cold else max(1, min(round(REPLAY_S / call_s), MAX_CALLS, room))
             self._replays.graph = self._capture(calls)
         self._calls = calls
         self._replays.graph.replay()  # The first replay also uploads the graph.
         self.device.synchronize()
+        self._refuse_less_work(self.device.blocker.time(self._replays.graph.replay) / calls, whole_s, self._gaps_s())
         return calls
 
-    def _check(self) -> float:
-        """Return a call's rough time, or refuse what would fail in capture: that can break the whole process."""
-        eager, samples = self._eager, list[float]()
-        eager.warm_call()  # Libraries set up workspaces for each new stream.
+    def _eager_samples(self) -> list[float]:
+        self._eager.warm_call()  # Libraries set up workspaces for each new stream.
+        samples: list[float] = []
         while len(samples) < CHECKS:
-            if (seconds := eager.sample(1).seconds) is not None:
+            if (seconds := self._eager.sample(1).seconds) is not None:
                 samples.append(seconds)
-            eager.read_peak()
+            self._eager.read_peak()
+        return samples
+
+    def _gaps_s(self) -> float:
+        """The most that a graph can save by closing gaps. The host's time bounds the number of launches."""
+        return self.device.blocker.floor_s + GAP_S * min(self.host_times) / QUICKEST_LAUNCH_S
+
+    def _refuse_less_work(self, part_s: float, whole_s: float, slack_s: float) -> None:
+        if part_s < SAME_WORK * whole_s - slack_s:
+            raise GpuperfError(
+                f"a graph would hold {units.seconds(part_s)} of the call's {units.seconds(whole_s)}: some work escapes "
+                f"the capture, as it does on a stream that was taken before the call; {ADVICE}"
+            )
+
+    def _check(self, whole_s: float) -> float:
+        """Return a call's rough time, or refuse what would fail in capture: that can break the whole process."""
+        eager, samples = self._eager, self._eager_samples()
         self.peak_bytes = eager.peak_bytes
         if eager.includes_host:
             raise GpuperfError(f"method='graph' cannot capture this: {SYNCHRONISES}; {ADVICE}")
         for found in eager.notes(stats.median(samples)):
             if found.spoils:
                 raise GpuperfError(f"method='graph' cannot capture this: {found.text}")
+        self._refuse_less_work(max(samples), whole_s, GAP_S)  # What this stream does not see, a capture will not.
         try:
             with _syncs_forbidden():
                 self.subject.call()
@@ -122,6 +142,8 @@ class GraphTimer(Timer):
         return None if frees else "after a failed graph capture, torch's allocator no longer frees memory"
 
     def _frees_memory(self) -> bool:
+        if self.device.reset_peak() is None:
+            return True  # A pluggable allocator, which cannot be asked.
         torch.cuda.empty_cache()
         before = torch.cuda.memory_reserved(self.device.index)
         with contextlib.suppress(torch.OutOfMemoryError):
@@ -137,7 +159,7 @@ class GraphTimer(Timer):
         if self._replays.includes_host:
             return [note("replay-blocked", f"replays could not be queued ahead of the device; {ADVICE}")]
         if median_s * self._calls < 4 * self.device.blocker.floor_s:
-            why = "l2='cold'" if self.cold else "max_iters"
+            why = f"l2={self.l2!r}" if self.cold else "max_iters"
             return [note("near-floor", f"{why} leaves so few calls in the graph that the event floor is in the time")]
         return []
 

@@ -1,4 +1,4 @@
-"""The time that the device was busy with a call's kernels and copies, from torch.profiler. It sees every stream."""
+"""The time that the device was busy with a call's kernels and copies, from a trace. It sees every stream."""
 
 import contextlib
 import statistics
@@ -34,8 +34,6 @@ class ProfilerTimer(Timer):
     def sample(self, room: int) -> Sample:
         assert self._trace is not None
         self.prepare()
-        if self.cold:
-            self.device.flush_l2()
         self.device.synchronize()
         with self._trace.call():
             began = clock.now()
@@ -47,7 +45,8 @@ class ProfilerTimer(Timer):
 
     def end(self, samples: list[float]) -> list[float]:
         assert self._trace is not None
-        records, self._trace, self._problem = self._trace.stop(), None, None
+        self._trace.close()
+        records, self._trace, self._problem = self._trace.records(), None, None
         calls = traces.calls(records)
         if len(calls) != len(samples) or not any(record.kind == "device" for record in records):
             raise GpuperfError(

@@ -21,8 +21,6 @@ class WallTimer(Timer):
 
     def _ready(self) -> None:
         self.prepare()
-        if self.cold:
-            self.device.flush_l2()  # After setup, whose writes would land in the cache again.
         self.device.synchronize()
 
     def sample(self, room: int) -> Sample:

@@ -4,13 +4,13 @@ import contextlib
 import pickle
 
 from ...race import protocol
-from ...race.pool import Launch
+from ...race.starting import Origin
 from ...settings import TABLE
 from .. import options
 from ..context import Context
 
 
-def launch(context: Context, test_files: set[str]) -> Launch:
+def origin(context: Context, test_files: set[str]) -> Origin:
     config = context.config
 
     def invocation() -> protocol.Invocation:
@@ -34,4 +34,5 @@ def launch(context: Context, test_files: set[str]) -> Launch:
 
     env, path = options.pristine(config)
     cwd = config.invocation_params.dir
-    return Launch(cwd, config.rootpath, path, env, context.settings.build_command, invocation, values)
+    live = context.repo.root if context.repo else config.rootpath.resolve()
+    return Origin(live, cwd, config.rootpath, path, env, context.settings.build_command, invocation, values)

@@ -1,0 +1,83 @@
+"""Comparing what two calls launched, and saying what changed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from .. import units
+from ..records import Launch
+
+WORTH_NAMING = 0.2
+MAX_NAMED = 3
+MAX_KEPT = 12
+IN_PROBE = 20
+"""The tiny launches of the probe that follows a process's bias."""
+OTHERS = "(others)"
+_FROM_A_LIBRARY = re.compile(r"nvjet|cutlass|cudnn|cublas|xmma|gem[mv]|fmha|flash|Cijk|^(sm\d+|ampere|turing|volta)_")
+
+
+def count(launches: Sequence[Launch]) -> int:
+    return sum(each.count for each in launches)
+
+
+def total_s(launches: Sequence[Launch]) -> float:
+    return sum(each.time_s for each in launches)
+
+
+def compact(launches: Sequence[Launch]) -> tuple[Launch, ...]:
+    """Longest first, with the shortest of very many as one."""
+    ordered = sorted(launches, key=lambda each: -each.time_s)
+    rest = ordered[MAX_KEPT:]
+    return (*ordered[:MAX_KEPT], *([Launch(OTHERS, count(rest), float(f"{total_s(rest):.4g}"))] if rest else ()))
+
+
+def explain(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float, *, on_cpu: bool = False) -> str:
+    if not old and not new:
+        return "the profiler saw no torch operator on either side"
+    before, after = _by_name(old), _by_name(new)
+    parts = [f"{'operators' if on_cpu else 'launches'} {count(old)} -> {count(new)}"] * (count(old) != count(new))
+    if OTHERS in before or OTHERS in after:  # A name that one side lacks may be among that side's others.
+        unsure = [name for name in after if name not in before and total_s(after[name]) <= _shortest_s(old)]
+        after = {name: found for name, found in after.items() if name not in unsure}
+    growth = {name: total_s(found) - total_s(before.get(name, ())) for name, found in after.items()}
+    recounted = {name for name in after if name != OTHERS and count(after[name]) > count(before.get(name, ()))}
+    # A changed count is certain. A changed time, from a few traced calls, is not.
+    suspects = [name for name in after if name in recounted or growth[name] >= WORTH_NAMING * slowdown_s]
+    gone = sorted(before.keys() - after.keys() - {OTHERS}, key=lambda name: total_s(before[name]))
+    for name in sorted(suspects, key=lambda name: -growth[name])[:MAX_NAMED]:
+        if name in before:
+            parts += _grown(name, before[name], after[name])
+        elif gone:
+            was = gone.pop()
+            who = "the library now picks another kernel" if _FROM_A_LIBRARY.search(f"{name} {was}") else "replaced"
+            parts.append(f"{who}: {_timed(was, before[was])} -> {_timed(name, after[name])}")
+        else:
+            parts.append(f"new: {_timed(name, after[name])}")
+    return "; ".join(parts if suspects else [*parts, "none of them grew, so look at what lies between them"])
+
+
+def _shortest_s(launches: Sequence[Launch]) -> float:
+    return min((each.time_s for each in launches if each.name != OTHERS), default=0.0)
+
+
+def _by_name(launches: Sequence[Launch]) -> dict[str, list[Launch]]:
+    found = defaultdict(list)
+    for each in sorted(launches, key=lambda each: -each.time_s):
+        found[each.name].append(each)
+    return dict(found)
+
+
+def _timed(name: str, launches: Sequence[Launch]) -> str:
+    return f"{name}, {units.seconds(total_s(launches))}"
+
+
+def _grown(name: str, old: Sequence[Launch], new: Sequence[Launch]) -> Iterator[str]:
+    counts = f" x{count(old)} -> x{count(new)}," if count(old) != count(new) else ""
+    yield f"{name}{counts} {units.seconds(total_s(old))} -> {units.seconds(total_s(new))}"
+    was, now = old[0], new[0]
+    facts = [("grid", was.grid, now.grid), ("block", was.block, now.block), ("registers", was.registers, now.registers)]
+    changes = [f"{what} {before} -> {after}" for what, before, after in facts if before != after]
+    if was.shared_bytes != now.shared_bytes:
+        changes.append(f"shared memory {units.size(was.shared_bytes or 0)} -> {units.size(now.shared_bytes or 0)}")
+    if changes:
+        yield ", ".join(changes + [f"occupancy {now.occupancy}%"] * (now.occupancy not in (None, was.occupancy)))

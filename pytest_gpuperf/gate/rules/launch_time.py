@@ -1,0 +1,35 @@
+"""The host's time to launch. It moves so much between processes that only a race can fail a test for it."""
+
+from dataclasses import replace
+
+from ... import units
+from ...notes import note
+from .. import device_noise
+from ..evidence import Case, Evidence, Step, WantHeat
+from ..judgement import Judgement, reason
+from . import raced, rerun
+
+SLOWER = reason("launch-slower", "slower", "A race shows that launch time grew by more than `launch_tolerance`")
+BEYOND_NOISE = 3.5
+
+
+def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
+    if not device_noise.is_device_time(evidence.passes[0]):
+        return judgement  # Its time includes the host's already.
+    old_s, new_s = case.entry.anchor.host_s if case.entry else None, evidence.host_s
+    if old_s and new_s and new_s > BEYOND_NOISE * old_s:
+        text = f"launch time grew from {units.roughly(old_s)} to {units.roughly(new_s)}"
+        advice = "; launch_tolerance would gate it" * (case.settings.launch_tolerance is None)
+        judgement = judgement.adding("", note("launch-grew", text + advice))
+    limit, heats = case.settings.launch_tolerance, evidence.launch_heats
+    if limit is None or judgement.verdict not in ("unchanged", "faster", "inconclusive"):
+        return judgement
+    if why := evidence.no_race or (case.settings.confirm in ("rerun", "off") and f"confirm is {case.settings.confirm}"):
+        return replace(judgement, reason=rerun.NO_RACE, detail=f"launch time needs a race, and there was none: {why}")
+    if not heats or not (race := raced.judge(heats, limit, wary=True)):
+        return WantHeat(len(heats) % raced.PAIRS, launch=True)
+    assert race.old_s and race.new_s
+    times = f"{units.seconds(race.old_s)} -> {units.seconds(race.new_s)} ({units.change(race.new_s / race.old_s)})"
+    judgement = judgement.adding(f"launch {times} against {heats[0].commit[:7]}, limit {units.percent(limit)}")
+    reasons = {"slower": SLOWER, "inconclusive": race.reason}
+    return replace(judgement, reason=reasons.get(race.verdict, judgement.reason))

@@ -1,0 +1,79 @@
+"""What one call launches. A trace slows a process's launches for good, so only helper processes come here."""
+
+import contextlib
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .. import clock, stats
+from ..devices.cpu import Device
+from ..devices.cuda import CudaDevice
+from ..errors import GpuperfError
+from ..gate import launches
+from ..records import Launch
+from . import kernel_names, traces
+from .subject import Subject
+
+FEWEST_CALLS, MOST_CALLS, BUDGET_S = 4, 12, 0.05
+
+
+def trace(subject: Subject, device: Device, l2: str) -> tuple[Launch, ...]:
+    """Kernels on a CUDA device, and outermost operators on any other."""
+    cuda = isinstance(device, CudaDevice)
+    device.wake()
+    with contextlib.closing(traces.Trace(cuda=cuda)) as session:
+        began = clock.now()
+        for made in range(MOST_CALLS):
+            if made >= FEWEST_CALLS and clock.now() - began > BUDGET_S:
+                break
+            subject.prepare()
+            device.synchronize()
+            device.flush_l2(l2)
+            device.synchronize()
+            with session.call():
+                subject.call()
+                device.synchronize()
+    # The first call under a profiler pays for setting it up.
+    if not cuda:
+        return summarise([_outermost(each) for each in traces.in_ranges(session.records(), "operator")[1:]], str)
+    if not (
+        calls := [call.work for call in traces.calls(session.detailed_records())[1:] if call.complete and call.work]
+    ):
+        raise GpuperfError("the profiler recorded no whole call from the device; CUPTI may be missing, or in use")
+    return summarise(calls)
+
+
+def summarise(
+    calls: Sequence[Sequence[traces.Record]], shorten: Callable[[str], str] = kernel_names.short
+) -> tuple[Launch, ...]:
+    """Each distinct launch of a usual call, with its median time."""
+    usual = max(statistics.multimode(map(len, calls)))
+    seen: list[defaultdict[Launch, list[float]]] = []
+    for call in (call for call in calls if len(call) == usual):
+        seen.append(defaultdict(list))
+        for record in call:
+            seen[-1][_described(shorten(record.name), record.facts)].append((record.end_ns - record.start_ns) / 1e9)
+    found = []
+    for kind, times in seen[-1].items():
+        time_s = stats.median([sum(each[kind]) for each in seen if kind in each])
+        found.append(replace(kind, count=len(times), time_s=stats.rounded(time_s, 4)))
+    return launches.compact(found)
+
+
+def _described(name: str, facts: Mapping[str, Any]) -> Launch:
+    def dims(key: str) -> str | None:
+        return "x".join(map(str, facts[key])).removesuffix("x1").removesuffix("x1") if key in facts else None
+
+    # Kineto gives an occupancy of 0 where it cannot work one out.
+    occupancy, shared = round(facts.get("est. achieved occupancy %") or 0) or None, facts.get("shared memory") or None
+    return Launch(name, 1, 0.0, dims("grid"), dims("block"), facts.get("registers per thread"), shared, occupancy)
+
+
+def _outermost(operators: Iterable[traces.Record]) -> list[traces.Record]:
+    kept: list[traces.Record] = []
+    for record in sorted(operators, key=lambda record: (record.start_ns, -record.end_ns)):
+        if not kept or record.start_ns >= kept[-1].end_ns:
+            kept.append(record)
+    return kept

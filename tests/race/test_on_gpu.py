@@ -1,0 +1,102 @@
+"""The second look and races, with every process on the simulated card, and each with a bias of its own."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from pytest_gpuperf.race import process
+
+SUITE = "import kernel, pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_k(gpuperf, n): gpuperf(kernel.run)\n"
+
+
+def kernel(body):
+    return f"import os\nfrom tests import sim\ndef run():\n    m = sim.machine()\n    {body}\n"
+
+
+@pytest.fixture
+def card(repo, monkeypatch, tmp_path):
+    """`card.started` has the working folder of each helper process."""
+    repo.write("conftest.py", "pytest_plugins = ['tests.sim.plugin']")
+    repo.write("test_k.py", SUITE.format(1))
+    repo.write("kernel.py", kernel("m.kernel(90, name='swiglu', registers=47)"))
+    monkeypatch.setenv("SIM_MACHINE", str(tmp_path))
+    repo.started, spawn = [], process.spawn
+    monkeypatch.setattr(process, "spawn", lambda cwd, *rest: (repo.started.append(cwd), spawn(cwd, *rest))[1])
+    return repo
+
+
+def test_one_helper_fails_and_explains_every_regression_without_git(card, cli):
+    card.write("test_k.py", SUITE.format(3))
+    card.record()
+    (launch,) = card.entries["test_k[0]"]["anchor"]["launches"]
+    assert launch == {**launch, "name": "swiglu", "count": 1, "grid": "132", "block": "256", "registers": 47}
+    card.started.clear()
+    assert {row["reason"] for row in card.run().results.values()} == {"steady"} and not card.started
+
+    card.write("kernel.py", kernel("m.kernel(113, name='swiglu', block=32, registers=255, host_us=300)"))
+    outcome = (
+        card.run().counts(failed=3).says("us; block 256 -> 32, registers 47 -> 255, occupancy 13%", "(launch-bound)")
+    )
+    assert ({row["reason"] for row in outcome.results.values()}, len(card.started)) == ({"slower-twice"}, 1)
+    assert "launch time grew from ~5 us to ~300 us" in outcome.text
+    assert "registers 47 -> 255" in cli("compare", card.baseline, card.run_file, code=1)
+    cli("accept", card.run_file, "--reason=fewer warps")
+    assert card.entries["test_k[0]"]["anchor"]["launches"][0]["registers"] == 255
+
+
+def test_record_carries_launches_and_an_update_gives_them_to_an_old_anchor(card, cli):
+    card.run()
+    cli("record", card.run_file)
+    stored = json.loads(card.baseline.read_text())
+    anchor = stored["entries"]["test_k.py::test_k[0]"]["anchor"]
+    assert anchor.pop("launches")[0]["name"] == "swiglu"
+    card.baseline.write_text(json.dumps(stored))
+    card.record()
+    now = card.entries["test_k[0]"]["anchor"]
+    assert (now["median_s"], now["launches"][0]["name"]) == (anchor["median_s"], "swiglu")
+
+
+@pytest.mark.parametrize(("fault", "phrase"), [("1 / 0", "division by zero"), ("os.abort()", "SIGABRT")])
+def test_a_trace_that_fails_costs_only_the_explanation(card, fault, phrase):
+    card.write("test_k.py", SUITE.format(5))
+    card.record("--gpuperf-confirm=rerun")
+    card.write("kernel.py", kernel(f"m.trace and {fault}; m.kernel(120, name='swiglu')"))
+    outcome = card.run().says("no trace: ", phrase)
+    assert {row["reason"] for row in outcome.results.values()} == {"slower-twice"}
+
+
+def test_without_a_second_look_it_reruns(card):
+    card.record("--gpuperf-confirm=rerun")
+    card.write("kernel.py", kernel(f"os.getpid() == {os.getpid()} or os._exit(3); m.kernel(120)"))
+    assert (
+        card.run().says("no second look: the helper process exited with code 3").only["reason"] == "slower-beyond-noise"
+    )
+
+
+def test_a_tiny_kernel_does_not_lose_a_race_to_itself(card):
+    """Each older context on the card costs this one 0.43 us, as the worst seen on an H200."""
+    card.write("kernel.py", kernel("m.kernel(2.4, name='k64')"))
+    card.commit()
+    row = card.run("--gpuperf-against=HEAD").only
+    assert row["verdict"] != "slower" and "sees changes from" in row["detail"]
+
+
+def test_two_pairs_start_in_opposite_orders_and_the_new_kernel_is_named(card):
+    card.commit()
+    card.write("kernel.py", kernel("m.kernel(90, name='swiglu', registers=47); m.kernel(54, name='copy')"))
+    outcome = card.run("--gpuperf-against=HEAD").says("launches 1 -> 2; new: copy, 5")
+    assert outcome.only["reason"] == "race-lost"
+    assert [cwd == card.path for cwd in card.started[:4]] in ([False, True, True, False], [True, False, False, True])
+
+
+def test_launch_tolerance_fails_only_after_a_race(card):
+    card.commit()
+    card.record("--gpuperf-confirm=rerun")
+    card.write("kernel.py", kernel("m.kernel(90, name='swiglu', host_us=10)"))
+    assert card.run().notes == set()
+    outcome = card.run("--gpuperf-launch-tolerance=50%").counts(failed=1).says("launch 5.04 us -> 10.0 us")
+    assert outcome.only["reason"] == "launch-slower"
+    shutil.rmtree(card.path / ".git")
+    assert card.run("--gpuperf-launch-tolerance=50%").says("launch time needs a race").only["verdict"] == "inconclusive"
