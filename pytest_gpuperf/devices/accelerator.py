@@ -34,7 +34,8 @@ class Accelerator(Device):
         self._probes = {"python": probes.python}
 
     def synchronize(self) -> None:
-        torch.accelerator.synchronize(self.torch)
+        which = () if self.torch.type == "mps" else (self.torch,)  # MPS has one device, and takes no argument.
+        torch.get_device_module(self.torch.type).synchronize(*which)
 
     def l2_bytes(self) -> int:
         if size := getattr(self.properties, "last_level_cache_size", None):

@@ -43,6 +43,8 @@ def _card_for(kind: str, share: int) -> int:
 def _accelerator() -> str | None:
     if torch.cuda.is_available():
         return "cuda"
+    if not hasattr(torch, "accelerator"):  # Before torch 2.6.
+        return next((kind for kind in ("xpu", "mps") if torch.get_device_module(kind).device_count()), None)
     current = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     return current.type if current else None
 

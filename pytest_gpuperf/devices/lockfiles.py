@@ -50,7 +50,7 @@ class Members:
                 if path.name.startswith(f"{os.getpid()}-"):
                     continue
                 try:
-                    filelock.FileLock(path, blocking=False).acquire().lock.release()
+                    filelock.FileLock(path).acquire(blocking=False).lock.release()
                     path.unlink(missing_ok=True)
                 except filelock.Timeout:
                     count += 1

@@ -104,8 +104,10 @@ def resolve(config: pytest.Config) -> Settings:
 
 
 def _configured(config: pytest.Config, key: str) -> object:
+    # pytest 8 leaves out of getini an -o that is in addopts, which the gpuperf command obeys.
+    overrides = dict(pair.partition("=")[::2] for pair in config.getoption("override_ini") or ())
     try:
-        return config.getini(key)
+        return overrides[key] if key in overrides else config.getini(key)
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise GpuperfError(f"{error}. Write it as one quoted string") from None
 

@@ -24,6 +24,7 @@ THROWAWAY_KERNELS = 32
 _API = re.compile(r"(cuda|cu|hip)[A-Z]")
 _LAUNCH = re.compile(r"Launch(Cooperative)?Kernel|GraphLaunch")
 _NOT_WORK = re.compile(r"(Context|Stream|Event) Sync|Stream Wait Event")
+_USER_SCOPE = 7
 
 
 class Record(NamedTuple):
@@ -82,17 +83,20 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _records(events: Iterable[Any]) -> Iterator[Record]:
+def _records(events: Sequence[Any]) -> Iterator[Record]:
+    # torch 2.4 does not flag annotations. The host's have the user scope, and the device's copies share their names.
+    marks = {each.name() for each in events if not hasattr(each, "is_user_annotation") and each.scope() == _USER_SCOPE}
     for event in events:
         name, start = event.name(), event.start_ns()
+        annotation = event.is_user_annotation() if hasattr(event, "is_user_annotation") else name in marks
         facts = (name, start, start + event.duration_ns(), event.correlation_id())
         if event.device_type().name != "CPU":
             # Annotations and waits also appear as device events.
-            if not (event.is_user_annotation() or name == LABEL or _NOT_WORK.fullmatch(name)):
+            if not (annotation or name == LABEL or _NOT_WORK.fullmatch(name)):
                 yield Record("device", *facts)
         elif name == LABEL:
             yield Record("range", *facts)
-        elif not event.is_user_annotation():
+        elif not annotation:
             yield Record("api" if _API.match(name) else "operator", *facts)
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from unittest.mock import create_autospec
 
 import pytest
 import torch
@@ -246,12 +247,24 @@ def test_rocm_uses_the_same_timers_under_its_own_key(project):
 def test_other_accelerators_use_the_synchronised_wall_timer(project, scripted, monkeypatch, kind):
     queued = []
     monkeypatch.setattr(choice, "_accelerator", lambda: kind)
-    monkeypatch.setattr(torch, "get_device_module", lambda name: type("Backend", (), {"device_count": lambda: 1}))
-    monkeypatch.setattr(torch.accelerator, "synchronize", lambda device: queued and scripted.sleep(queued.pop()))
+    wait = create_autospec(
+        getattr(torch, kind).synchronize, side_effect=lambda *_: queued and scripted.sleep(queued.pop())
+    )
+    backend = type("Backend", (), {"device_count": lambda: 1, "synchronize": wait})
+    monkeypatch.setattr(torch, "get_device_module", lambda name: backend)
     monkeypatch.setattr(scripted, "queued", queued, raising=False)
     outcome = project.one("gpuperf(time.queued.append, 0.002)").run()
     assert (outcome.only["method"], outcome.only["median_s"]) == ("wall", pytest.approx(0.002))
     assert outcome.run["device"]["key"].startswith(kind)
+
+
+@pytest.mark.parametrize("present", ["xpu", "mps", None])
+def test_other_accelerators_are_found_before_torch_2_6(monkeypatch, present):
+    monkeypatch.delattr(torch, "accelerator", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    for kind in ("xpu", "mps"):
+        monkeypatch.setattr(getattr(torch, kind), "device_count", lambda kind=kind: int(kind == present))
+    assert choice.resolve("auto").type == (present or "cpu")
 
 
 def test_doctor_passes_a_healthy_card_and_fails_a_lying_timer(project, gpu, capsys, monkeypatch):

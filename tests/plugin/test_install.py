@@ -1,8 +1,12 @@
 """The package as users get it."""
 
+import re
 import shutil
 import subprocess
 import sys
+
+import pytest
+from packaging.requirements import Requirement
 
 from tests.project import CHECKOUT, git
 
@@ -48,6 +52,13 @@ def test_a_new_project_records_passes_and_fails(project, tmp_path, monkeypatch):
     run(0.02, "--gpuperf-update").assert_outcomes(passed=1)
     run(0.02, "--gpuperf").stdout.fnmatch_lines(["1 of 1 judged: 1 unchanged"])
     run(0.06, "--gpuperf").stdout.fnmatch_lines(["*slower: * ms -> * ms*", "*1 failed*"])
+
+
+@pytest.mark.parametrize("build", ["2.4.0a0+git1234567", "2.6.0a0+ecf3bae40a.nv25.1", "2.6.0+rocm6.2.4"])
+def test_a_vendor_build_of_torch_meets_the_requirement(build):
+    """Otherwise pip would replace it with PyPI's. As pip does for what is installed, this allows pre-releases."""
+    [torch] = re.findall(r'^ +"(torch\b[^"]*)",', (CHECKOUT / "pyproject.toml").read_text(), re.MULTILINE)
+    assert Requirement(torch).specifier.contains(build, prereleases=True)
 
 
 def test_a_bare_checkout_needs_no_install(project, monkeypatch):

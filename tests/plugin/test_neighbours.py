@@ -22,7 +22,9 @@ def slowed(project):
         "-p no:terminal",
     ],
 )
-def test_the_verdicts_stay_the_same(slowed, args):
+def test_the_verdicts_stay_the_same(slowed, args, monkeypatch):
+    if pytest.version_tuple[0] < 9:  # An inner run warns that the outer one imported the plugin without rewriting it.
+        monkeypatch.setattr("pytest_gpuperf.plugin.__doc__", "PYTEST_DONT_REWRITE")
     outcome = slowed().run(*args.split())
     assert (outcome.code, outcome.verdicts) == (1, {"test_a": "unchanged", "test_b": "slower"})
     assert outcome.results["test_b"]["attempt"] == (3 if "reruns" in args else 1)

@@ -161,5 +161,7 @@ SUITE = """
     ],
 )
 def test_selection(project, flag, args, expected):
+    if "(kernel=" in "".join(args) and pytest.version_tuple[:2] < (8, 3):
+        pytest.skip("older pytest takes no arguments in -m")
     text = project.tests(SUITE).pytest("--strict-markers", "-rp", *flag, *args).text
     assert [line.partition("::test_")[2] for line in text.splitlines() if line.startswith("PASSED")] == expected.split()

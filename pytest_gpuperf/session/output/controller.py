@@ -136,7 +136,7 @@ class Controller:
         except GpuperfError as error:
             self._problems.append(str(error))
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._summary is None:
             return
         terminalreporter.section("gpuperf")
