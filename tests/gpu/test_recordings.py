@@ -50,7 +50,9 @@ def test_both_forms_of_a_trace_give_the_same_kernels(name):
 
 def test_what_changed_is_said():
     assert launched("linear") == (Launch(MATMUL, 1, 90.11e-6, "2x64", "384", 168, 213188),)
-    warps = "row_norm 30.7 us -> 39.0 us; block 256 -> 32, registers 47 -> 255, occupancy 13%"
+    warps = (
+        "row_norm 30.7 us -> 39.0 us; block 256 -> 32, registers 47 -> 255, shared memory 32 B -> 0 B, occupancy 13%"
+    )
     assert explain(launched("triton_warps8"), launched("triton_warps1"), 8e-6) == warps
     assert (
         explain(launched("linear"), launched("clone_then_linear"), 30e-6)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.sim.model import L2_RATE, MEMORY_RATE, WRITE_BACK_RATE
+
 pytestmark = pytest.mark.usefixtures("gpu")
 FLOOR_US = 2.8
 
@@ -44,7 +46,7 @@ def test_cold_reads_from_memory_even_when_setup_has_just_written(project, method
         def test_k(gpuperf, l2): gpuperf.measure(read, setup=read, l2=l2)
     """)
     cold, warm = (row["median_s"] for row in project.run(f"--gpuperf-method={method}").results.values())
-    assert cold - warm == pytest.approx(30e6 / 3e12 - 30e6 / 5.5e12, rel=0.03)
+    assert cold - warm == pytest.approx(30e6 / MEMORY_RATE + 30e6 / WRITE_BACK_RATE - 30e6 / L2_RATE, rel=0.03)
 
 
 def test_wall_waits_for_the_device(project):

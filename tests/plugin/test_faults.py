@@ -11,7 +11,7 @@ import torch
 from pytest_gpuperf.cli import main
 from pytest_gpuperf.devices import blocker, choice
 from tests import sim
-from tests.sim.model import Card
+from tests.sim.model import KERNEL_START, L2_RATE, MEMORY_RATE, WRITE_BACK_RATE, Card
 
 KERNEL = "gpuperf(sim.machine().kernel, 100)"
 
@@ -40,8 +40,8 @@ def scripted_calls():
 def test_the_flush_cools_the_cache_and_is_not_counted(project, gpu, method):
     project.one("gpuperf(sim.machine().kernel, reads=[('x', 45e6)])", f"method={method!r}")
     cold, warm = (project.run(f"--gpuperf-l2={mode}").only["median_s"] * 1e6 for mode in ("cold", "warm"))
-    assert 15 <= round(cold) <= 18
-    assert 8 <= round(warm) <= 10
+    assert 0 < cold - (45e6 / MEMORY_RATE + 45e6 / WRITE_BACK_RATE) * 1e6 < 3
+    assert 0 < warm - 45e6 / L2_RATE * 1e6 < 1.5
 
 
 @pytest.mark.parametrize(("bits", "verdict", "note"), [(0x40, "inconclusive", "throttled"), (0x4, "new", "power-cap")])
@@ -171,7 +171,7 @@ def test_work_on_another_card(project):
     """)
     with sim.installed(cards=2):
         assert project.run().notes == {"stray-work"}
-        assert project.run("--gpuperf-method=wall").only["median_s"] > 300e-6
+        assert project.run("--gpuperf-method=wall").only["median_s"] > 2**30 / MEMORY_RATE
 
 
 def test_stray_work_is_found_without_warmup(project, gpu):
@@ -222,7 +222,7 @@ def test_the_profiler_counts_launches_that_leave_no_host_record(project, gpu):
             m.launch_api = "cudaLaunchKernel"
         def test_k(gpuperf): gpuperf.measure(through_the_driver, sim.machine(), method="profiler")
     """)
-    assert project.run().only["median_s"] == pytest.approx(40e-6, rel=0.01)
+    assert project.run().only["median_s"] == pytest.approx(40e-6 + KERNEL_START / 1e9, rel=0.01)
 
 
 def test_a_graph_that_comes_out_empty_is_an_error(project, gpu):
@@ -257,7 +257,7 @@ def test_lost_profiler_records(project, gpu):
     project.one("gpuperf(lambda: [sim.machine().kernel(50) for _ in range(2)])", "method='profiler'")
     gpu.lose_records = lambda number: number % 20 == 0
     row = project.run().only
-    assert (min(row["samples_s"]), row["notes"]) == (pytest.approx(100e-6, rel=0.01), [])
+    assert (min(row["samples_s"]), row["notes"]) == (pytest.approx(100e-6 + 2 * KERNEL_START / 1e9, rel=0.01), [])
     assert row["calls"]["timed"] == len(row["samples_s"]) and row["calls"]["other"] > 0
     gpu.lose_records = lambda number: number > 60
     assert project.run().notes == {"records-lost"}

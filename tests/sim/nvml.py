@@ -22,7 +22,7 @@ def module(sim):
 
     def utilisation(card):
         """Over the last sixth of a second, this process's own work included."""
-        return types.SimpleNamespace(gpu=96 if max(card.shared_until, card.busy_until) > sim.now - 167e6 > 0 else 0)
+        return types.SimpleNamespace(gpu=96 * (max(card.shared_until, card.busy_until) > max(0, sim.now - 167e6)))
 
     calls = {
         "nvmlDeviceGetUtilizationRates": utilisation,

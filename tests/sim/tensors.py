@@ -24,6 +24,8 @@ class Placement(TorchFunctionMode):
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
+        if func is torch.Tensor.to and len(args) > 1 and isinstance(args[1], (str, torch.device)):
+            args, kwargs = args[:1], {**dict(zip(("device", "dtype"), args[1:], strict=False)), **kwargs}
         if func is torch.device or kwargs.get("device") is None or torch.device(kwargs["device"]).type != "cuda":
             return func(*args, **kwargs)
         index = torch.device(kwargs["device"]).index

@@ -84,7 +84,8 @@ def _race(case: Case, evidence: Evidence) -> Step:
     if not (judgement := judge(heats, case.settings.tolerance, wary=threaded) if heats else None):
         return WantHeat(len(heats) % PAIRS)
     traced = case.entry.anchor.launches if case.entry else ()
-    traces = Traces(traced, evidence.launches) if traced and evidence.look and evidence.launches else evidence.traces
+    looked = evidence.look.launches if evidence.look else ()
+    traces = Traces(traced, looked) if traced and looked else evidence.traces
     old_s, change_s = judgement.old_s or 0.0, (judgement.new_s or 0.0) - (judgement.old_s or 0.0)
     if judgement.verdict == "slower":
         if traces is None:
