@@ -1,5 +1,7 @@
 """Every check that needs a real GPU, in steps that each end within four minutes. Leaves one archive of results.
 
+The first, a whole gate, covers the most and ends within three.
+
 It uses the Python environment that it is started in, and no network. It changes none of the card's settings.
 """
 
@@ -18,7 +20,11 @@ import time
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-STEP_LIMIT_S = 230
+FIRST_LIMIT_S, STEP_LIMIT_S = 175, 230
+READY = """
+import fastjsonschema, filelock, fsspec, platformdirs, psutil, pytest_benchmark, torch
+assert torch.cuda.is_available(), "torch sees no GPU"
+"""
 DOCTOR = "from tests import sim; from pytest_gpuperf.cli import main\nwith sim.installed(): exit(main(['doctor']))"
 
 
@@ -44,11 +50,13 @@ def steps(out: Path, simulate: bool) -> dict[str, list[str]]:
     if simulate:  # Simulated numbers never reach the repository's baselines.
         record += ["-p", "tests.sim.plugin", "--gpuperf-max-iters=10", f"--gpuperf-baselines={out / 'simulated'}"]
     return {
+        "gate": ["-m", "benchmarks.gpu_gate", str(out), *rehearsal],
         "contract": tests("contract"),
+        "methods": tests("methods"),
+        "neighbours": tests("neighbours"),
+        "survival": tests("survival"),
         "accuracy": timers("accuracy"),
         "host": timers("host"),
-        "methods": tests("methods"),
-        "survival": tests("survival"),
         "baselines": record,
         "unchanged": ["-m", "benchmarks.suite", "unchanged", str(out), *rehearsal],
         "sensitivity": ["-m", "benchmarks.suite", "sensitivity", str(out), *rehearsal],
@@ -57,7 +65,7 @@ def steps(out: Path, simulate: bool) -> dict[str, list[str]]:
     }
 
 
-def run_step(args: list[str], log: Path, simulate: bool) -> str:
+def run_step(args: list[str], log: Path, simulate: bool, limit_s: float) -> str:
     env = {**os.environ, "PYTHONUNBUFFERED": "1", "REAL_GPU": "" if simulate else "1"}
     env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(CHECKOUT), env.get("PYTHONPATH"))))
     with log.open("w") as file:
@@ -65,7 +73,7 @@ def run_step(args: list[str], log: Path, simulate: bool) -> str:
             [sys.executable, *args], cwd=CHECKOUT, env=env, stdout=file, stderr=file, start_new_session=True
         )
         try:
-            return "failed" if process.wait(STEP_LIMIT_S) else "ok"
+            return "failed" if process.wait(limit_s) else "ok"
         except subprocess.TimeoutExpired:
             return "timed out"
         finally:
@@ -83,10 +91,9 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.steps) - set(names):
         parser.error(f"no step {unknown.pop()!r}; choose from {' '.join(names)}")
-    ready = "import jsonschema, pytest_benchmark, torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
     if (
         not arguments.simulate
-        and (probe := subprocess.run([sys.executable, "-c", ready], capture_output=True, text=True)).returncode
+        and (probe := subprocess.run([sys.executable, "-c", READY], capture_output=True, text=True)).returncode
     ):
         parser.error(
             f"{sys.executable}: {probe.stderr.splitlines()[-1]}. Set PYTHON=, or rehearse with STEPS=--simulate"
@@ -97,7 +104,8 @@ def main() -> int:
         out = Path(scratch)
         for name in arguments.steps or names:
             began, log = time.monotonic(), out / f"{name}.log"
-            outcomes[name] = run_step(steps(out, arguments.simulate)[name], log, arguments.simulate)
+            limit_s = FIRST_LIMIT_S if name == names[0] else STEP_LIMIT_S
+            outcomes[name] = run_step(steps(out, arguments.simulate)[name], log, arguments.simulate, limit_s)
             print(f"{name}: {outcomes[name]} in {time.monotonic() - began:.0f} s", flush=True)
             lines = log.read_text(errors="replace").splitlines()
             for line in [line for line in lines if '"target"' in line] or lines[

@@ -11,7 +11,8 @@ from tests import sim
 CHANGE = False
 ROWS = (16, 64, 512, 4096, 16384)
 OPERATORS = ("add", "softmax", "norm", "gelu", "sum", "matmul", "chain", "rows")
-CHANGED = {"gelu": "an added copy", "chain": "12 launches for 10", "rows": "one warp for eight"}
+CHANGED = {"gelu": "launches 1 -> 2", "chain": "launches 10 -> 12", "rows": "block 256 -> 32"}
+"""With what the gate should say of each."""
 SLOWER_LAUNCH = "softmax"
 
 

@@ -122,9 +122,11 @@ class CudaDevice(Accelerator):
 
     def probe(self, includes_host: bool) -> dict[str, float]:
         readings = {"clock": self.blocker.spin_time()}
+        if not includes_host:
+            return readings | {"launches": self.blocker.tiny_launches()}
         if self._flush_buffer is not None:
             readings["memory"] = self.blocker.time(self.flush_l2)
-        return readings | ({"python": probes.python()} if includes_host else {"launches": self.blocker.tiny_launches()})
+        return readings | {"python": probes.python()}
 
     def wait_until_free(self, waiting: Callable[[], None]) -> None:
         if not launches_block():

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from .. import units
+from ..gate.rules import launch_time
 from ..records import Result
 
 
@@ -27,6 +28,8 @@ def change(result: Result) -> str:
     if result.ratio is None or result.min_speedup is not None:
         return ""
     text = units.change(result.ratio)
+    if result.reason == launch_time.SLOWER.code:
+        return f"{text} on the device"
     if result.interval and result.verdict != "unchanged":
         text += " ({:.1f} to {:.1f})".format(*((bound - 1) * 100 for bound in result.interval))
     if result.tolerance is not None and result.verdict in ("slower", "inconclusive"):

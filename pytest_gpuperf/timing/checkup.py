@@ -12,7 +12,7 @@ from .. import clock
 from ..devices.cpu import Device
 from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError, first_line
-from ..gate import noise, paired
+from ..gate import device_noise, noise, paired
 from ..records import Anchor, DeviceInfo, Entry, Workload
 from ..settings import Timing
 from . import methods, turns
@@ -145,5 +145,7 @@ def _sensitivity(device: Device) -> Sensitivity:
     entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel="", workload=workload)
     medians = [reading.median_s for reading in passes]
     by_race = math.exp(max(abs(math.log(found.low)), abs(math.log(found.high)))) - 1
+    if device_noise.is_device_time(*passes):
+        by_race = max(by_race, device_noise.estimate(entry, passes).fixed_s / anchor.median_s)
     by_stored = max(noise.estimate(entry, passes).allowance, max(medians) / min(medians) - 1)
     return Sensitivity(statistics.median(medians), by_race, by_stored)

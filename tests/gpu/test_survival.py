@@ -1,22 +1,9 @@
 """What a broken kernel does to the tests after it."""
 
-import contextlib
-import math
-import subprocess
-import sys
-
-from tests import sim
-from tests.gpu.test_methods import codes, run
+from tests.gpu.test_methods import run
 
 HEALTHY = """
         def test_after(gpuperf): gpuperf(torch.randn, 2**22, device="cuda")
-"""
-NEIGHBOUR = """
-import sys, time, torch
-x, end = torch.randn(4096, 4096, device="cuda"), time.time() + 150
-print((x @ x).sum().item(), flush=True)
-while time.time() < end:
-    (x @ x).sum().item() if sys.argv[1] == "busy" else time.sleep(1)
 """
 
 
@@ -91,30 +78,3 @@ def test_a_late_sticky_error_is_blamed_on_its_own_test(project, backend):
     outcome.counts(passed=1, failed=1).says("test_k.py::test_culprit left the device unusable")
     assert set(project.entries) == {"test_before"}
     assert outcome.run["unmeasured"][-1] == {"id": "test_k.py::test_after", "why": "not run"}
-
-
-@contextlib.contextmanager
-def neighbour(kind):
-    if sim.active():
-        sim.machine().card.strangers, sim.machine().card.shared_until = 1, math.inf if kind == "busy" else 0
-        yield
-        return
-    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR, kind], stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout.readline()
-            yield
-        finally:
-            process.kill()
-
-
-def test_an_idle_process_on_the_card_spoils_nothing(project, backend):
-    with neighbour("idle"):
-        assert codes(run(project, backend, HEALTHY, "--gpuperf-update").only) <= {"near-floor"}
-    assert set(project.entries) == {"test_after"}
-
-
-def test_a_busy_process_on_the_card_spoils_the_measurement(project, backend):
-    with neighbour("busy"):
-        outcome = run(project, backend, HEALTHY, "--gpuperf-update")
-    assert (outcome.only["verdict"], "other-process" in codes(outcome.only)) == ("inconclusive", True)
-    assert not list(project.path.glob("baselines/*"))

@@ -65,7 +65,7 @@ class Card:
         for key, size in buffers:
             held, dirty = self.cache.pop(key, (0, False))
             seconds += size / (L2_RATE if held >= size else MEMORY_RATE)
-            self.cache[key] = (min(size, self.l2_bytes), dirty or key in written)
+            self.cache[key] = (min(size, self.l2_bytes), (dirty and held >= size) or key in written)
             while (excess := sum(held for held, _ in self.cache.values()) - self.l2_bytes) > 0:
                 oldest, (held, dirty) = next(iter(self.cache.items()))
                 seconds += min(held, excess) * dirty / WRITE_BACK_RATE

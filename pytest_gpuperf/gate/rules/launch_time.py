@@ -30,6 +30,7 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
         return WantHeat(len(heats) % raced.PAIRS, launch=True)
     assert race.old_s and race.new_s
     times = f"{units.seconds(race.old_s)} -> {units.seconds(race.new_s)} ({units.change(race.new_s / race.old_s)})"
-    judgement = judgement.adding(f"launch {times} against {heats[0].commit[:7]}, limit {units.percent(limit)}")
-    reasons = {"slower": SLOWER, "inconclusive": race.reason}
-    return replace(judgement, reason=reasons.get(race.verdict, judgement.reason))
+    text = f"launch {times} against {heats[0].commit[:7]}, limit {units.percent(limit)}"
+    if race.verdict == "slower":
+        return replace(judgement, reason=SLOWER, detail=text)
+    return replace(judgement, reason=race.reason if race.verdict == "inconclusive" else judgement.reason).adding(text)
