@@ -1,7 +1,9 @@
 """The one kind of error that users are meant to read."""
 
 import re
+import traceback
 from collections.abc import Iterable
+from types import TracebackType
 
 
 class GpuperfError(Exception):
@@ -33,3 +35,10 @@ def redacted(text: str, url: str = "") -> str:
     text = re.sub(r"(://[^\s?'\"]*)\?[^\s'\"]*", r"\1", text)
     secrets = re.search(r"://(?:[^/:@]*:)?([^/]{4,})@", url)
     return text.replace(secrets[1], "***") if secrets else text
+
+
+def drop_locals(tb: TracebackType) -> None:
+    """pytest keeps a traceback, and with it every tensor of the test that raised."""
+    traceback.clear_frames(tb)
+    for frame, _line in traceback.walk_tb(tb):
+        _ = frame.f_locals  # Before Python 3.13 this is a copy, emptied only by asking again.

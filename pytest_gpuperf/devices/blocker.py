@@ -1,7 +1,6 @@
 """A finite spin kernel that holds a stream while the host queues work behind it, and the events that time that work."""
 
 import functools
-import math
 import os
 from collections.abc import Callable
 
@@ -13,7 +12,8 @@ from ..gate.launches import IN_PROBE
 
 CALIBRATION_CYCLES = 400_000
 FIRST_WAKE_S = 0.2
-LATER_WAKE_S = 0.15
+LATER_WAKE_S = 1.0
+"""The clock stays low for a while after a benchmark that met the power cap."""
 LONG_SPIN_S, LATE = 0.005, 1.05
 
 
@@ -88,9 +88,8 @@ class Blocker:
 
     def runs_long(self) -> bool:
         """Whether long spins keep ending late, as they do when the card is time-sliced with a busy process."""
-        short_s = math.inf
         for _ in range(3):
-            short_s = min(short_s, self.spin_time())
+            short_s = min(self.spin_time(), self.spin_time())  # Afresh, since a power cap moves the clock.
             cycles = round(CALIBRATION_CYCLES * LONG_SPIN_S / short_s)
             if self.time(functools.partial(torch.cuda._sleep, cycles)) < LATE * LONG_SPIN_S:
                 return False

@@ -86,6 +86,7 @@ class Monitor:
         if unseen := [
             what for what, seen in (("throttling", reasons), ("utilisation", self.utilisation())) if seen is None
         ]:
-            why = "NVML does not show that here" if self._nvml else "that needs NVML, from pytest-gpuperf[nvml]"
+            missing = "ROCm has no NVML" if torch.version.hip else "that needs NVML, from pytest-gpuperf[nvml]"
+            why = "NVML does not show that here" if self._nvml else missing
             notes.append(note("unmonitored", f"not checked for {' or '.join(unseen)}; {why}"))
         return notes

@@ -1,6 +1,5 @@
 """Keeping one test's device trouble from being blamed on the next."""
 
-import traceback
 from collections.abc import Generator
 from typing import Any
 
@@ -8,6 +7,7 @@ import pytest
 import torch
 
 from ..devices.cpu import Device
+from ..errors import drop_locals
 
 
 class DeviceErrors:
@@ -38,11 +38,8 @@ class DeviceErrors:
         report = yield
         debugging = item.config.getoption("usepdb", False)
         if call.excinfo and call.excinfo.errisinstance(torch.OutOfMemoryError) and not debugging:
-            # pytest keeps the traceback, and with it every tensor of the test that ran out of memory.
             self._out_of_memory = True
-            traceback.clear_frames(call.excinfo.tb)
-            for frame, _line in traceback.walk_tb(call.excinfo.tb):
-                _ = frame.f_locals  # Before Python 3.13 this is a copy, emptied only by asking again.
+            drop_locals(call.excinfo.tb)
         return report
 
     def _watch(self, item: pytest.Item) -> Generator[None, None, None]:

@@ -141,6 +141,7 @@ def test_requested_bytes_are_exact_and_out_of_memory_is_not_sticky():
 def test_utilisation_falls_while_we_rest():
     pytest.importorskip("pynvml")
     monitor = Monitor(str(torch.cuda.get_device_properties(0).uuid))
+    assert monitor.utilisation() is not None
     spin(1_200_000)
     torch.cuda.synchronize()
     assert monitor.utilisation() > availability.BUSY_PERCENT

@@ -11,7 +11,7 @@ import torch
 from pytest_gpuperf.cli import main
 from pytest_gpuperf.devices import blocker, choice
 from tests import sim
-from tests.sim.model import KERNEL_START, L2_RATE, MEMORY_RATE, WRITE_BACK_RATE, Card
+from tests.sim.model import KERNEL_START, L2_RATE, MEMORY_RATE, TOP_HZ, WRITE_BACK_RATE, Card
 
 KERNEL = "gpuperf(sim.machine().kernel, 100)"
 
@@ -104,7 +104,14 @@ def test_a_busy_or_hot_card_is_waited_for_but_not_for_ever_nor_twice(project, gp
     assert 30e9 < gpu.now - began < 40e9
 
 
-def test_a_pluggable_allocator_loses_only_the_memory_figure(project, gpu):
+def test_a_step_down_in_the_clock_is_no_neighbour(gpu, monkeypatch):
+    (spinner := blocker.Blocker()).wake()
+    spin_time = spinner.spin_time
+    monkeypatch.setattr(spinner, "spin_time", lambda: (spin_time(), setattr(gpu.card, "hz", TOP_HZ / 1.12))[0])
+    assert not spinner.runs_long()
+
+
+def test_a_pluggable_allocator_leaves_time_gated(project, gpu):
     project.tests("""
         @pytest.mark.parametrize("method", ["events", "graph", "wall"])
         def test_k(gpuperf, method): gpuperf.measure(torch.ones(2**24, device="cuda").neg, method=method)

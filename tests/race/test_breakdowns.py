@@ -41,6 +41,25 @@ def test_a_helper_that_breaks(repo, monkeypatch, statement, phrase):
     assert repo.run().says(phrase).only["reason"] == "no-race"
 
 
+def test_a_helper_lets_go_of_a_test_that_ran_out_of_memory(repo):
+    repo.write(
+        "test_k.py",
+        """
+        import kernel, os, torch, weakref
+        held = weakref.WeakSet()
+        def test_large(gpuperf):
+            held.add(x := torch.nn.ReLU())
+            if "gpuperf-race-" in os.getcwd(): raise torch.OutOfMemoryError("CUDA out of memory")
+            gpuperf(kernel.run)
+        def test_after(gpuperf):
+            assert not (held and "gpuperf-race-" in os.getcwd())
+            gpuperf(kernel.run)
+        """,
+    )
+    repo.commit()
+    assert [row["reason"] for row in repo.run("--gpuperf-against=HEAD").results.values()] == ["no-race", "race-level"]
+
+
 def test_a_test_missing_from_the_old_commit(recorded):
     for path in (recorded.baseline, recorded.path / "test_k.py"):
         path.write_text(path.read_text().replace("::test_k", "::test_new").replace("def test_k", "def test_new"))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ...devices import host
-from ...errors import first_line
+from ...errors import drop_locals, first_line
 from ...provenance import loaded
 from ...race import protocol, redirect
 from ...race.serving import Line
@@ -137,6 +137,8 @@ class _Server:
             error, name = call.excinfo.value, call.excinfo.typename
             what = "ran out of memory" if "MemoryError" in name else f"raised {name}"
             self._error = f"{'skipped the test' if name == 'Skipped' else what}: {first_line(error)}"
+        if call.excinfo:
+            drop_locals(call.excinfo.tb)
 
     def measure(self, request: Request) -> Measurement[Any]:
         if request.id not in self._job.ids or self._closed:
