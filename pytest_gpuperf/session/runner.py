@@ -23,7 +23,6 @@ from .output.payload import Payload
 from .progress import announce
 from .request import Request
 
-__tracebackhide__ = True
 
 
 @dataclass
@@ -87,6 +86,7 @@ class Runner:
         return (yield)
 
     def measure(self, request: Request) -> Measurement[Any]:
+        __tracebackhide__ = True
         item, context = request.item, self._context
         attempt = item.stash[_ATTEMPT]
         if attempt.over:

@@ -69,8 +69,8 @@ class _Strict(json.JSONDecoder):
         try:
             level = [data := super().decode(text)]
             for _ in range(MAX_DEPTH):
-                level = [item for item in gc.get_referents(*level) if type(item) in (list, dict)]
-            if level:
+                level = gc.get_referents(*level)
+            if any(isinstance(item, (list, dict)) for item in level):
                 raise RecursionError
         except RecursionError:
             raise BadFile(f"{path} is nested deeper than the limit of {MAX_DEPTH}") from None
@@ -105,6 +105,6 @@ def _diagnose(text: str, error: Exception) -> str:
         return "is empty"
     if text.startswith("version https://git-lfs"):
         return "is a Git LFS pointer; run `git lfs pull`"
-    if error.pos >= len(text.rstrip()) or not text.rstrip().endswith("}"):
+    if error.pos >= len(text.rstrip()) or (error.pos and not text.rstrip().endswith("}")):
         return f"is cut short at line {error.lineno}"
     return f"is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"

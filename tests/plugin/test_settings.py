@@ -129,6 +129,12 @@ def test_and_both_refuse_a_key_that_is_nearly_right(project, cli, key):
     project.run().refused("did you mean 'gpuperf_baselines'?")
 
 
+def test_a_config_value_of_the_wrong_type_is_named(project):
+    (project.path / "pytest.ini").unlink()
+    project.write("pyproject.toml", "[tool.pytest.ini_options]\ngpuperf_tolerance = ['5%', '6%']")
+    project.one("gpuperf(work)").run().refused("gpuperf_tolerance", "pyproject.toml")
+
+
 def test_the_run_file_cannot_replace_the_baselines(project):
     project.one("gpuperf(work)").record()
     before = project.baseline.read_bytes()

@@ -1,5 +1,6 @@
 """A race that breaks says why, leaves nothing behind (the `repo` fixture checks), and clears no suspect."""
 
+import itertools
 import pickle
 import signal
 import subprocess
@@ -37,7 +38,8 @@ def test_a_helper_that_breaks(repo, monkeypatch, statement, phrase):
     broken_in_the_old_side(repo, statement)
     monkeypatch.setenv("HUNG", str(repo.path / "hung"))
     if "sleep" in statement:  # The wait ends once the helper hangs, however long it took to get there.
-        monkeypatch.setattr(clock, "real_now", lambda: time.monotonic() + 1000 * (repo.path / "hung").exists())
+        leaps = itertools.count(1000, 1000)
+        monkeypatch.setattr(clock, "real_now", lambda: next(leaps) if (repo.path / "hung").exists() else 0)
     assert repo.run().says(phrase).only["reason"] == "no-race"
 
 
