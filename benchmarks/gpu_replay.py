@@ -76,7 +76,7 @@ def play(old: Process, new: Process, spare: Sequence[Process], scale: float) -> 
         match step:
             case evidence.WantLook():
                 known = replace(known, look=Look(spare[-1].reading(scale), spare[-1].launches(scale)))
-            case evidence.WantHeat(pair):
+            case evidence.WantHeat(pair=pair):
                 sides = (
                     itertools.islice(itertools.cycle(spare[2 * pair + side].samples), 6 * len(known.heats), None)
                     for side in (0, 1)

@@ -9,6 +9,7 @@ SPOILING = {
     "launch-blocking": "`CUDA_LAUNCH_BLOCKING` is set",
     "throttled": "NVML shows a thermal, hardware or power-brake slowdown",
     "other-process": "Another process keeps the card busy. One that only has it open does not count",
+    "other-checkout": "The project is loaded from another checkout, as when a worktree shares an editable install",
     "records-lost": "The profiler lost the records of more than half of the calls",
     "replay-blocked": "Graph replays could not be queued ahead of the device",
 }
@@ -27,7 +28,8 @@ NOTES = SPOILING | {
     "launch-grew": "Launch time is over 3.5 times the baseline's",
     "memory-unknown": "The baseline has a peak memory figure, and this allocator gives none",
     "git-failed": "Git's own error. Without git, a result names no commit and cannot be raced",
-    "versions-changed": "torch, Python, Triton, CUDA or the driver differs from the baseline's",
+    "versions-changed": "Python, CUDA, the driver or a loaded distribution differs from the baseline's",
+    "race-blind": "Something that a race cannot compare, because both sides share it or may",
     "reported": "Where the iteration reports are",
     "report-failed": "An iteration report could not be written. It fails the run",
     "report-skipped": "A config was not written for a selected iteration",

@@ -36,6 +36,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     options.pristine(early_config)
+    if options.asks_for_timing(early_config.known_args_namespace):
+        from .session import watch
+
+        watch.begun(early_config)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -60,10 +60,18 @@ class Reading:
 
 @dataclass(frozen=True)
 class Sources:
-    """The project files a test had loaded, relative to the git root, and a hash of their contents."""
+    """The project files that a test had read, relative to the git root, and a hash of their contents."""
 
     hash: str
     files: tuple[str, ...] = ()
+    watched: bool | None = None
+    """Without this, ``files`` has only the code that was imported."""
+    tree: str | None = None
+    """A hash of every tracked file, where the test may have read any of them unseen."""
+    ignored: str | None = None
+    """A hash of the files that it read and git ignores."""
+    options: str | None = None
+    """A hash of the project's own options that were given."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,11 @@ class Anchor(Reading):
     reason: str | None = None
     """Why it was accepted."""
     launches: tuple[Launch, ...] = ()
+    distributions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def all_versions(self) -> dict[str, str]:
+        return {**self.distributions, **self.versions}
 
 
 @dataclass(frozen=True)
@@ -155,6 +168,8 @@ class Result:
     cpu_share: float | None = None
     probes_s: Mapping[str, float] = field(default_factory=dict)
     sources: Sources | None = None
+    distributions: Mapping[str, str] = field(default_factory=dict)
+    """The versions of those that were loaded, but for the run's ``versions``."""
     launches: tuple[Launch, ...] = ()
     attempt: int = 1
     group: str | None = None

@@ -97,6 +97,19 @@ class Settings(Timing):
     build_command: str | None = _setting(
         None, values.text, "none", "A shell command that builds an exported commit in place, for a race", run=True
     )
+    race_python: str | None = _setting(
+        None, values.text, "this one", "The old side's interpreter. A relative path is under the export", run=True
+    )
+    race_caches: tuple[str, ...] = _setting(
+        (),
+        values.variables,
+        "none",
+        "More variables that name a compile cache, for each side to have its own",
+        run=True,
+    )
+    confirm_budget: float | None = _setting(
+        None, values.duration, "none", "The most time to spend on confirming, such as 300s", run=True
+    )
     device: str = _setting(
         "auto", values.text, "auto", "A torch device such as cuda:1. auto is an accelerator, else the CPU", run=True
     )

@@ -119,3 +119,10 @@ def verdicts(value: object) -> frozenset[str]:
     for name in sorted(names - set(VERDICTS)):
         raise ValueError(f"{name!r} is not a verdict; {suggest(name, [*VERDICTS, 'none'])}")
     return frozenset(names)
+
+
+def variables(value: object) -> tuple[str, ...]:
+    names = tuple(text(value).replace(",", " ").split())
+    if not all(name.isidentifier() for name in names):
+        raise ValueError("expected names of environment variables, separated by commas")
+    return names

@@ -58,10 +58,12 @@ def project(warm, pytester, monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("COLUMNS", "200")
     scratch = tmp_path_factory.mktemp("tmp")  # Keeps this project's locks and exports apart from other tests'.
     monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     if "real" not in getattr(getattr(request.node, "callspec", None), "params", {}).values():
         monkeypatch.setattr("pytest_gpuperf.devices.choice._accelerator", _simulated_only)
         monkeypatch.setattr("pytest_gpuperf.race.process.spawn", forked.helper)
+        monkeypatch.setattr("pytest_gpuperf.race.starting.CAN_FORK", False)  # `forked` has imported torch already.
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     # pytester unloads whatever an inner run imported, which torch does not survive. Unload only the project's own.

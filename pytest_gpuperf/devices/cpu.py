@@ -6,7 +6,6 @@ import gc
 import platform
 import re
 from collections.abc import Callable
-from importlib import metadata
 from typing import Any
 
 import psutil
@@ -14,6 +13,7 @@ import torch
 
 from .. import units
 from ..errors import GpuperfError
+from ..provenance.distributions import Distributions
 from ..records import DeviceInfo, Note
 from . import heap, host, probes
 
@@ -59,9 +59,7 @@ class Device:
 
     def versions(self) -> dict[str, str]:
         found = {"torch": str(torch.__version__), "python": ".".join(platform.python_version_tuple()[:2])}
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            found["triton"] = metadata.version("triton")
-        return found
+        return found | ({"triton": owner[1]} if (owner := Distributions().of_module("triton")) else {})
 
     def threads(self) -> int | None:
         """Part of a workload on the CPU only: runners with the same card often differ in cores."""

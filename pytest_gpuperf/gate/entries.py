@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from .. import stats, units
 from ..records import Anchor, Entry, Result, Run
+from . import device_noise, outside
 from .rules import comparable, memory
 
 RUNS_KEPT = 8
@@ -53,20 +54,24 @@ def typical_s(result: Result) -> float:
     return result.new_s if result.new_s and result.median_s > DISTURBED * result.new_s else result.median_s
 
 
-def fresh(result: Result, run: Run, old: Entry | None = None) -> Entry:
+def fresh(result: Result, run: Run, old: Entry | None = None, seconds: float | None = None) -> Entry:
     """A new anchor and noise figures. ``old`` gives its names, its place in the history, and launches that hold."""
-    reading, median_s = stats.reading_of(result), typical_s(result)
+    reading, median_s = stats.reading_of(result), seconds or typical_s(result)
+    scale = median_s / result.median_s
+    # A CPU's probes describe the minute of the first pass. A GPU's also say that this is device time.
+    has_probes = 1 / DISTURBED <= scale <= DISTURBED or device_noise.is_device_time(reading)
     anchor = Anchor(
         median_s=stats.rounded(median_s),
-        low_s=stats.rounded(min(reading.low_s, median_s)) if reading.low_s else None,
+        low_s=stats.rounded(reading.low_s * scale) if reading.low_s else None,
         jitter=None if reading.jitter is None else stats.rounded(reading.jitter, 2),
         cpu_share=result.cpu_share,
-        probes_s=result.probes_s if median_s == result.median_s else {},
+        probes_s=result.probes_s if has_probes else {},
         peak_bytes=result.peak_bytes,
         host_s=result.host_s,
         commit=run.commit,
         sources=result.sources,
         versions=run.versions,
+        distributions=result.distributions,
         launches=result.launches or (old.anchor.launches if old and result.verdict == "unchanged" else ()),
     )
     entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
@@ -81,13 +86,29 @@ def with_run(entry: Entry, result: Result) -> Entry:
 
 
 def rehomed(entry: Entry, result: Result, run: Run) -> Entry:
-    """Give an anchor that can no longer be raced this run's commit and libraries. Its reference time stays."""
-    anchor = replace(entry.anchor, commit=run.commit, sources=result.sources, versions=run.versions)
+    """Give an anchor that can no longer be raced this run's commit and versions. Its reference time stays."""
+    anchor = replace(with_versions(entry, result, run).anchor, commit=run.commit, sources=result.sources)
     return replace(entry, anchor=anchor, workload=result.workload)
 
 
+def changed_versions(entry: Entry, result: Result, run: Run) -> list[str]:
+    return list(outside.versions(entry.anchor.all_versions, {**result.distributions, **run.versions}).values())
+
+
+def with_versions(entry: Entry, result: Result, run: Run) -> Entry:
+    return replace(entry, anchor=replace(entry.anchor, versions=run.versions, distributions=result.distributions))
+
+
+def within_tolerance(entry: Entry, result: Result, run: Run) -> Move:
+    """An upgrade that did no harm becomes the reference. The commit stays, or every upgrade would forgive a little."""
+    if not (changes := changed_versions(entry, result, run)):
+        return Move(with_run(entry, result), "kept")
+    return Move(with_versions(with_run(entry, result), result, run), "kept", outside.shortened(changes))
+
+
 def accepted(run: Run, reason: str, old: Entry | None, result: Result) -> Move:
-    new = fresh(result, run, old)
+    """Stores the time that the verdict rested on, which after a race or a rerun is not the first pass's."""
+    new = fresh(result, run, old, result.new_s)
     return Move(replace(new, anchor=replace(new.anchor, reason=reason)), "replaced" if old else "added")
 
 
@@ -99,7 +120,8 @@ def updated(run: Run, is_lost: Callable[[Anchor, Result], bool], entry: Entry | 
         return Move(fresh(result, run, entry), "replaced", why)
     if comparable.changed_library(entry.anchor.versions, run.versions) or is_lost(entry.anchor, result):
         return Move(rehomed(with_run(entry, result), result, run), "kept", "within tolerance; races now use this code")
-    return Move(with_run(entry, result), "kept", "within tolerance, so the anchor stays")
+    move = within_tolerance(entry, result, run)
+    return move._replace(why="; ".join(filter(None, ("within tolerance, so the anchor stays", move.why))))
 
 
 def _outdated(entry: Entry, result: Result) -> str | None:

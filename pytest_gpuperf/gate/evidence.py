@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..records import Entry, Launch, Note, Reading, Workload
+from ..records import Entry, Launch, Note, Reading, Sources, Workload
 from ..settings import Settings
 from .judgement import Judgement
 from .paired import Round
@@ -26,6 +26,9 @@ class Case:
     """The entry's device and the measurement's, where they differ."""
     exact_calls: bool = False
     """The test chose its number of calls, so more are made only to confirm a failure."""
+    sources: Sources | None = None
+    same_files: bool = False
+    """No project file that it read, then or now, differs from the anchor's or from those of ``against``."""
 
 
 class Heat(NamedTuple):
@@ -35,6 +38,10 @@ class Heat(NamedTuple):
     rounds: list[Round]
     commit: str
     old_peak_bytes: int | None = None
+    old_versions: Mapping[str, str] | None = None
+    """Given when the old side has an environment of its own."""
+    blind: str = ""
+    """What the two sides share, or may, though it may have changed."""
 
 
 class Look(NamedTuple):
@@ -51,6 +58,8 @@ class Traces(NamedTuple):
     old: tuple[Launch, ...] = ()
     new: tuple[Launch, ...] = ()
     failure: str = ""
+    old_functions: tuple[Launch, ...] = ()
+    new_functions: tuple[Launch, ...] = ()
 
 
 class NoRace(Exception):
@@ -81,6 +90,7 @@ class Evidence:
     no_race: NoRace | None = None
     traces: Traces | None = None
     launch_heats: tuple[Heat, ...] = ()
+    out_of_time: bool = False
 
     @property
     def launches(self) -> tuple[Launch, ...] | None:
@@ -109,6 +119,8 @@ class WantLook:
 class WantHeat:
     pair: int
     launch: bool = False
+    together: int = 0
+    """How many pairs it is likely to want."""
 
 
 @dataclass(frozen=True)

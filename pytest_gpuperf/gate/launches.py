@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .. import units
 from ..records import Launch
+from .evidence import Traces
 
 WORTH_NAMING = 0.2
 MAX_NAMED = 3
@@ -31,11 +33,32 @@ def compact(launches: Sequence[Launch]) -> tuple[Launch, ...]:
     return (*ordered[:MAX_KEPT], *([Launch(OTHERS, count(rest), float(f"{total_s(rest):.4g}"))] if rest else ()))
 
 
-def explain(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float, *, on_cpu: bool = False) -> str:
-    if not old and not new:
-        return "the profiler saw no torch operator on either side"
+def explain(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) -> str:
+    counts = [f"launches {count(old)} -> {count(new)}"] * (count(old) != count(new))
+    return "; ".join(
+        counts + (_changes(old, new, slowdown_s) or ["none of them grew, so look at what lies between them"])
+    )
+
+
+def explain_on_cpu(traces: Traces, old_s: float, new_s: float) -> str:
+    """A profiler's own cost can exceed a small operator's, so times are cut to fit those of the race."""
+    old, new = _within(traces.old, old_s), _within(traces.new, new_s)
+    counts = [f"operators {count(old)} -> {count(new)}"] * (count(old) != count(new))
+    if grown := _changes(old, new, new_s - old_s):
+        return "; ".join(counts + grown)
+    functions = _changes(_within(traces.old_functions, old_s), _within(traces.new_functions, new_s), new_s - old_s)
+    found = f"in Python: {'; '.join(functions)}" if functions else "nor did any Python function"
+    return "; ".join([*counts, "no operator grew", found])
+
+
+def _within(launches: Sequence[Launch], seconds: float) -> list[Launch]:
+    scale = seconds / max(total_s(launches), seconds)
+    return [replace(each, time_s=each.time_s * scale) for each in launches]
+
+
+def _changes(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) -> list[str]:
     before, after = _by_name(old), _by_name(new)
-    parts = [f"{'operators' if on_cpu else 'launches'} {count(old)} -> {count(new)}"] * (count(old) != count(new))
+    parts: list[str] = []
     if OTHERS in before or OTHERS in after:  # A name that one side lacks may be among that side's others.
         unsure = [name for name in after if name not in before and total_s(after[name]) <= _shortest_s(old)]
         after = {name: found for name, found in after.items() if name not in unsure}
@@ -53,7 +76,7 @@ def explain(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float, *, 
             parts.append(f"{who}: {_timed(was, before[was])} -> {_timed(name, after[name])}")
         else:
             parts.append(f"new: {_timed(name, after[name])}")
-    return "; ".join(parts if suspects else [*parts, "none of them grew, so look at what lies between them"])
+    return parts
 
 
 def _shortest_s(launches: Sequence[Launch]) -> float:

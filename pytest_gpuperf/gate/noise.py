@@ -31,8 +31,8 @@ class Noise(NamedTuple):
     allowance: float
     steady: bool = False
     """Stored numbers can show that the time is within the tolerance."""
-    follows_machine: bool = True
-    """Slower probes may excuse a slowdown. They never excuse a function that keeps its own time."""
+    follows_machine: float = 1.0
+    """How far slower probes may excuse a slowdown, from 0 for a function that keeps its own time to 1."""
 
 
 def estimate(entry: Entry, passes: Sequence[Reading]) -> Noise:
@@ -72,3 +72,9 @@ def _jitter(reading: Reading) -> float:
 
 def _sleeps(reading: Reading) -> bool:
     return reading.cpu_share is not None and reading.cpu_share < SLEEPING_SHARE
+
+
+def ratio_at_worst(entry: Entry, passes: Sequence[Reading], reading: Reading) -> float:
+    """What a pass would have read against the anchor, had the machine been no faster than it was then."""
+    factor = machine_factor(entry.anchor, reading) ** estimate(entry, passes).follows_machine
+    return float(reading.median_s / entry.anchor.median_s / min(factor, 1))

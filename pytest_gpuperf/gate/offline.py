@@ -10,7 +10,7 @@ from .decide import decide
 from .evidence import Case, Evidence, Look
 from .judgement import Judgement
 
-_ABOUT_A_BASELINE = ("no-race", "no-second-look", "versions-changed", "launch-grew", "memory-unknown")
+_ABOUT_A_BASELINE = ("no-race", "no-second-look", "versions-changed", "race-blind", "launch-grew", "memory-unknown")
 
 
 def settings_of(result: Result, tolerance: float | None = None) -> Settings:
@@ -24,7 +24,8 @@ def judge(
     entry: Entry | None, result: Result, run: Run, settings: Settings, old_device: str | None = None
 ) -> Judgement:
     devices = (old_device, run.device.key) if old_device else None
-    case = Case(entry=entry, workload=result.workload, settings=settings, versions=run.versions, devices=devices)
+    versions = {**result.distributions, **run.versions}
+    case = Case(entry=entry, workload=result.workload, settings=settings, versions=versions, devices=devices)
     passes, look = (stats.reading_of(result),), Look(launches=result.launches) if result.launches else None
     step = decide(
         case, Evidence(passes=passes, notes=result.notes, peak_bytes=result.peak_bytes, host_s=result.host_s, look=look)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..records import Entry, Result, Run
 from . import offline
-from .entries import Move, fresh, rehomed, with_run
+from .entries import Move, fresh, rehomed, with_run, within_tolerance
 from .rules import comparable
 
 POLICIES = ("ratchet", "latest")
@@ -34,4 +34,4 @@ def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bo
     # A gain that was raced in a slow minute has no better time to store, but later races must be against it.
     if found == "faster" or (lost and found == "unchanged"):
         return Move(rehomed(with_run(entry, result), result, run), "kept", "races now use this commit")
-    return Move(with_run(entry, result), "kept")
+    return within_tolerance(entry, result, run) if found == "unchanged" else Move(with_run(entry, result), "kept")

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import stats
 from ..gate import ratchet
-from ..gate.entries import RUNS_KEPT, Change, Move, typical_s
+from ..gate.entries import RUNS_KEPT, Change, Move, changed_versions, typical_s
 from ..gate.rules import comparable
 from ..provenance.anchors import Finder
 from ..records import Entry, Recorded, Result, Run
@@ -22,6 +22,7 @@ class Recording:
     def __init__(self, run: Run, position: Position, policy: str) -> None:
         self._run, self._position, self._policy = run, position, policy
         self._verdicts: dict[str, str] = {}
+        self._versions: dict[str, str] = {}
         self.late = False
         """A newer commit has been recorded already."""
 
@@ -36,6 +37,7 @@ class Recording:
             entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
             if entry and not comparable.differences(entry.workload, result.workload):
                 self._verdicts[result.id] = ratchet.verdict(entry, result, run)
+                self._versions[result.id] = ", ".join(changed_versions(entry, result, run))
             move = ratchet.step(entry, result, run, self._policy, lost=lost)
             earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
             recorded = Recorded(run.commit, position.time, (*earlier, run.digest)[-RUNS_KEPT:])
@@ -57,7 +59,7 @@ class Recording:
             return entry, result.sources is not None
         if finder is None:
             return entry, False
-        if finder.is_lost(anchor):
+        if finder.is_lost(anchor) or finder.lacks_reads(anchor, self._run.commit):
             return entry, result.sources is not None and not self._run.dirty
         return replace(entry, anchor=replace(anchor, commit=finder.commit(anchor) or anchor.commit)), False
 
@@ -100,6 +102,7 @@ class Recording:
             "kernel": result.kernel,
             "median_s": stats.rounded(typical_s(result)),
             "verdict": self._verdicts.get(result.id, result.verdict),
+            "versions_changed": self._versions.get(result.id) or None,
             "tolerance": result.tolerance,
             "workload": None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],
         }

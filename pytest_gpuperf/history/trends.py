@@ -35,6 +35,7 @@ class Point(NamedTuple):
     workload: str | None
     accepted: str | None
     accepted_commit: str | None
+    versions_changed: str | None
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Trend:
     restarts: list[int] = field(default_factory=list)
     """Where the workload changed, so that times before and after are not comparable."""
     accepted: list[tuple[int, str]] = field(default_factory=list)
+    upgrades: list[tuple[int, str]] = field(default_factory=list)
+    """Where versions first differed from the baseline's."""
     drift: float | None = None
     status: str = "ok"
 
@@ -91,7 +94,7 @@ class Trends:
         for key, row in summary["points"].items():
             if (trend := self._trends.get((device, key))) is None:
                 trend = self._trends[device, key] = Trend(device, key)
-            optional = map(row.get, ("workload", "accepted", "accepted_commit"))
+            optional = map(row.get, ("workload", "accepted", "accepted_commit", "versions_changed"))
             trend.points.append(Point(number, row["median_s"], row.get("baseline_s"), row["verdict"], *optional))
             trend.was.update(row.get("was", ()))
             if age >= self._latest.get((device, key), age):
@@ -139,9 +142,14 @@ class Trends:
 
     def _analyse(self, trend: Trend) -> None:
         points = trend.points
+        trend.upgrades += [
+            (self.places[first.run], first.versions_changed) for first in points[:1] if first.versions_changed
+        ]
         for before, after in itertools.pairwise(points):
             if before.workload and after.workload and before.workload != after.workload:
                 trend.restarts.append(self.places[after.run])
+            if after.versions_changed not in (None, before.versions_changed):
+                trend.upgrades.append((self.places[after.run], str(after.versions_changed)))
             if after.accepted and (after.accepted, after.baseline_s) != (before.accepted, before.baseline_s):
                 place = self._commits.get((trend.device, after.accepted_commit), self.places[after.run])
                 trend.accepted.append((place, after.accepted))

@@ -1,67 +1,102 @@
-"""Finding the commit that holds the code an anchor was measured on."""
+"""Finding the commit that holds what an anchor was measured on, and whether a test now reads anything else."""
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+import functools
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 from ..records import Anchor, Sources
-from . import git, sources
+from . import git
 from .git import Repo
+from .sources import PROSE_SUFFIXES, Hashes
 
 CANDIDATES = 30
-_INERT_SUFFIXES = (".py", ".md", ".rst")
 
 
 class Finder:
     """Only a commit whose files match the anchor's hash is ever returned."""
 
     def __init__(self, repo: Repo, baseline_file: Path) -> None:
-        self._repo = repo
-        file = baseline_file.resolve()
-        self._baseline = file.relative_to(repo.root).as_posix() if file.is_relative_to(repo.root) else None
-        self._found: dict[tuple[str | None, Sources], str | None] = {}
+        self._repo, self.hashes = repo, Hashes(repo, baseline_file)
+        self._find, self._reads_as = functools.cache(self._search), functools.cache(self._compare)
+        self.reads_as_commit = functools.cache(self._compare_with_commit)
 
     def commit(self, anchor: Anchor) -> str | None:
-        if anchor.sources is None:
-            return None
-        if (key := (anchor.commit, anchor.sources)) not in self._found:
-            candidates = self._candidates(anchor.commit, anchor.sources)
-            self._found[key] = next((c for c in candidates if sources.matches(self._repo, c, anchor.sources)), None)
-        return self._found[key]
+        return self._find(anchor.commit, anchor.sources)[0] if anchor.sources else None
+
+    def is_exact(self, anchor: Anchor) -> bool:
+        """Whether that commit also holds the files that the test may have read unseen."""
+        return anchor.sources is not None and self._find(anchor.commit, anchor.sources)[1]
 
     def is_lost(self, anchor: Anchor) -> bool:
-        """Whether no commit holds its code. In a shallow clone that cannot be known."""
+        """Whether no commit holds what it read. In a shallow clone that cannot be known."""
         try:
-            return anchor.sources is None or (not self._repo.shallow_ends and self.commit(anchor) is None)
+            return anchor.sources is None or not (self._repo.shallow_ends or self.is_exact(anchor))
         except git.GitError:
             return False
 
+    def lacks_reads(self, anchor: Anchor, commit: str | None) -> bool:
+        """Whether the anchor lists only imported code, and a run of ``commit``, on that very code, can complete it."""
+        try:
+            old = anchor.sources
+            return bool(old and not old.watched and commit and self.hashes.matches(commit, old))
+        except git.GitError:
+            return False
+
+    def reads_as(self, anchor: Anchor, now: Sources) -> bool:
+        """Whether nothing that the test read then, or reads now, has changed."""
+        return anchor.sources is not None and self._reads_as(anchor.commit, anchor.sources, now)
+
+    def _compare(self, recorded: str | None, old: Sources, now: Sources) -> bool:
+        if not old.watched or old.ignored != now.ignored or not self.hashes.is_current(old):
+            return False
+        if not (more := self.hashes.paths(now) - self.hashes.paths(old)):
+            return True
+        commit = self._find(recorded, old)[0]  # Other tests have run before it this time, or it has found a new file.
+        return commit is not None and not self._differing(commit, more)
+
+    def _compare_with_commit(self, commit: str, now: Sources) -> bool:
+        """What that commit's test would read is not known, and could be any file that has gone since."""
+        present = self._repo.files - {path for path in self._repo.modified if not (self._repo.root / path).exists()}
+        gone = [path for path in self._repo.tree(commit).keys() - present if not path.endswith(PROSE_SUFFIXES)]
+        return not (gone or now.ignored) and self.hashes.matches(commit, now)
+
+    def _differing(self, commit: str, paths: Collection[str]) -> bool:
+        tree, blobs = self._repo.tree(commit), self._repo.blobs(sorted(paths))
+        return any(tree.get(path) != blobs.get(path) for path in paths)
+
+    def _search(self, recorded: str | None, wanted: Sources) -> tuple[str | None, bool]:
+        near = []
+        for commit in self._candidates(recorded, wanted):
+            if self.hashes.matches(commit, wanted):
+                return commit, True
+            near += [commit] * bool(wanted.tree and self.hashes.matches(commit, wanted, exactly=False))
+        # The recorded commit does not hold what was measured, so the one that brought the anchor is the better guess.
+        return next((commit for commit in near if commit != recorded), next(iter(near), None)), False
+
     def _candidates(self, recorded: str | None, wanted: Sources) -> Iterator[str]:
-        repo = self._repo
+        repo, baseline = self._repo, self.hashes.baseline
         if recorded and (commit := repo.resolve(recorded)):
             yield commit
         if repo.head is None:
             return
         # After a dirty recording or a squash merge, the code usually arrived with the anchor. Searching for the hash
         # finds that commit however the file has been reformatted since. Failing that, try those that changed the code.
-        searches = [["--reverse", f"-S{wanted.hash}", "--", self._baseline]] if self._baseline else []
-        searches.append([f"-n{CANDIDATES}", "--", *(name for name in wanted.files if name != sources.NATIVE)])
+        searches = [["--reverse", f"-S{wanted.tree or wanted.hash}", "--", baseline]] if baseline else []
+        named = [name.removesuffix("*") for name in wanted.files if not name.startswith("<")]
+        searches += [[f"-n{CANDIDATES}", "--", *named], [f"-n{CANDIDATES}", "--"]]
         for search in searches:
             found = git.run(repo.root, "log", "--format=%H", "--no-show-signature", "--no-follow", *search).split()
             # A shallow clone's oldest commit seems to have introduced everything, and may be far newer than the anchor.
             yield from (commit for commit in found[:CANDIDATES] if commit not in repo.shallow_ends)
 
-    def shared(self, commit: str, wanted: Sources, started: Iterable[str]) -> str:
+    def shared(self, commit: str, old: Sources, now: Sources, started: Iterable[str]) -> str:
         """Return a commit that is being raced already and would do as well, or else ``commit``."""
         started = list(started)
-        return commit if commit in started else next((c for c in started if self._alike(commit, c, wanted)), commit)
+        return commit if commit in started else next((c for c in started if self._alike(commit, c, old, now)), commit)
 
-    def _alike(self, commit: str, other: str, wanted: Sources) -> bool:
-        if not sources.matches(self._repo, other, wanted):
+    def _alike(self, commit: str, other: str, old: Sources, now: Sources) -> bool:
+        changed = {path for path, _ in self._repo.tree(commit).items() ^ self._repo.tree(other).items()}
+        if not self.hashes.matches(other, old) or changed & self.hashes.paths(now):
             return False
-        # The hash does not cover data, such as tuning tables, that lies beside the code.
-        folders = {PurePosixPath(name) if name.endswith("/") else PurePosixPath(name).parent for name in wanted.files}
-        baselines = PurePosixPath(self._baseline or "").parent if self._baseline else None
-        changed = {PurePosixPath(path) for path, _ in self._repo.tree(commit).items() ^ self._repo.tree(other).items()}
-        data = [path for path in changed if path.suffix not in _INERT_SUFFIXES and path.parent != baselines]
-        inner = folders - {PurePosixPath()}
-        return not any(path.parent in folders or inner.intersection(path.parents) for path in data)
+        inert = (".py", *PROSE_SUFFIXES)
+        return bool(old.watched) or all(path.endswith(inert) or path == self.hashes.baseline for path in changed)

@@ -88,6 +88,10 @@ class Repo:
         return frozenset(self._list("ls-files", "-z", "--cached", "--others", "--exclude-standard"))
 
     @functools.cached_property
+    def tracked(self) -> frozenset[str]:
+        return frozenset(self._list("ls-files", "-z", "--cached"))
+
+    @functools.cached_property
     def shallow_ends(self) -> frozenset[str]:
         """The commits at which a shallow clone's history is cut off."""
         path = self.root / run(self.root, "rev-parse", "--git-path", "shallow").removesuffix("\n")
@@ -113,15 +117,36 @@ class Repo:
     def blobs(self, paths: Sequence[str]) -> dict[str, str]:
         """Return the object ids that files and submodules in the work tree would have if committed now."""
         missing = [path for path in paths if path not in self._blobs]
-        if self.head and len(missing) > 50:  # Reading thousands of files would be slow, and git knows which changed.
+        # Reading thousands of files, or large ones, would be slow, and git knows which changed.
+        if self.head and (len(missing) > 50 or any(map(self._is_large, missing))):
             committed = self.tree(self.head)
             self._blobs.update({p: committed[p] for p in missing if p in committed and p not in self.modified})
             missing = [path for path in missing if path not in self._blobs]
-        plain = [path for path in missing if (self.root / path).is_file()]
+        for path in (path for path in missing if (self.root / path).is_symlink()):
+            self._blobs[path] = run(self.root, "hash-object", "--stdin", stdin=os.readlink(self.root / path)).strip()
+        plain = [path for path in missing if path not in self._blobs and (self.root / path).is_file()]
         for start in range(0, len(plain), 200):
             batch = plain[start : start + 200]
             self._blobs.update(zip(batch, run(self.root, "hash-object", "--", *batch).split(), strict=True))
         for path in missing:
+            if path in self._blobs or not (self.root / path).is_dir():
+                continue
             if (self.root / path / ".git").exists() and (inner := Repo.around(self.root / path)):
-                self._blobs[path] = "modified" if inner.modified else str(inner.head)
+                edits = sorted(inner.blobs(sorted(inner.modified)).items()) if inner.modified else None
+                self._blobs[path] = str(inner.head) if edits is None else f"{inner.head} {edits}"
+            elif self.head and path in self.tree(self.head):  # A submodule that is not checked out.
+                self._blobs[path] = self.tree(self.head)[path]
         return {path: self._blobs[path] for path in paths if path in self._blobs}
+
+    def _is_large(self, path: str) -> bool:
+        return (self.root / path).is_file() and (self.root / path).stat().st_size > 2**22
+
+    def fetch_files(self, commit: str) -> None:
+        """Git would fetch what a partial clone lacks of ``commit`` one file at a time."""
+        rows = (row.partition("\n") for row in self._list("config", "--list", "-z"))
+        remotes = [key[7:-9] for key, _, value in rows if key.endswith(".promisor") and value == "true"]
+        listed = run(self.root, "rev-list", "--objects", "--missing=print", "--no-walk", commit) if remotes else ""
+        if missing := [row[1:] for row in listed.splitlines() if row.startswith("?")]:
+            quietly = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--no-auto-gc")
+            fetch = ("-c", "fetch.negotiationAlgorithm=noop", "fetch", *quietly, "--filter=blob:none", "--stdin")
+            run(self.root, *fetch, "--", remotes[0], stdin="\n".join(missing) + "\n")

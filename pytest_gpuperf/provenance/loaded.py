@@ -1,13 +1,22 @@
 """Which files this process has loaded code from, and whose they are."""
 
 import os
+import re
 import sys
-import types
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 OWN_FOLDER = Path(__file__).resolve().parent.parent
 _PREFIXES = {os.path.realpath(sys.prefix), os.path.realpath(sys.base_prefix)}
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+_PACKAGES = re.compile(r"^.*[/\\](site|dist)-packages(?=[/\\]|$)")
+_SYSTEM_LIBRARIES = (
+    "/usr/lib",
+    "/lib",
+    "/usr/local/lib",
+    "/usr/local/cuda",
+    "/opt/rocm",
+    os.path.join(sys.prefix, "lib"),
+)
 
 
 def module_file(module: object) -> str | None:
@@ -34,9 +43,20 @@ def libraries() -> set[str]:
 
 def is_installed(path: str) -> bool:
     """Whether a file belongs to an environment, which may well lie inside the project's folder."""
-    return any(f"{os.sep}{name}{os.sep}" in path for name in ("site-packages", "dist-packages")) or path.startswith(
-        os.path.dirname(os.__file__) + os.sep
-    )
+    return _PACKAGES.search(path) is not None or path.startswith(_STANDARD)
+
+
+def is_standard(path: str) -> bool:
+    return path.startswith(_STANDARD) and not _PACKAGES.search(path)
+
+
+def is_system(path: str) -> bool:
+    """Whether it is a library of the machine's, or of the interpreter's. A project may lie in /opt or /usr/src."""
+    return path.startswith(_SYSTEM_LIBRARIES)
+
+
+def packages_folder(path: str) -> str | None:
+    return match[0] if (match := _PACKAGES.match(path)) else None
 
 
 def in_project(path: str, root: Path) -> str | None:
@@ -51,29 +71,22 @@ def in_project(path: str, root: Path) -> str | None:
     return Path(real).relative_to(root).as_posix()
 
 
-def referred_files(values: Iterable[object]) -> Iterator[str]:
-    """The files that define these modules and functions, which need not be in ``sys.modules``."""
-    for value in values:
-        if type(value) is types.FunctionType:
-            yield value.__code__.co_filename
-        elif type(value) is types.ModuleType and (file := module_file(value)):
-            yield file
+def import_roots(root: Path) -> list[str]:
+    """The folders that the project's top-level modules were found in, by whatever finder."""
+    files = (module_file(module) for name, module in list(sys.modules.items()) if "." not in name)
+    paths = (Path(file) for file in files if file and in_project(file, root))
+    return sorted({str(path.parents[path.stem == "__init__"]) for path in paths})
 
 
-class ProjectFiles:
-    """The project's files among ``sys.modules``. Asking again costs little unless something has been imported."""
+class Modules:
+    """The files of ``sys.modules``, as they arrive. Asking again costs little unless something has been imported."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self) -> None:
         self._seen: set[str] = set()
-        self._files: frozenset[str] = frozenset()
 
-    def current(self) -> frozenset[str]:
-        if len(sys.modules) != len(self._seen):
-            modules = dict(sys.modules)
-            self._files |= self.relative(filter(None, (module_file(modules[n]) for n in modules.keys() - self._seen)))
-            self._seen = set(modules)
-        return self._files
-
-    def relative(self, paths: Iterable[str]) -> frozenset[str]:
-        return frozenset(name for path in set(paths) if (name := in_project(path, self._root)))
+    def new_files(self) -> list[str]:
+        if len(sys.modules) == len(self._seen):
+            return []
+        modules = dict(sys.modules)
+        fresh, self._seen = modules.keys() - self._seen, set(modules)
+        return list(filter(None, (module_file(modules[name]) for name in fresh)))

@@ -1,46 +1,129 @@
-"""Hashing the project files that a test had loaded, so that the commit holding exactly that code can be found later.
+"""Hashing the project files that a test has read, so that the commit holding exactly those can be found later.
 
-The hash covers git object ids, so it can be checked against any commit without checking that commit out.
+The hashes cover git object ids, so they can be checked against any commit without checking that commit out.
 """
 
+import functools
 import hashlib
+import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from ..records import Sources
 from .git import Repo
 
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".ptx", ".pyx", ".rs", ".metal")
-NATIVE = "<native>"
-"""Stands for every C, C++ and CUDA source, since nothing shows which of them a binary was built from."""
+CODE_SUFFIXES = (".py", ".so", ".pyd", ".dylib", ".cubin", *NATIVE_SUFFIXES)
+BINARY_SUFFIXES = (
+    *(".pt", ".pth", ".pt2", ".ptl", ".safetensors", ".onnx", ".engine", ".plan", ".gguf", ".pb", ".tflite", ".model"),
+    *(".bin", ".dat", ".h5", ".hdf5", ".parquet", ".arrow", ".feather", ".cubin", ".fatbin", ".hsaco"),
+)
+NATIVE, BINARY = "<native>", "<binary>"
+"""Stand for every file of those kinds, since compilers and libraries open them unseen."""
+PROSE_SUFFIXES = (".md", ".rst")
+VERSION_FILES = ("_version.py", "version.py", "__version__.py")
+"""Build tools generate these and git ignores them. They hold no kernel."""
 MAX_LISTED = 8
-"""A package with more loaded files than this is listed as ``folder/``, meaning every ``.py`` file under it."""
+"""With more, a package is listed as ``folder/``, every ``.py`` file under it, and other files as ``folder/*``."""
+MAX_HASHED_BYTES = 2**24
 
 
-def snapshot(repo: Repo, loaded: Iterable[str]) -> Sources:
-    """Describe the loaded files as they are now. Ignored files are left out, because no commit can hold them."""
-    names = {name for path in loaded if (name := owner(repo, path))}
-    if any(map(_is_native, repo.files)):
-        names.add(NATIVE)
-    packages = defaultdict(list)
-    for name in names:
-        if name.endswith(".py") and (package := _package(repo, name)):
-            packages[package].append(name)
-    for package, members in packages.items():
-        if len(members) > MAX_LISTED:
-            names = names.difference(members) | {package}
-    files = tuple(sorted(names))
-    return Sources(_digest(repo.blobs(_expand(files, repo.files))), files)
+class Read(NamedTuple):
+    """What a test has read, by paths relative to the git root."""
+
+    files: frozenset[str]
+    ignored: frozenset[str]
+    unseen: bool
+    """It may have read any other file too."""
 
 
-def matches(repo: Repo, commit: str, sources: Sources) -> bool:
-    tree = repo.tree(commit)
-    return _digest({path: tree[path] for path in _expand(sources.files, tree) if path in tree}) == sources.hash
+class Hashes:
+    def __init__(self, repo: Repo, baseline_file: Path) -> None:
+        self._repo, file = repo, baseline_file.resolve()
+        self.baseline = file.relative_to(repo.root).as_posix() if file.is_relative_to(repo.root) else None
+        self._ignored: dict[str, str] = {}
+
+    def snapshot(self, read: Read, options: str | None) -> Sources:
+        files = self._listed(read.files)
+        return Sources(
+            hash=_digest(self._repo.blobs(self._expand(files, self._repo.files))),
+            files=files,
+            watched=True,
+            tree=self._tree_now(files) if read.unseen else None,
+            ignored=_digest({name: self._content(name) for name in read.ignored}) if read.ignored else None,
+            options=options,
+        )
+
+    def matches(self, commit: str, sources: Sources, *, exactly: bool = True) -> bool:
+        """Unless ``exactly``, only in the files that the test was seen to read."""
+        tree = self._repo.tree(commit)
+        listed = _digest({path: tree[path] for path in self._expand(sources.files, tree) if path in tree})
+        return listed == sources.hash and not (exactly and sources.tree and sources.tree != self._whole(tree))
+
+    def is_current(self, sources: Sources) -> bool:
+        listed = _digest(self._repo.blobs(self._expand(sources.files, self._repo.files)))
+        return listed == sources.hash and (sources.tree is None or sources.tree == self._tree_now(sources.files))
+
+    def paths(self, sources: Sources) -> set[str]:
+        """The files of the work tree that it stands for."""
+        listed = set(self._expand(sources.files, self._repo.files))
+        return listed | set(filter(self._counts, self._repo.tracked)) if sources.tree else listed
+
+    def _tree_now(self, files: Collection[str]) -> str:
+        return self._whole(self._repo.blobs(sorted({*self._repo.tracked, *self._expand(files, self._repo.files)})))
+
+    def _whole(self, blobs: Mapping[str, str]) -> str:
+        return _digest({path: blob for path, blob in blobs.items() if self._counts(path)})
+
+    def _counts(self, path: str) -> bool:
+        """Recording changes the baselines, so they cannot be part of what was recorded."""
+        folder = posixpath.dirname(self.baseline or "")
+        return path != self.baseline and not (folder and path.endswith(".json") and posixpath.dirname(path) == folder)
+
+    def _content(self, name: str) -> str:
+        if name not in self._ignored:
+            try:
+                with (path := self._repo.root / name).open("rb") as file:
+                    self._ignored[name] = (
+                        f"{path.stat().st_size} {hashlib.sha256(file.read(MAX_HASHED_BYTES)).hexdigest()}"
+                    )
+            except OSError:
+                return ""
+        return self._ignored[name]
+
+    @functools.cached_property
+    def _kinds(self) -> set[str]:
+        return set(filter(None, map(_kind, self._repo.files)))
+
+    def _listed(self, files: Iterable[str]) -> tuple[str, ...]:
+        names, groups = {*files, *self._kinds}, defaultdict(list)
+        for name in names - self._kinds:
+            if name.endswith(".py"):
+                groups[_package(self._repo, name)].append(name)
+            elif folder := posixpath.dirname(name):
+                groups[f"{folder}/*"].append(name)
+        for group, members in groups.items():
+            if group and (len(members) > MAX_LISTED or group in names):
+                names = names.difference(members) | {group}
+        return tuple(sorted(names))
+
+    def _expand(self, files: Collection[str], known: Collection[str]) -> list[str]:
+        packages, wanted = tuple(name for name in files if name.endswith("/")), set(files)
+        groups = {name for name in files if name.endswith(("/", "/*")) or name in (NATIVE, BINARY)}
+        inside = {
+            path
+            for path in (known if groups else ())
+            if (path.startswith(packages) and path.endswith(".py"))
+            or _kind(path) in groups
+            or (f"{posixpath.dirname(path)}/*" in groups and self._counts(path))
+        }
+        return sorted(inside | (wanted - groups))
 
 
 def owner(repo: Repo, path: str) -> str | None:
-    """The file itself or the submodule that it lies in, or None if git ignores it."""
+    """The file itself or the submodule or link that it lies in, or None if git ignores it."""
     return next((name for name in (path, *map(str, PurePosixPath(path).parents)) if name in repo.files), None)
 
 
@@ -49,15 +132,10 @@ def _package(repo: Repo, path: str) -> str | None:
     return folders[-1] if folders else None
 
 
-def _expand(files: Collection[str], known: Collection[str]) -> list[str]:
-    folders = tuple(name for name in files if name.endswith("/"))
-    inside = {path for path in known if path.startswith(folders) and path.endswith(".py")} if folders else set()
-    inside.update(filter(_is_native, known) if NATIVE in files else ())
-    return sorted(inside.union(files).difference(folders, [NATIVE]))
-
-
-def _is_native(path: str) -> bool:
-    return path.endswith(NATIVE_SUFFIXES) and not path.startswith("build/")
+def _kind(path: str) -> str | None:
+    if path.endswith(NATIVE_SUFFIXES) and not path.startswith("build/"):
+        return NATIVE
+    return BINARY if path.endswith(BINARY_SUFFIXES) else None
 
 
 def _digest(blobs: Mapping[str, str]) -> str:

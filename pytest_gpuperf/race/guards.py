@@ -1,6 +1,7 @@
 """Checking that a race was real. If both sides ran the same project code, it would excuse every regression."""
 
 import contextlib
+import filecmp
 import functools
 import json
 import os
@@ -16,7 +17,6 @@ from ..gate.evidence import NoRace
 from ..provenance import loaded, sources
 from ..provenance.git import Repo
 from ..store.project import read_toml
-from .export import VERSION_FILES
 
 _SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix", "/run", "/etc", "/sys", "/dev", "/proc")
 _ADVICE = "install the project with `pip install -e` to allow a race"
@@ -38,7 +38,8 @@ class Guards:
         packages, fresh = defaultdict(set), set(files) - self._cleared
         for path in fresh:
             real = os.path.realpath(path)
-            root = next((root for root in self._roots if real.startswith(root + os.sep)), None)
+            roots = (root for root in self._roots if real.startswith(root + os.sep))
+            root = (loaded.packages_folder(real) or next(roots, None)) if real.endswith(sources.CODE_SUFFIXES) else None
             if root and not self._live(real) and not real.startswith(f"{loaded.OWN_FOLDER}{os.sep}"):
                 name = Path(real).relative_to(root)
                 if real in self._installed_from_here:
@@ -50,18 +51,27 @@ class Guards:
                 raise NoRace(f"{top} is loaded from an installed copy, which both sides would share; {_ADVICE}")
         self._cleared |= fresh
 
-    def check_sides(self, old: Collection[str], new: Collection[str], export: Path, scratch: Path) -> None:
-        """Check the files that each side has loaded so far."""
+    def check_sides(self, old: Collection[str], new: Collection[str], export: Path, shared: Sequence[str]) -> set[str]:
+        """Check the files that each side has read so far, and return the ignored data that they share.
+
+        Both may load code from the folders in ``shared``.
+        """
         old, new = ({path for path in files if not loaded.is_installed(path)} for files in (old, new))
+        data, allowed = set(), (*(os.path.realpath(folder) + os.sep for folder in shared), *self._dependencies)
         for path in sorted(old):
-            if name := self._live(path):
+            name, is_code = self._live(path), path.endswith(sources.CODE_SUFFIXES)
+            if name and not is_code and not sources.owner(self._repo, name):
+                data.add(name)
+            elif name and not ((export / name).is_file() and filecmp.cmp(path, export / name, shallow=False)):
                 raise NoRace(f"the old commit loaded {name} from the live tree; use a relative path or an import")
-            if path in new and not path.startswith((f"{scratch}{os.sep}", *self._dependencies)):
-                raise NoRace(f"both sides loaded {path}, from a shared cache; keep it under $TMPDIR or the project")
+            elif not name and is_code and path in new and not path.startswith(allowed):
+                advice = "name its variable in race_caches, or keep it under $TMPDIR or the project"
+                raise NoRace(f"both sides loaded {path}, from a shared cache; {advice}")
         for name in sorted(filter(None, map(self._live, new))):
-            ignored = not sources.owner(self._repo, name) and PurePosixPath(name).name not in VERSION_FILES
-            if ignored and not self._has_own(name, old, export):
+            ignored = not sources.owner(self._repo, name) and PurePosixPath(name).name not in sources.VERSION_FILES
+            if ignored and name.endswith(sources.CODE_SUFFIXES) and not self._has_own(name, old, export):
                 raise NoRace(f"git ignores {name}, so the old commit has no version of it; {_BUILD_ADVICE}")
+        return {name for name in data if not name.startswith(".git/")}
 
     def _has_own(self, name: str, old: Collection[str], export: Path) -> bool:
         """Whether the old side built its own. Files in a cache folder may be named by their contents."""

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 from .. import clock
 from ..gate.evidence import MissingTest, RaceBroke
@@ -17,20 +17,42 @@ from ..provenance.loaded import OWN_FOLDER
 from . import protocol
 
 R = TypeVar("R", bound=protocol.Reply)
-Child = subprocess.Popen[bytes]
-
-# Both sides run this very copy of the plugin, even where the old commit holds another.
-_BOOT = (
-    "import sys; sys.path[0] = sys.argv[1]; import pytest_gpuperf; del sys.path[0]; "
-    "from pytest_gpuperf.race.serving import main; main()"
+# Both sides run this very copy of the plugin, and take nothing else from the folder that it lies in.
+LOAD_PLUGIN = (
+    "import importlib.util as u, sys; "
+    f"spec = u.spec_from_file_location('pytest_gpuperf', {str(OWN_FOLDER / '__init__.py')!r}); "
+    "sys.modules.setdefault(spec.name, plugin := u.module_from_spec(spec)); spec.loader.exec_module(plugin); "
 )
+
+
+class Child(Protocol):
+    @property
+    def pid(self) -> int: ...
+    @property
+    def returncode(self) -> int | None: ...
+    @property
+    def stdin(self) -> IO[bytes] | None: ...
+    @property
+    def stdout(self) -> IO[bytes] | None: ...
+    def poll(self) -> int | None: ...
+    def wait(self) -> int: ...
+
+
+def python(interpreter: str, module: str, *args: str) -> list[str]:
+    """The command that runs ``main`` of one of this plugin's modules."""
+    return [
+        interpreter,
+        "-c",
+        f"import sys; del sys.path[: not sys.path[0]]; {LOAD_PLUGIN}import {module} as m; m.main()",
+        *args,
+    ]
 
 
 def kill(child: Child) -> None:
     """End a child that leads its own session, with anything that it has started."""
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
-            child.kill()
+            os.kill(child.pid, signal.SIGTERM)
         else:
             os.killpg(child.pid, signal.SIGKILL)
     child.wait()
@@ -51,27 +73,27 @@ def last_words(log: Path) -> str:
     return (fatal or lines or ["it printed nothing"])[-1][:300]
 
 
-def detached(command: str | list[str], cwd: Path, env: Mapping[str, str], log: Path, **how: Any) -> Child:
+def detached(
+    command: str | list[str], cwd: Path, env: Mapping[str, str], log: Path, **how: Any
+) -> subprocess.Popen[bytes]:
     """In a session of its own, so that Ctrl-C reaches the parent alone, which then ends the whole group."""
     with log.open("wb") as output:
         how = {"stdout": output, "stderr": output} | how
         return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True, **how)
 
 
-def spawn(cwd: Path, env: Mapping[str, str], log: Path) -> Child:
-    command = [sys.executable, "-c", _BOOT, str(OWN_FOLDER.parent), str(log)]  # The log is named for those who run ps.
+def spawn(cwd: Path, env: Mapping[str, str], log: Path, interpreter: str = sys.executable) -> Child:
+    command = python(interpreter, f"{__package__}.serving", str(log))  # The log is named for those who run ps.
     return detached(command, cwd, env, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 class Helper:
-    def __init__(
-        self, label: str, start: protocol.Start, cwd: Path, env: Mapping[str, str], waiting: Callable[[], None]
-    ) -> None:
+    def __init__(self, label: str, start: protocol.Start, child: Child, waiting: Callable[[], None]) -> None:
         self.label, self._waiting, self._log = label, waiting, start.folder / "log"
         self.files: set[str] = set()
-        """Every file that it has loaded code from."""
+        """Every file that it has loaded code from, or has read outside an environment."""
         self.alive, self._greeted = True, False
-        self._child = spawn(cwd, env, self._log)
+        self._child = child
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
         self.send(start)
@@ -118,7 +140,7 @@ class Helper:
     def _obituary(self) -> str:
         ends_within(self._child, 5, self._waiting)
         self.stop()
-        code = self._child.returncode
+        code = self._child.wait()
         if code < 0:
             advice = ", perhaps out of memory" if code == -9 else ""
             return f"{self.label} crashed with {signal.Signals(-code).name}{advice}"

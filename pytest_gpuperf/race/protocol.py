@@ -1,6 +1,8 @@
 """What a parent and its helper say to each other. Both run this copy of the plugin, so messages are pickled."""
 
 import contextlib
+import copyreg
+import io
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -30,7 +32,8 @@ class Start(NamedTuple):
     rootdir: Path
     path: Sequence[str]
     folder: Path
-    scratch: Path
+    lent: Sequence[str] | None = None
+    """Given in another environment, whose own import path then goes between ``path`` and this."""
 
 
 class Hello(NamedTuple):
@@ -39,7 +42,7 @@ class Hello(NamedTuple):
 
 
 class Options(NamedTuple):
-    """The parent's values of those. Each is pickled apart, since its class may not exist in an old commit."""
+    """Those that the parent was given. Each is pickled apart, since its class may not exist in an old commit."""
 
     values: Mapping[str, bytes]
 
@@ -57,7 +60,8 @@ class Ready(NamedTuple):
     spoiled: str
     peak_bytes: int | None
     files: Sequence[str]
-    """Those that it has loaded code from since it last said."""
+    """Those that it has read since it last said."""
+    versions: Mapping[str, str] | None = None
 
 
 class Pass(NamedTuple):
@@ -87,6 +91,7 @@ class Trace(NamedTuple):
 class Traced(NamedTuple):
     launches: tuple[Launch, ...]
     failure: str = ""
+    functions: tuple[Launch, ...] = ()
 
 
 class Close(NamedTuple):
@@ -95,6 +100,7 @@ class Close(NamedTuple):
 
 class Closed(NamedTuple):
     files: Sequence[str]
+    children_watched: bool = True
 
 
 class Failed(NamedTuple):
@@ -108,9 +114,21 @@ Request = Start | Options | Open | Pass | Turn | Trace | Close
 Reply = Hello | Ready | Passed | Timed | Traced | Closed | Failed
 
 
+def dumps(value: object) -> bytes:
+    """The other end may be another Python, in which the class of a path lives elsewhere."""
+    pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=5)
+    pickler.dispatch_table = {**copyreg.dispatch_table, type(Path()): lambda path: (_path, (str(path),))}
+    pickler.dump(value)
+    return buffer.getvalue()
+
+
+def _path(text: str) -> Path:
+    return Path(text)
+
+
 def send(pipe: IO[bytes], message: Request | Reply) -> None:
     with contextlib.suppress(OSError, ValueError):  # The other end has died, as the next read will show.
-        pipe.write(pickle.dumps(message, protocol=5))
+        pipe.write(dumps(message))
         pipe.flush()
 
 

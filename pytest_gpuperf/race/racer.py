@@ -2,17 +2,20 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..gate.evidence import Heat, NoRace, OtherWorkload, RaceBroke, Traces
-from ..gate.rules import comparable, raced
+from ..gate import pairs
+from ..gate.evidence import Heat, NoRace, OtherWorkload, RaceBroke, Traces, WantHeat
+from ..gate.rules import comparable
 from ..provenance import loaded
 from ..provenance.anchors import Finder
 from ..provenance.git import Repo
-from ..records import Anchor, Workload
+from ..provenance.sources import CODE_SUFFIXES, Read
+from ..records import Anchor, Sources, Workload
 from ..timing import turns
+from . import caches
 from .guards import Guards
 from .pool import PROFILING, Pair, Pool
 from .process import Helper
@@ -28,6 +31,9 @@ class Entrant(NamedTuple):
     call_s: float
     timeout_s: float
     on_cpu: bool
+    read: Read | None = None
+    anchor: Anchor | None = None
+    sources: Sources | None = None
 
     def check(self, helper: Helper, ready: Ready) -> None:
         if changes := comparable.differences(ready.workload, self.workload):
@@ -42,27 +48,24 @@ class Entrant(NamedTuple):
 class Racer:
     """Its methods raise ``NoRace`` unless a race can be held and is real."""
 
-    def __init__(self, repo: Repo, baseline_file: Path, starter: Starter) -> None:
-        self.pool, self._finder = Pool(repo, starter), Finder(repo, baseline_file)
-        self._repo, self._starter, self._guards = repo, starter, Guards(repo, starter.origin.path)
+    def __init__(self, repo: Repo, finder: Finder, guards: Guards, starter: Starter) -> None:
+        self._repo, self._finder, self._guards, self._starter = repo, finder, guards, starter
+        self.pool = Pool(repo, starter)
         self._checked: dict[Pair, tuple[int, int]] = {}
+        self._shared_data: dict[Pair, set[str]] = {}
+        self._unwatched: set[Pair] = set()
 
-    def opponent(self, anchor: Anchor, versions: Mapping[str, str]) -> str:
+    def opponent(self, anchor: Anchor, now: Sources) -> str:
         if anchor.sources is None:
             raise NoRace("the baseline does not say which code it measured; commit, then run --gpuperf-update")
-        if name := comparable.changed_library(anchor.versions, versions):
-            raise NoRace(
-                f"the baseline was recorded with {name} {anchor.versions[name]}, and both sides would run "
-                f"{versions[name]}; --gpuperf-update makes this version the reference"
-            )
         if commit := self._finder.commit(anchor):
-            return self._finder.shared(commit, anchor.sources, self.pool.commits)
+            return self._finder.shared(commit, anchor.sources, now, self.pool.commits)
         if self._repo.shallow_ends:
             raise RaceBroke("this shallow clone lacks the baseline's commit; fetch it all (fetch-depth: 0)")
         advice = "commit it, or run --gpuperf-update on a clean tree"
         raise NoRace(f"no commit holds the code that the baseline measured; {advice}")
 
-    def heat(self, entrant: Entrant, commit: str, number: int, launch_tolerance: float | None = None) -> Heat:
+    def heat(self, entrant: Entrant, commit: str, want: WantHeat, launch_tolerance: float | None = None) -> Heat:
         """With ``launch_tolerance`` it is a heat of launch times."""
         self._guards.check_installed(loaded.module_files())
         limit_s, cores = min(entrant.timeout_s, 20.0) + 100 * entrant.call_s, list[int | None]()
@@ -77,10 +80,23 @@ class Racer:
             cores.append(reply.core)
             return reply.seconds
 
-        with self._opened(entrant, commit, number) as (pair, ready):
+        with self._opened(entrant, commit, want.pair, want.together) as (pair, ready):
             old, new = (functools.partial(turn, helper) for helper in pair)
-            done = functools.partial(raced.heat_is_over, tolerance=tolerance)
-            return Heat(number, turns.take_rounds(old, new, done, self._starter.waiting), commit, ready[0].peak_bytes)
+            done = functools.partial(pairs.heat_is_over, tolerance=tolerance)
+            rounds = turns.take_rounds(old, new, done, self._starter.waiting)
+        return Heat(want.pair, rounds, commit, ready[0].peak_bytes, ready[0].versions, self._blind(entrant, pair))
+
+    def _blind(self, entrant: Entrant, pair: Pair) -> str:
+        anchor, now = entrant.anchor, entrant.sources
+        then = anchor.sources if anchor else None
+        is_as_recorded = then and now and (then.ignored == now.ignored or not then.watched)
+        if (data := self._shared_data[pair]) and not is_as_recorded:
+            return f"both sides read {min(data)}, which git ignores"
+        if pair in self._unwatched:
+            return "the old commit started a process that could not be watched, and may have read the live tree"
+        if anchor and not self._finder.is_exact(anchor):
+            return "it may read any file, and no commit holds all of them as they were recorded"
+        return ""
 
     def traces(self, entrant: Entrant, commit: str) -> Traces:
         try:
@@ -88,12 +104,15 @@ class Racer:
                 old, new = (helper.ask(Trace(), Traced, entrant.timeout_s) for helper in pair)
         except NoRace as error:
             return Traces(failure=str(error))
-        return Traces(old.launches, new.launches, old.failure or new.failure)
+        return Traces(old.launches, new.launches, old.failure or new.failure, old.functions, new.functions)
 
     @contextlib.contextmanager
-    def _opened(self, entrant: Entrant, commit: str, number: int) -> Iterator[tuple[Pair, list[Ready]]]:
+    def _opened(
+        self, entrant: Entrant, commit: str, number: int, together: int = 0
+    ) -> Iterator[tuple[Pair, list[Ready]]]:
         """Have both helpers run the test as far as the measurement. Each opening allocates the inputs anew."""
-        pair = self.pool.pair(commit, number)
+        assert entrant.read is not None
+        pair = self.pool.pair(commit, number, entrant.read, together)
         try:
             step = self.pool.order(number)
             ready = self._open(entrant, pair[::step])[::step]
@@ -103,6 +122,15 @@ class Racer:
             yield pair, ready
         except NoRace as error:
             self._close(entrant, pair, commit, number, error)
+            built = [name for name in entrant.read.ignored if name.endswith(CODE_SUFFIXES)]
+            is_the_old_sides = type(error) is RaceBroke and str(error).startswith(pair.old.label)
+            if (
+                built
+                and is_the_old_sides
+                and not self._starter.origin.build_command
+                and "build_command" not in str(error)
+            ):
+                raise RaceBroke(f"{error}; it has no {min(built)}, so set build_command") from None
             raise
         except BaseException:
             self.pool.discard(commit, number)
@@ -133,7 +161,8 @@ class Racer:
                 for helper in pair:
                     helper.send(Close())
                 for helper in pair:
-                    helper.receive(Closed, entrant.timeout_s)
+                    if not helper.receive(Closed, entrant.timeout_s).children_watched and helper is pair.old:
+                        self._unwatched.add(pair)
                 return
             except RaceBroke as late:
                 if error is None:
@@ -143,8 +172,9 @@ class Racer:
 
     def _check(self, pair: Pair, commit: str) -> None:
         if (seen := (len(pair.old.files), len(pair.new.files))) != self._checked.get(pair):
-            self._guards.check_installed(pair.old.files)
-            self._guards.check_sides(
-                pair.old.files, pair.new.files, self.pool.commits[commit].tree, self._starter.scratch
-            )
+            tree, starter = self.pool.commits[commit].tree, self._starter
+            # A build may have installed the old commit into an environment of its own.
+            self._guards.check_installed(path for path in pair.old.files if not path.startswith(f"{tree}{os.sep}"))
+            shared = [str(starter.scratch), caches.triton_folder(starter.origin.env)]
+            self._shared_data[pair] = self._guards.check_sides(pair.old.files, pair.new.files, tree, shared)
             self._checked[pair] = seen

@@ -7,16 +7,32 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from ..provenance import loaded
 
 
 def moved(path: str, live: Path, export: Path) -> str:
     """The same place in the export, if ``path`` is in the live tree and not in an environment there."""
-    if path and os.path.realpath(path) == str(live):
+    if os.path.isabs(path) and os.path.realpath(path) == str(live):
         return str(export)
     name = loaded.in_project(path, live) if os.path.isabs(path) else None
     return path if name is None else str(export / name)
+
+
+def moved_value(value: Any, live: Path, export: Path) -> Any:
+    """A variable or an option that may hold paths. One that the old commit lacks stays, for the guards to judge."""
+    if type(value) in (list, tuple):
+        return type(value)(moved_value(each, live, export) for each in value)
+    if isinstance(value, Path):
+        return Path(moved_value(str(value), live, export))
+    if not isinstance(value, str) or live == export or os.sep not in value:
+        return value
+    places = ((part, moved(part, live, export)) for part in value.split(os.pathsep))
+    return os.pathsep.join(
+        there + os.sep * (part.endswith(os.sep) and there != part) if os.path.lexists(there) else part
+        for part, there in places
+    )
 
 
 class Redirect:

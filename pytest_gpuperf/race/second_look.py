@@ -4,7 +4,7 @@ from ..gate.evidence import Look, NoRace
 from .process import Helper
 from .protocol import Close, Closed, Pass, Passed, Ready, Trace, Traced
 from .racer import Entrant
-from .starting import MAX_DEATHS, Starter
+from .starting import MAX_DEATHS, Side, Starter
 
 
 class Looker:
@@ -21,7 +21,7 @@ class Looker:
         found, timed = Look(), entrant.request.timed
         try:
             if not (self._helper and self._helper.alive):
-                self._helper = self._starter.start("the helper process", self._starter.origin.live, None)
+                self._helper = self._starter.start(Side("the helper process", self._starter.origin.live))
             helper = self._helper
             try:
                 helper.greet(self._starter.origin.options, entrant.timeout_s)
@@ -31,7 +31,8 @@ class Looker:
                     if passed.spoiled:
                         raise NoRace(f"{helper.label} cannot be timed: {passed.spoiled}")
                     found = Look(passed.reading)
-                found = self._traced(helper, found, entrant.timeout_s)
+                if not entrant.on_cpu:
+                    found = self._traced(helper, found, entrant.timeout_s)
             finally:
                 self._leave(helper, entrant.timeout_s)
         except NoRace as error:

@@ -1,21 +1,18 @@
-"""The start of a helper process: its line to the parent, its import paths, and a log of the code that it loads."""
+"""The start of a helper process: its line to the parent, its import paths, and a log of what it reads."""
 
 import gc
 import importlib
 import os
 import queue
-import shutil
 import signal
 import sys
 import threading
-from typing import Any, cast
+from typing import cast
 
 from ..provenance import loaded
-from ..provenance.sources import NATIVE_SUFFIXES
-from . import protocol
+from ..provenance.reads import Reads
+from . import children, protocol
 from .redirect import Redirect
-
-_CODE_SUFFIXES = (".py", ".so", ".cubin", *NATIVE_SUFFIXES)
 
 
 class Line:
@@ -27,26 +24,19 @@ class Line:
         os.dup2(2, 1)
         self.start = cast(protocol.Start, next(self._input))
         self._requests: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._opened: set[str] = set()
         self._reported: set[str] = set()
         threading.Thread(target=self._listen, daemon=True).start()
-        sys.addaudithook(self._audit)
+        self.reads = Reads(log := str(self.start.folder / "reads"))
+        if self.start.root != self.start.live:
+            children.watch(self.start.live, self.start.root, self.start.folder, log)
 
     def _listen(self) -> None:
         for request in self._input:
             self._requests.put(request)
         # The parent kills its helpers when it is done. The end of input means that it was killed itself.
-        shutil.rmtree(self.start.scratch, ignore_errors=True)
         if sys.platform != "win32":
             os.killpg(0, signal.SIGKILL)
         os._exit(1)
-
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        """Sees code that never enters ``sys.modules``: files that are executed, or read to be compiled."""
-        if event == "open" and isinstance(args[0], (str, os.PathLike)) and str(args[0]).endswith(_CODE_SUFFIXES):
-            self._opened.add(os.path.abspath(args[0]))
-        elif event == "exec" and os.path.isabs(name := getattr(args[0], "co_filename", "")):
-            self._opened.add(name)
 
     def receive(self) -> protocol.Request:
         return cast(protocol.Request, self._requests.get())
@@ -55,7 +45,12 @@ class Line:
         protocol.send(self._output, message)
 
     def new_files(self) -> list[str]:
-        fresh = {*self._opened, *loaded.module_files(), *loaded.libraries()} - self._reported
+        fresh = {
+            *self.reads.opened - self.reads.written,
+            *self.reads.of_children()[0],
+            *loaded.module_files(),
+            *loaded.libraries(),
+        } - self._reported
         self._reported |= fresh
         return [os.path.realpath(path) for path in fresh if os.path.isfile(path)]
 
@@ -63,7 +58,7 @@ class Line:
 def main() -> None:
     gc.disable()  # Importing torch is much of a race's time, and collections are much of that. Serving enables them.
     start = (line := Line()).start
-    sys.path[:] = start.path
+    sys.path[:] = start.path if start.lent is None else [*start.path, *sys.path, *start.lent]
     if start.root != start.live:
         Redirect(start.live, start.root).install()
     code = importlib.import_module(start.invocation.entry).serve(line)

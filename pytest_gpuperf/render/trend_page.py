@@ -58,6 +58,8 @@ def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> 
     findings += [f"{units.change(step.ratio)} at {axis[step.at][0]}" for step in trend.steps[-1:]]
     since = trend.steps[-1].at if trend.steps else 0
     findings += [f"accepted: {lines.printable(reason)}" for at, reason in trend.accepted[-1:] if at >= since]
+    upgrades = [each for each in trend.upgrades if each[0] == since] or trend.upgrades
+    findings += [f"{lines.printable(text)} at {axis[at][0]}" for at, text in upgrades[-1:]]
     baselines = [point.baseline_s for point in points]
     moves = [(at, seconds) for at, seconds in enumerate(baselines) if not at or seconds != baselines[at - 1]]
     return {

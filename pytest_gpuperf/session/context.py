@@ -51,6 +51,9 @@ class Context:
         except GitError as error:
             self.repo, self.commit, self.dirty, self.git_error = None, None, False, f"git failed: {error}"
         self.against = self._resolve_against(config.getoption("gpuperf_against"))
+        python = Path(self.settings.race_python or "").expanduser()
+        if python.is_absolute() and not (python.is_file() and os.access(python, os.X_OK)):
+            raise GpuperfError(f"race_python {python} from {self.settings.sources['race_python']} is not a program")
         self.location = Location.of(self.settings.baselines, config.rootpath)
         self.baselines, self.baselines_shown = self._find_baselines()
         if hardware.differs(self.baselines.device, self.device_info):
@@ -82,6 +85,11 @@ class Context:
         saved = self.outputs.get("json")
         kept = saved if saved and not writing.is_stream(saved) else self.cached_run
         return None if self.against else Hints(self.location, self.config.invocation_params.dir, self.run_id, kept)
+
+    @property
+    def baseline_file(self) -> Path:
+        """Where the project keeps this device's baselines, whether or not this run uses them."""
+        return self.baselines.path if self.location.history else self.location.file(self.device_info.key)
 
     @property
     def why_no_git(self) -> str:

@@ -1,7 +1,9 @@
 """Fetching whatever evidence the gate asks for, until it gives a verdict."""
 
 import functools
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from .. import clock
 from ..gate import evidence as wants
@@ -11,12 +13,14 @@ from ..gate.evidence import Case, Evidence, Heat, NoRace, RaceBroke
 from ..gate.judgement import Judgement
 from ..gate.rules import versus
 from ..provenance.git import GitError
+from ..provenance.sources import Read
 from ..race.protocol import Open
 from ..race.racer import Entrant, Racer
 from ..race.second_look import Looker
 from ..race.starting import Starter
 from ..timing import turns
 from ..timing.sampler import Sampler, sampling
+from .changes import Changes
 from .context import Context
 from .progress import Progress
 from .race.origin import origin
@@ -25,27 +29,59 @@ from .request import Request
 __tracebackhide__ = True
 
 
+class Asking(NamedTuple):
+    request: Request
+    case: Case
+    read: Read | None
+
+
+class _OutOfTime(Exception):
+    pass
+
+
 class Gatherer:
-    def __init__(self, context: Context, test_files: set[str]) -> None:
+    def __init__(self, context: Context, changes: Changes, test_files: set[str]) -> None:
         self._context, self._progress = context, Progress(context.config)
-        self._starter = Starter(origin(context, test_files), self._progress)
-        self._looker = Looker(self._starter)
-        self._racer = Racer(context.repo, context.baselines.path, self._starter) if context.repo else None
+        self._starter = Starter(origin(context, test_files), self._waiting)
+        self._looker, self._racer = Looker(self._starter), None
+        if context.repo and changes.finder and changes.guards:
+            self._racer = Racer(context.repo, changes.finder, changes.guards, self._starter)
+        self._left_s, self._deadline = context.settings.confirm_budget or math.inf, math.inf
+
+    def prepare(self) -> None:
+        """Where a race is certain, its processes can start while tests are collected."""
+        if self._racer and self._context.settings.confirm == "race":
+            self._starter.prepare()
 
     def close(self) -> None:
         self._starter.close()
 
-    def traced(self, request: Request, case: Case, known: Evidence) -> Evidence:
-        return replace(known, look=self._looker.look(self._entrant(request, case, known).untimed()))
+    def _waiting(self) -> None:
+        self._progress()
+        if clock.real_now() > self._deadline:
+            raise _OutOfTime
 
-    def judge(self, request: Request, sampler: Sampler, case: Case, evidence: Evidence) -> tuple[Judgement, Evidence]:
+    def traced(self, asking: Asking, known: Evidence) -> Evidence:
+        if self._left_s <= 0:
+            return known
+        return replace(known, look=self._looker.look(self._entrant(asking, known).untimed()))
+
+    def judge(self, asking: Asking, sampler: Sampler, evidence: Evidence) -> tuple[Judgement, Evidence]:
         """Runs inside the fixture call, so that the test's autocast and no_grad still hold."""
-        self._progress.begin(request.id)
-        while not isinstance(step := decide(case, evidence), Judgement):
-            evidence = self._gather(step, request, sampler, case, evidence)
+        self._progress.begin(asking.request.id)
+        while not isinstance(step := decide(asking.case, replace(evidence, out_of_time=self._left_s <= 0)), Judgement):
+            began = clock.real_now()
+            self._deadline = began + self._left_s
+            try:
+                evidence = self._gather(step, asking, sampler, evidence)
+            except _OutOfTime:
+                self._starter.close()
+            self._deadline = math.inf
+            self._left_s -= 0 if isinstance(step, wants.WantVersus) else clock.real_now() - began
         return step, evidence
 
-    def _gather(self, want: wants.Want, request: Request, sampler: Sampler, case: Case, known: Evidence) -> Evidence:
+    def _gather(self, want: wants.Want, asking: Asking, sampler: Sampler, known: Evidence) -> Evidence:
+        request = asking.request
         match want:
             case wants.WantPass(pause_s):
                 clock.sleep(pause_s)
@@ -61,10 +97,10 @@ class Gatherer:
                 notes = (replace(note, text=f"{note.text}; that is the versus function") for note in found)
                 return replace(known, versus=tuple(rounds), notes=(*known.notes, *notes))
             case wants.WantLook():
-                return replace(known, look=self._looker.look(self._entrant(request, case, known)))
+                return replace(known, look=self._looker.look(self._entrant(asking, known)))
             case wants.WantHeat(_, launch):
                 try:
-                    heat = self._heat(request, case, known, want)
+                    heat = self._heat(asking, known, want)
                 except NoRace as error:
                     return replace(known, no_race=error.with_traceback(None))
                 except GitError as error:
@@ -74,24 +110,27 @@ class Gatherer:
                 return replace(known, heats=(*known.heats, heat))
             case wants.WantTraces():
                 assert self._racer is not None
-                entrant = self._entrant(request, case, known)
+                entrant = self._entrant(asking, known)
                 return replace(known, traces=self._racer.traces(entrant, known.heats[0].commit))
 
-    def _heat(self, request: Request, case: Case, known: Evidence, want: wants.WantHeat) -> Heat:
-        if self._racer is None:
+    def _heat(self, asking: Asking, known: Evidence, want: wants.WantHeat) -> Heat:
+        case = asking.case
+        if self._racer is None or case.sources is None:
             advice = "this is not a git repository; in one, suspects are raced against the baseline's commit"
-            raise NoRace("git failed" if self._context.git_error else advice)
+            raise NoRace("git failed" if self._context.git_error or self._racer else advice)
         if not (commit := next((heat.commit for heat in known.heats + known.launch_heats), case.against)):
             assert case.entry is not None
-            commit = self._racer.opponent(case.entry.anchor, case.versions)
+            commit = self._racer.opponent(case.entry.anchor, case.sources)
         limit = case.settings.launch_tolerance if want.launch else None
-        return self._racer.heat(self._entrant(request, case, known), commit, want.pair, limit)
+        return self._racer.heat(self._entrant(asking, known), commit, want, limit)
 
-    def _entrant(self, request: Request, case: Case, known: Evidence) -> Entrant:
+    def _entrant(self, asking: Asking, known: Evidence) -> Entrant:
+        request, case, read = asking
         # Both sides are timed the parent's way, whatever the old commit's markers say.
         timing = case.settings.timing(method=case.workload.method, l2=case.workload.l2)
         job = Open([request.id, *(case.entry.was if case.entry else ())], timing)
         on_cpu = not self._context.device.asynchronous
         self._context.device.make_room()
         call_s = max(known.passes[0].median_s, known.host_s or 0.0)
-        return Entrant(job, case.workload, call_s, case.settings.race_timeout, on_cpu)
+        anchor = case.entry.anchor if case.entry else None
+        return Entrant(job, case.workload, call_s, case.settings.race_timeout, on_cpu, read, anchor, case.sources)

@@ -10,15 +10,14 @@ from ..gate.rules.budget import OVER
 from ..gate.rules.spoiled import SPOILED
 from ..gate.rules.stored import STEADY
 from ..notes import note
-from ..provenance.git import GitError
-from ..records import Note, Result, Sources
+from ..records import Note, Result
 from ..settings import Settings
 from ..timing.sampler import sampling
 from . import selection, workloads
+from .changes import Changes
 from .context import Context
-from .gathering import Gatherer
+from .gathering import Asking, Gatherer
 from .iterations import IterationReports
-from .loaded_files import LoadedFiles
 from .progress import announce
 from .renames import Renames
 from .request import Request
@@ -28,10 +27,10 @@ class Measuring:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.renames = Renames(context.baselines, context.config.rootpath)
-        self.loaded = LoadedFiles(context.repo) if context.repo else None
+        self.changes = Changes(context)
         self._said_waiting = False
         self.benchmark_files: set[str] = set()
-        self.gatherer = Gatherer(context, self.benchmark_files)
+        self.gatherer = Gatherer(context, self.changes, self.benchmark_files)
 
     def measure(self, request: Request, settings: Settings, notes: tuple[Note, ...]) -> Result:
         __tracebackhide__ = True
@@ -42,7 +41,6 @@ class Measuring:
             entry=context.baselines.get(request.id),
             workload=workloads.describe(request, device, plan),
             settings=replace(settings, confirm="off") if alone else settings,
-            versions=context.versions,
             against=context.against,
             min_speedup=request.min_speedup,
             exact_calls=plan.exact,
@@ -51,13 +49,15 @@ class Measuring:
         device.wait_until_free(self._say_waiting)
         with sampling(request.subject, device, plan, reports) as sampler:
             first, peak_bytes = sampler.take_pass(), sampler.timer.peak_bytes
-            sources, git_notes = self._sources(request)
+            found = self.changes.of(request.item, case.entry.anchor if case.entry else None)
+            case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
+            own_notes = first.notes + found.notes
             host_s = sampler.launch_time(first.reading.median_s)
-            evidence = Evidence(passes=(first.reading,), notes=first.notes, peak_bytes=peak_bytes, host_s=host_s)
-            judgement, evidence = self.gatherer.judge(request, sampler, case, evidence)
+            evidence = Evidence(passes=(first.reading,), notes=own_notes, peak_bytes=peak_bytes, host_s=host_s)
+            judgement, evidence = self.gatherer.judge(Asking(request, case, found.read), sampler, evidence)
             untimed = evidence.look is not None and evidence.look.reading is None
             if not (evidence.look or evidence.traces) and self._wants_launches(settings, case, evidence, judgement):
-                evidence = self.gatherer.traced(request, case, evidence)
+                evidence = self.gatherer.traced(Asking(request, case, found.read), evidence)
             with sampler.aside():
                 request.finish()
         failure = evidence.look.failure if evidence.look else ""
@@ -65,7 +65,7 @@ class Measuring:
         look_notes = [note(code, f"no {what}: {failure}")] if failure else []
         if judgement.verdict in ("new", "incomparable") and not case.against:
             judgement = judgement.adding(self.renames.hint(request.id, case.workload, is_new=case.entry is None))
-        judgement = judgement.adding("", *(reports.finish() if reports else ()), *git_notes, *notes, *look_notes)
+        judgement = judgement.adding("", *(reports.finish() if reports else ()), *notes, *look_notes)
         median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
         return Result(
             id=request.id,
@@ -85,12 +85,13 @@ class Measuring:
             gbps=stats.rounded(request.nbytes / 1e9 / median_s) if request.nbytes else None,
             cpu_share=first.reading.cpu_share,
             probes_s=first.reading.probes_s,
-            sources=sources,
+            sources=found.sources,
+            distributions=found.distributions,
             launches=(evidence.launches or ()) if is_device_time(first.reading) else (),
             attempt=getattr(request.item, "execution_count", 1),
             samples_s=first.samples_s,
             **vars(case.workload),
-            **judgement.fields(*first.notes),
+            **judgement.fields(*own_notes),
         )
 
     def _wants_launches(self, settings: Settings, case: Case, evidence: Evidence, judgement: Judgement) -> bool:
@@ -110,12 +111,3 @@ class Measuring:
         if not self._said_waiting:
             self._said_waiting = True
             announce(self._context.config, f"waiting for {self._context.device.torch}, which is busy or hot")
-
-    def _sources(self, request: Request) -> tuple[Sources | None, list[Note]]:
-        error = self._context.git_error
-        try:
-            if self.loaded:
-                return self.loaded.sources(request.item), []
-        except GitError as failure:
-            error = f"git failed: {failure}"
-        return None, [note("git-failed", error)] if error else []

@@ -46,9 +46,12 @@ def pristine(config: pytest.Config) -> tuple[dict[str, str], list[str]]:
 def is_on(config: pytest.Config) -> bool:
     if IN_HELPER in config.stash:
         return False  # A helper process measures for its parent, and judges and writes nothing.
-    if config.getoption("gpuperf_against") is not None:
-        return True
-    return any(config.getoption(name) for name in ("gpuperf", "gpuperf_update", "gpuperf_trace"))
+    return asks_for_timing(config.option)
+
+
+def asks_for_timing(flags: object) -> bool:
+    given = vars(flags).get
+    return given("gpuperf_against") is not None or any(map(given, ("gpuperf", "gpuperf_update", "gpuperf_trace")))
 
 
 def idle_flags(config: pytest.Config) -> list[str]:

@@ -24,7 +24,6 @@ from .progress import announce
 from .request import Request
 
 
-
 @dataclass
 class _Attempt:
     results: list[Result] = field(default_factory=list)
@@ -51,12 +50,20 @@ class Runner:
         with self._lock.testing():
             return (yield)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        if not session.config.pluginmanager.has_plugin("dsession"):  # xdist's controller measures nothing.
+            self._measuring.gatherer.prepare()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path: Path) -> None:
+        self._test_files.add(str(module_path))
+
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
         made = yield
         if cases := params.cases(made):
             self._measuring.renames.collected.update(case.nodeid for case in cases)
-            self._test_files.add(str(cases[0].path))
             params.describe_cases(cases)
         return made
 
@@ -66,8 +73,8 @@ class Runner:
         sure = {item.path for item in filter(selection.is_benchmark, session.items)}
         maybe = {item.path for item in session.items} - sure
         self._measuring.benchmark_files.update(map(str, [*sure, *filter(_mentions_us, maybe)]))
-        if self._measuring.loaded:
-            self._measuring.loaded.collected(self._test_files)
+        if files := self._measuring.changes.files:
+            files.collected(self._test_files)
         with options.refusing(session.config, session.items):
             self._context.check(filter(selection.is_benchmark, session.items))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -29,6 +30,8 @@ class Baselines(MutableMapping[str, Entry]):
         self._entries: dict[str, Entry | dict[str, Any]] = {}
         """An entry stays as its checked JSON until it is asked for."""
         self._assigned: set[str] = set()
+        self._distributions: dict[str, dict[str, str]] = {}
+        """Each set of versions is stored once, and anchors name it."""
         self._text = ""
         try:
             if load and path.lstat():
@@ -53,10 +56,15 @@ class Baselines(MutableMapping[str, Entry]):
         except reading.BadFile as error:
             raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
         self.device, self._entries = from_json(DeviceInfo, data["device"]), data["entries"]
+        self._distributions = data.get("distributions", {})
 
     def __getitem__(self, key: str) -> Entry:
         if isinstance(entry := self._entries[key], dict):
-            entry = self._entries[key] = from_json(Entry, entry)
+            anchor, name = entry["anchor"], entry["anchor"].get("distributions")
+            if name and name not in self._distributions and anchor.get("sources"):  # A merge has dropped them.
+                anchor = anchor | {"sources": anchor["sources"] | {"watched": None}}
+            anchor = anchor | {"distributions": self._distributions.get(name, {})}
+            entry = self._entries[key] = from_json(Entry, entry | {"anchor": anchor})
         return entry
 
     def __setitem__(self, key: str, entry: Entry) -> None:
@@ -84,14 +92,27 @@ class Baselines(MutableMapping[str, Entry]):
         old = self._text.replace("\r\n", "\n")
         members = _members(old)
         kept = _members(members.pop("entries")[1]) if members else {}
-        lines = [_member(key, self[key]) if key in self._assigned else "".join(kept[key]) for key in sorted(self)]
+        lines = [self._line(key) if key in self._assigned else "".join(kept[key]) for key in sorted(self)]
+        members.pop("distributions", None)
         if members and self.device and self.device.facts and "facts" not in json.loads(members["device"][1]):
             members["device"] = (_member("device", self.device), "")
         head = ["".join(member) for member in members.values()]
         head = head or [_member("format", formats.NUMBERS["baseline"]), _member("device", self.device)]
+        used = set(re.findall(r'"distributions"\s*:\s*"(\w+)"', "".join(lines))) & self._distributions.keys()
+        if sets := ",\n\n".join(_member(name, self._distributions[name]) for name in sorted(used)):
+            head.append(f'"distributions": {{\n\n{sets}\n\n}}')
         # The blank lines let git merge changes to neighbouring entries.
         text = "{\n" + ",\n".join(head) + ',\n"entries": {\n\n' + ",\n\n".join(lines) + "\n\n}\n}\n"
         return text.replace("\n", "\r\n") if old != self._text else text
+
+    def _line(self, key: str) -> str:
+        entry = to_json(self[key], sparse=True)
+        if versions := entry["anchor"].get("distributions"):
+            name = entry["anchor"]["distributions"] = hashlib.sha256(
+                ascii(sorted(versions.items())).encode()
+            ).hexdigest()[:8]
+            self._distributions[name] = versions
+        return _member(key, entry)
 
 
 def _member(key: str, value: object) -> str:

@@ -37,8 +37,7 @@ class Project:
         for setting in TABLE.values():
             parser.add_argument(setting.flag, dest=setting.name)
         try:
-            added = [keys.get("addopts", ""), os.environ.get("PYTEST_ADDOPTS", "")]
-            words = [word for each in added for word in (shlex.split(each) if isinstance(each, str) else each)]
+            words = [*_addopts(keys), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
             self._flags = vars(parser.parse_known_args(words)[0])
         except (ValueError, argparse.ArgumentError) as error:
             raise GpuperfError(f"cannot read addopts of {self._file} or PYTEST_ADDOPTS: {error}") from None
@@ -53,6 +52,14 @@ class Project:
     def last_run(self) -> Path:
         cache = Path(os.path.expandvars(self._keys.get("cache_dir", ".pytest_cache"))).expanduser()
         return self.root / cache / runs.IN_CACHE
+
+
+def addopts(path: Path) -> list[str]:
+    return _addopts(_keys(path) or {})
+
+
+def _addopts(keys: dict[str, Any]) -> list[str]:
+    return shlex.split(added) if isinstance(added := keys.get("addopts", ""), str) else list(added)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,10 +1,14 @@
 """What one call launches. A trace slows a process's launches for good, so only helper processes come here."""
 
 import contextlib
+import cProfile
+import os
 import statistics
+import types
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from .. import clock, stats
@@ -12,6 +16,7 @@ from ..devices.cpu import Device
 from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError
 from ..gate import launches
+from ..provenance import loaded
 from ..records import Launch
 from . import kernel_names, traces
 from .subject import Subject
@@ -43,6 +48,23 @@ def trace(subject: Subject, device: Device, l2: str) -> tuple[Launch, ...]:
     ):
         raise GpuperfError("the profiler recorded no whole call from the device; CUPTI may be missing, or in use")
     return summarise(calls)
+
+
+def functions(subject: Subject) -> tuple[Launch, ...]:
+    """Each Python function's own time in a call, with that of the built-in ones that it calls."""
+    seen: list[dict[str, float]] = []
+    began = clock.now()
+    while len(seen) < FEWEST_CALLS or (len(seen) < MOST_CALLS and clock.now() - began < BUDGET_S):
+        subject.prepare()
+        (profile := cProfile.Profile(builtins=False)).runcall(subject.call)
+        codes = ((row.code, row.inlinetime) for row in profile.getstats() if isinstance(row.code, types.CodeType))
+        seen.append(times := defaultdict[str, float](float))
+        for code, seconds in codes:
+            is_ours = code.co_filename.startswith(str(loaded.OWN_FOLDER) + os.sep)  # It has called a built-in function.
+            times["the timed function" if is_ours else f"{Path(code.co_filename).name}:{code.co_name}"] += seconds
+    return launches.compact(
+        [Launch(name, 1, stats.median([each.get(name, 0.0) for each in seen])) for name in seen[-1]]
+    )
 
 
 def summarise(

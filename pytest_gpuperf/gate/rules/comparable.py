@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from ...notes import note
 from ...records import Workload
 from ..evidence import Case, Evidence
 from ..judgement import Judgement, reason
@@ -21,13 +20,6 @@ def decide(case: Case, evidence: Evidence) -> Judgement | None:
     return Judgement(CHANGED, f"not gated; {changes}") if changes else None
 
 
-def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
-    old, new = case.entry.anchor.versions if case.entry else {}, case.versions
-    changes = ", ".join(f"{name} {old[name]} -> {new[name]}" for name in old if new.get(name, old[name]) != old[name])
-    notes = [note("versions-changed", f"compared across versions: {changes}")] if changes else []
-    return judgement.adding("", *notes)
-
-
 def differences(old: Workload, new: Workload) -> str:
     absent = "(none)"
     pairs: list[tuple[str, object, object]] = [("method", old.method, new.method), ("l2", old.l2, new.l2)]
@@ -40,5 +32,5 @@ def differences(old: Workload, new: Workload) -> str:
 
 
 def changed_library(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
-    """A library that differs, so that a race would not run the code that the baseline measured."""
+    """A library that differs, so that the baseline's commit may no longer run."""
     return next((name for name in LIBRARIES if name in old and old[name] != new.get(name, old[name])), None)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ... import units
 from ...notes import note
-from .. import device_noise
+from .. import device_noise, outside, pairs
 from ..evidence import Case, Evidence, Step, WantHeat
 from ..judgement import Judgement, reason
 from . import raced, rerun
@@ -24,10 +24,12 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     limit, heats = case.settings.launch_tolerance, evidence.launch_heats
     if limit is None or judgement.verdict not in ("unchanged", "faster", "inconclusive"):
         return judgement
+    if outside.race_is_pointless(case):
+        return judgement
     if why := evidence.no_race or (case.settings.confirm in ("rerun", "off") and f"confirm is {case.settings.confirm}"):
         return replace(judgement, reason=rerun.NO_RACE, detail=f"launch time needs a race, and there was none: {why}")
-    if not heats or not (race := raced.judge(heats, limit, wary=True)):
-        return WantHeat(len(heats) % raced.PAIRS, launch=True)
+    if not (race := raced.judge(heats, limit, pairs.ON_HOST)):
+        return WantHeat(len(heats) % pairs.ON_HOST.most, launch=True)
     assert race.old_s and race.new_s
     times = f"{units.seconds(race.old_s)} -> {units.seconds(race.new_s)} ({units.change(race.new_s / race.old_s)})"
     text = f"launch {times} against {heats[0].commit[:7]}, limit {units.percent(limit)}"

@@ -41,7 +41,7 @@ def judge(
     anchor, expected = entry.anchor, noise.estimate(entry, passes)
     typical = stats.median([reading.median_s for reading in passes])
     ratios = [reading.median_s / anchor.median_s for reading in passes]
-    factors = [noise.machine_factor(anchor, reading) if expected.follows_machine else 1.0 for reading in passes]
+    factors = [noise.machine_factor(anchor, reading) ** expected.follows_machine for reading in passes]
     # Low quantiles move less than medians when a machine is disturbed.
     lows = ratios if expected.steady else [_low_ratio(anchor, reading) for reading in passes]
     scaled = list(zip(lows, factors, strict=True))
@@ -56,8 +56,7 @@ def judge(
             return conclude(CLOCKS, _lower_clock(clocks))
         if min(ratios) > allowed and all(low / max(f, 1) > beyond_noise for low, f in scaled):
             return conclude(SLOWER)
-        busy = f", on a machine now {max(factors) - 1:.0%} slower" if max(factors) > allowed else ""
-        return conclude(WITHIN_NOISE, f"noise of {expected.allowance:.0%} could explain it{busy}")
+        return conclude(WITHIN_NOISE, _excuse(ratios, scaled, allowed, beyond_noise))
     if max(ratios) < 1 / allowed and all(low / min(f, 1) < 1 / beyond_noise for low, f in scaled):
         return conclude(FASTER)
     if all(factor < 1 / allowed and low / factor > allowed for low, factor in scaled):
@@ -97,6 +96,18 @@ def _judge_device_time(
     clear_s = max(CLEAR_SHARE * allowed_s, allowed_s - expected.total_s / 3)
     is_clear = -max(allowed_s, expected.fixed_s) <= typical_s - anchor_s and stats.median(most) <= clear_s
     return conclude(STEADY if is_clear else WITHIN_TOLERANCE)
+
+
+def _excuse(ratios: Sequence[float], scaled: Sequence[tuple[float, float]], allowed: float, beyond: float) -> str:
+    """Why a time over the tolerance did not fail."""
+    if stats.median(ratios) <= beyond:
+        return f"it takes {units.change(beyond)} to fail by stored numbers"
+    if min(ratios) <= max(allowed, beyond):
+        return f"one pass read only {units.change(min(ratios))}"
+    low, factor = min(scaled, key=lambda pair: pair[0] / max(pair[1], 1))
+    if low <= beyond:
+        return f"its quickest calls are only {units.change(low)}, and it takes {units.change(beyond)} to fail"
+    return f"the machine is now {factor - 1:.0%} slower, which with noise could explain it"
 
 
 def _lower_clock(clocks: Sequence[float]) -> str:

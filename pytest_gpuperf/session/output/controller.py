@@ -123,7 +123,9 @@ class Controller:
         finder = Finder(repo, path) if repo else None
 
         def is_lost(anchor: Anchor, result: Result) -> bool:
-            return bool(finder and anchor.sources != result.sources and finder.is_lost(anchor))
+            if finder is None or anchor.sources == result.sources:
+                return False
+            return finder.is_lost(anchor) or (not run.dirty and finder.lacks_reads(anchor, run.commit))
 
         with self._reporting_problems(), baselines.editing(path) as stored:
             return stored.take(run, run.results, functools.partial(entries.updated, run, is_lost))

@@ -13,13 +13,15 @@ import pytest
 
 from ...devices import host
 from ...errors import drop_locals, first_line
-from ...provenance import loaded
+from ...provenance.distributions import Distributions
 from ...race import protocol, redirect
 from ...race.serving import Line
 from ...records import Measurement, Note, Workload
-from .. import options, selection
+from ...store import project
+from .. import options, project_options, selection
+from ..project_options import ProjectOptions
 from ..request import MEASURER, Request, call_once
-from ..stock import adoption, flags
+from ..stock import adoption
 
 if TYPE_CHECKING:
     from ...timing.sampler import Sampler
@@ -44,33 +46,27 @@ def serve(line: Line) -> int:
         *("-sq", "--assert=plain", "--continue-on-collection-errors", "-W", "ignore"),
         *(files or [str(folder / "none")]),
     ]
-    return int(pytest.main(args, plugins=[_ProjectOptions(line), _Server(line)]))
+    return int(pytest.main(args, plugins=[_Options(line), _Server(line)]))
 
 
-class _ProjectOptions:
-    """Gives the parent's values to the command-line options that the project itself has added, and to no others."""
+class _Options(ProjectOptions):
+    """The project's own options get this commit's defaults and ``addopts``, and what the parent was given on top."""
 
     def __init__(self, line: Line) -> None:
+        super().__init__()
         self._line = line
-        self._known: set[str] = set()
-        self._own = {"markexpr", *flags.FOR_HELPERS}
-
-    def pytest_plugin_registered(self, plugin: object, manager: pytest.PytestPluginManager) -> None:
-        config = manager.get_plugin("pytestconfig")
-        assert config is not None
-        added = vars(config.option).keys() - self._known
-        self._known |= added
-        if (file := loaded.module_file(plugin)) and loaded.in_project(file, self._line.start.root):
-            self._own |= added
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        self._line.reply(protocol.Hello(frozenset(self._own)))
-        answer = self._line.receive()
+        self._line.reply(protocol.Hello(frozenset(self.names)))
+        answer, start = self._line.receive(), self._line.start
         assert isinstance(answer, protocol.Options)
+        values = project_options.parsed(config, self.names, project.addopts(config.inipath) if config.inipath else [])
         for name, value in answer.values.items():
             with contextlib.suppress(Exception):  # Its class may not exist in this commit.
-                setattr(config.option, name, pickle.loads(value))
+                values[name] = pickle.loads(value)
+        for name, each in values.items():
+            setattr(config.option, name, redirect.moved_value(each, start.live, start.root))
 
 
 class _Server:
@@ -81,6 +77,7 @@ class _Server:
         self._broken_files: dict[str, str] = {}
         self._error: str | None = None
         self._closed = False
+        self._distributions = Distributions()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -125,7 +122,9 @@ class _Server:
                     raise pytest.UsageError(f"the device is unusable: {lost}")
                 device.release()
             failure = protocol.Failed(self._error or "has no such benchmark", missing=not self._error)
-            self._line.reply(protocol.Closed(self._line.new_files()) if self._closed else failure)
+            self._line.reply(
+                protocol.Closed(self._line.new_files(), self._line.reads.of_children()[1]) if self._closed else failure
+            )
 
     def _find(self, items: Mapping[str, pytest.Item]) -> pytest.Item | None:
         """A renamed benchmark has one of its earlier ids in the old commit."""
@@ -160,7 +159,9 @@ class _Server:
 
     def _answer(self, request: Request, workload: Workload, l2: str, sampler: Sampler | None) -> None:
         line, spoiled = self._line, _spoilers(sampler.timer.notes(sampler.turn()) if sampler else ())
-        line.reply(protocol.Ready(workload, spoiled, sampler.timer.peak_bytes if sampler else None, line.new_files()))
+        versions = line.start.lent and {**self._distributions.loaded(line.reads.libraries), **self._device.versions()}
+        peak_bytes = sampler.timer.peak_bytes if sampler else None
+        line.reply(protocol.Ready(workload, spoiled, peak_bytes, line.new_files(), versions or None))
         while not isinstance(asked := line.receive(), protocol.Close):
             if sampler and isinstance(asked, protocol.Turn):
                 # Several threads are on every core anyway, and device time does not depend on which.
@@ -179,7 +180,8 @@ class _Server:
         from ...timing import launches
 
         try:
-            return protocol.Traced(launches.trace(request.subject, self._device, l2))
+            functions = () if self._device.asynchronous else launches.functions(request.subject)
+            return protocol.Traced(launches.trace(request.subject, self._device, l2), functions=functions)
         except Exception as error:  # Whatever the profiler raises costs the explanation alone.
             return protocol.Traced((), first_line(error))
 

@@ -1,13 +1,13 @@
 """Telling helper processes how this pytest run was started, and no more than they need."""
 
 import contextlib
-import pickle
 
 from ...race import protocol
 from ...race.starting import Origin
 from ...settings import TABLE
-from .. import options
+from .. import options, project_options
 from ..context import Context
+from ..stock import flags
 
 
 def origin(context: Context, test_files: set[str]) -> Origin:
@@ -26,13 +26,14 @@ def origin(context: Context, test_files: set[str]) -> Origin:
         return protocol.Invocation(f"{__package__}.helper", args, ini, sorted(test_files | former))
 
     def values(names: frozenset[str]) -> protocol.Options:
-        found = {}
-        for name in names:
+        found, ours = {}, {name: getattr(config.option, name, None) for name in ("markexpr", *flags.FOR_HELPERS)}
+        for name, value in (ours | project_options.given(config, names)).items():
             with contextlib.suppress(Exception):  # A value that cannot travel keeps its default in the helper.
-                found[name] = pickle.dumps(getattr(config.option, name))
+                found[name] = protocol.dumps(value)
         return protocol.Options(found)
 
     env, path = options.pristine(config)
     cwd = config.invocation_params.dir
     live = context.repo.root if context.repo else config.rootpath.resolve()
-    return Origin(live, cwd, config.rootpath, path, env, context.settings.build_command, invocation, values)
+    given = (context.settings.build_command, context.settings.race_python, context.settings.race_caches)
+    return Origin(live, cwd, config.rootpath, path, env, *given, invocation, values)

@@ -1,0 +1,40 @@
+"""What has changed outside the project's files. Both sides of a race in one environment share it."""
+
+from collections.abc import Mapping, Sequence
+
+from .evidence import Case, Heat
+from .noise import Noise
+
+MAX_NAMED = 3
+MARGIN = 0.1
+"""Added to the limit of a benchmark that follows the machine, before it may fail with no change to the project."""
+OPTIONS = "the project's own options differ from the baseline's"
+
+
+def versions(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """Words for each that differs, torch first. One that only a side knows of may be another test's."""
+    names = sorted((name for name in old if new.get(name, old[name]) != old[name]), key=lambda name: name != "torch")
+    return {name: f"{name} {old[name]} -> {new[name]}" for name in names}
+
+
+def shortened(changes: Sequence[str]) -> str:
+    return ", ".join(changes[:MAX_NAMED]) + f" and {len(changes) - MAX_NAMED} more" * (len(changes) > MAX_NAMED)
+
+
+def changes(case: Case, heats: Sequence[Heat] = ()) -> list[str]:
+    """Since the anchor, less what these heats ran as the anchor had it."""
+    if case.entry is None:
+        return []
+    anchor, raced = case.entry.anchor, (heats[-1].old_versions if heats else None) or {}
+    old, then, now = anchor.all_versions, anchor.sources, case.sources
+    found = [text for name, text in versions(old, case.versions).items() if raced.get(name) != old[name]]
+    return found + [OPTIONS] * bool(then and now and then.watched and then.options != now.options)
+
+
+def race_is_pointless(case: Case) -> bool:
+    elsewhere = case.settings.race_python and (case.against or changes(case))
+    return case.same_files and case.settings.confirm in ("auto", "rerun") and not elsewhere
+
+
+def limit(case: Case, expected: Noise) -> float:
+    return case.settings.tolerance + MARGIN * expected.follows_machine

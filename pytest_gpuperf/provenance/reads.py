@@ -1,0 +1,156 @@
+"""Watching which files this process opens, runs and lists, and noticing when that cannot be seen."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from importlib.machinery import EXTENSION_SUFFIXES
+from typing import Any
+
+from . import loaded
+
+_RUNNER = re.compile(
+    r"(_pytest|pluggy|xdist|execnet|coverage|pytest_benchmark|pytest_gpuperf)\b(?!\.(timing\.subject|session\.stock))"
+)
+"""What these read is no test's, unless they are calling its function."""
+_TOOLCHAIN = re.compile(r"(pytest_\w+|cpuinfo|triton|numpy|torch(?!\.(utils\.(data|cpp_extension)|multiprocessing)))\b")
+"""These start compilers on code that they generate, and ask about the machine."""
+_ASKING_THE_MACHINE = {"platform", "ctypes.util", "uuid"}
+_SPAWNED, _STARTED = b"+", b"-"
+_watching: list["Reads"] = []
+_hooked = False
+
+
+class Reads:
+    """Everything since it was made, since one test can use what another has read and cached.
+
+    With ``log``, child processes that run Python report there. ``is_child`` says that this process is one.
+    """
+
+    def __init__(self, log: str | None = None, *, is_child: bool = False) -> None:
+        global _hooked
+        self.opened: set[str] = set()
+        self.listed: set[str] = set()
+        self.written: set[str] = set()
+        self.unseen = False
+        """Native code or a child process may have read anything."""
+        self.libraries = 0
+        """How many were loaded other than by an import."""
+        self.before = {path for path in loaded.module_files() if not loaded.is_installed(path)}
+        self._log, self._pid = log, None if is_child else os.getpid()
+        if is_child:
+            self._report(_STARTED)
+        if not _hooked:  # An audit hook can never be removed.
+            _hooked = True
+            sys.addaudithook(_audit)
+        _watching.append(self)
+
+    def close(self) -> None:
+        _watching.remove(self)
+
+    def of_children(self) -> tuple[set[str], bool]:
+        """What child processes opened, and whether every one of them was watched."""
+        with contextlib.suppress(FileNotFoundError), open(self._log or "", "rb") as file:
+            rows = file.read().split(b"\0")
+            return {os.fsdecode(row) for row in rows if len(row) > 1}, rows.count(_STARTED) >= rows.count(_SPAWNED)
+        return set(), True
+
+    def _report(self, row: bytes) -> None:
+        if self._log:
+            with open(self._log, "ab") as file:
+                file.write(row + b"\0")
+
+    def _add(self, path: str) -> None:
+        if path not in self.opened and os.getpid() != self._pid:
+            self._report(os.fsencode(path))
+        self.opened.add(path)
+
+    def _open(self, target: object, mode: object = None, flags: int = 0) -> None:
+        if (path := _outside_environment(target)) and path != self._log and not _RUNNER.match(_caller()[0]):
+            if flags & os.O_WRONLY or flags & os.O_TRUNC:
+                self.written.add(path)
+            else:
+                self._add(path)
+
+    def _run(self, code: object) -> None:
+        if os.path.isabs(name := getattr(code, "co_filename", "")):
+            self._open(name)
+
+    def _list(self, target: object) -> None:
+        if path := _outside_environment(target):
+            name, file, through = _caller()
+            if not (_RUNNER.match(name) or loaded.is_installed(file) or any("importlib" in each for each in through)):
+                self.listed.add(path)
+
+    def _import(self, name: str, file: str | None, *_: object) -> None:
+        if file and file.endswith(tuple(EXTENSION_SUFFIXES)):
+            self._load(file)
+        elif ".popen_" in name:  # multiprocessing starts interpreters without any event.
+            self._fork()
+
+    def _load(self, target: object) -> None:
+        self.libraries += 1
+        if (path := _outside_environment(target)) and os.path.isfile(path) and not loaded.is_system(path):
+            self._add(path)
+            self._fork()
+
+    def _look_up(self, *_: object) -> None:
+        name, file, _through = _caller()
+        self.unseen |= not (loaded.is_installed(file) or _RUNNER.match(name))
+
+    def _fork(self) -> None:
+        self.unseen |= _is_the_tests()
+
+    def _spawn(self, *args: object) -> None:
+        if _is_the_tests():
+            self.unseen = True
+            self._report(_SPAWNED)
+            words = [word for each in args[:2] for word in (each if isinstance(each, (list, tuple)) else [each])]
+            for word in (os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike))):
+                for path in filter(os.path.isfile, [word, *re.findall(r"/[^\s'\";:|&<>()]+", word)]):
+                    self._open(path)
+
+
+_EVENTS: dict[str, Callable[..., None]] = {
+    **dict.fromkeys(("open", "sqlite3.connect"), Reads._open),
+    **dict.fromkeys(("os.listdir", "os.scandir"), Reads._list),
+    **dict.fromkeys(("os.fork", "os.forkpty"), Reads._fork),
+    **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec"), Reads._spawn),
+    "exec": Reads._run,
+    "import": Reads._import,
+    "ctypes.dlopen": Reads._load,
+    "ctypes.dlsym": Reads._look_up,
+}
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event in _EVENTS and _watching:  # Timed code raises other events, such as for id(), so this test comes first.
+        with contextlib.suppress(OSError, ValueError):  # The operation itself reports a bad path.
+            _EVENTS[event](_watching[-1], *args)
+
+
+def _outside_environment(target: object) -> str | None:
+    if not isinstance(target, (str, bytes, os.PathLike)):
+        return None
+    path = os.path.abspath(os.fsdecode(target))
+    return None if loaded.is_installed(path) or path.endswith(".pyc") else path
+
+
+def _caller() -> tuple[str, str, set[str]]:
+    """The name and file of the nearest module outside the standard library, and those of it that lie between."""
+    frame: Any = sys._getframe()
+    through: set[str] = set()
+    while frame:
+        name, file = str(frame.f_globals.get("__name__")), frame.f_code.co_filename
+        if name != __name__ and not (file.startswith("<frozen") or loaded.is_standard(file)):
+            return name, file, through
+        through.add(name)
+        frame = frame.f_back
+    return "", "", through
+
+
+def _is_the_tests() -> bool:
+    name, file, through = _caller()
+    is_tool = _RUNNER.match(name) or (_TOOLCHAIN.match(name) and loaded.is_installed(file) and "gpuperf" not in name)
+    return not (is_tool or through & _ASKING_THE_MACHINE)

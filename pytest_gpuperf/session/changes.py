@@ -1,0 +1,80 @@
+"""What each benchmark has read and loaded, and how that differs from what it is held against."""
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pytest
+
+from ..gate.evidence import NoRace
+from ..notes import note
+from ..provenance import checkouts, loaded
+from ..provenance.anchors import Finder
+from ..provenance.distributions import Distributions
+from ..provenance.git import GitError
+from ..provenance.sources import Read
+from ..race.guards import Guards
+from ..records import Anchor, Note, Sources
+from . import options, project_options, watch
+from .context import Context
+from .files_read import FilesRead
+
+
+class Found(NamedTuple):
+    distributions: Mapping[str, str]
+    versions: Mapping[str, str]
+    """Those of the run, of what is loaded, and of what the anchor had loaded."""
+    notes: tuple[Note, ...] = ()
+    read: Read | None = None
+    sources: Sources | None = None
+    same_files: bool = False
+
+
+class Changes:
+    def __init__(self, context: Context) -> None:
+        self._context, self._watch, self._distributions = context, watch.begun(context.config), Distributions()
+        repo = context.repo
+        self.finder = Finder(repo, context.baseline_file) if repo else None
+        self.guards = Guards(repo, options.pristine(context.config)[1]) if repo else None
+        self.files = FilesRead(repo, self._watch.reads, context.config.inipath) if repo else None
+        self._modules, self._is_installed = loaded.Modules(), False
+        self._snapshot, self._elsewhere = functools.cache(self._hashed), functools.cache(self._other_checkout)
+
+    def of(self, item: pytest.Item, anchor: Anchor | None) -> Found:
+        context, distributions = self._context, self._distributions.loaded(self._watch.reads.libraries)
+        before = self._distributions.installed(anchor.distributions if anchor else ())
+        found, error = Found(distributions, {**before, **distributions, **context.versions}), context.git_error
+        try:
+            if self.files:
+                sources = self._snapshot(read := self.files.of(item.path))
+                notes = self._elsewhere(frozenset(self.files.outside))
+                return found._replace(notes=notes, read=read, sources=sources, same_files=self._same(anchor, sources))
+        except GitError as failure:
+            error = f"git failed: {failure}"
+        return found._replace(notes=(note("git-failed", error),) if error else ())
+
+    def _hashed(self, read: Read) -> Sources:
+        assert self.finder and self._context.repo
+        given = project_options.digest(self._context.config, self._watch.options.names, self._context.repo.root)
+        return self.finder.hashes.snapshot(read, given)
+
+    def _other_checkout(self, modules: frozenset[str]) -> tuple[Note, ...]:
+        assert self._context.repo
+        if not (found := checkouts.twin(self._context.repo, modules)):
+            return ()
+        text = f"{found.name} is loaded from the checkout at {found.root}, so this one was not measured"
+        return (note("other-checkout", f"{text}; run `pip install -e` here, or set PYTHONPATH"),)
+
+    def _same(self, anchor: Anchor | None, now: Sources) -> bool:
+        assert self.finder and self.guards
+        if self._context.update:
+            return False
+        if against := self._context.against:
+            same = self.finder.reads_as_commit(against, now)
+        else:
+            same = anchor is not None and self.finder.reads_as(anchor, now)
+        try:
+            self.guards.check_installed(self._modules.new_files() if same else ())
+        except NoRace:  # An installed copy of the project can have changed without a trace in what was read.
+            self._is_installed = True
+        return same and not self._is_installed

@@ -1,0 +1,81 @@
+"""Working out which project files each benchmark has read."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..provenance import loaded, sources
+from ..provenance.git import Repo
+from ..provenance.reads import Reads
+from ..provenance.sources import Read
+
+_IMPORTING = re.compile(rb"^.*(?:import|pytest_plugins|run_path|run_module).*$", re.MULTILINE)
+
+
+class FilesRead:
+    def __init__(self, repo: Repo, reads: Reads, ini: Path | None) -> None:
+        self._repo, self._reads, self._modules = repo, reads, loaded.Modules()
+        self._paths = {str(ini)} if ini else set()
+        self._names: set[str] = set()
+        self._test_files: set[str] = set()
+        self._state: object = None
+        self._by_test_file: dict[Path, Read] = {}
+        self._relative, self._imports = functools.cache(self._in_project), functools.cache(self._imported_words)
+        self._began_late = bool(self._all_relative(reads.before))
+        self.outside: set[str] = set()
+        """Modules that are neither the project's nor installed."""
+
+    def collected(self, test_files: Iterable[str]) -> None:
+        self._test_files = self._all_relative(test_files)
+
+    def of(self, test_file: Path) -> Read:
+        reads, modules = self._reads, [path for path in self._modules.new_files() if not loaded.is_installed(path)]
+        self._paths.update(modules)
+        self.outside.update(path for path in modules if not self._relative(path))
+        if (state := (len(self._paths), len(reads.opened), len(reads.listed), reads.unseen)) != self._state:
+            self._state, self._by_test_file = state, {}
+            self._names = self._all_relative(self._paths | (reads.opened - reads.written))
+        if test_file not in self._by_test_file:
+            self._by_test_file[test_file] = self._sorted(self._used_by(test_file))
+        return self._by_test_file[test_file]
+
+    def _used_by(self, test_file: Path) -> set[str]:
+        """Other test modules were loaded by collection, not by this test, unless something imports from them."""
+        names = fresh = (self._names - self._test_files) | self._all_relative([str(test_file)])
+        while fresh and (others := (self._names & self._test_files) - names):
+            words = set().union(*(self._imports(name) for name in fresh if name.endswith(".py")))
+            fresh = {name for name in others if os.fsencode(Path(name).stem) in words}
+            names = names | fresh
+        return names
+
+    def _sorted(self, names: set[str]) -> Read:
+        repo, owners = self._repo, {name: sources.owner(self._repo, name) for name in names}
+        ignored = {
+            name
+            for name, owner in owners.items()
+            if not owner and Path(name).name not in sources.VERSION_FILES and (repo.root / name).is_file()
+        }
+        listed = self._all_relative(self._reads.listed.copy())
+        folders = listed & {name.rpartition("/")[0] for name in repo.files} if listed else ()
+        files = {*filter(None, owners.values()), *(f"{folder}/*" for folder in folders)}
+        is_built = any(name.endswith(sources.CODE_SUFFIXES) for name in ignored)  # From sources that nothing names.
+        return Read(frozenset(files), frozenset(ignored), self._reads.unseen or self._began_late or is_built)
+
+    def _all_relative(self, paths: Iterable[str]) -> set[str]:
+        return {name for path in paths for name in self._relative(path)}
+
+    def _in_project(self, path: str) -> tuple[str, ...]:
+        """The file, and the link that led to it."""
+        root = self._repo.root
+        name = loaded.in_project(path, root)
+        spelt = Path(path).relative_to(root).as_posix() if path.startswith(f"{root}{os.sep}") else None
+        link = sources.owner(self._repo, spelt) if spelt and spelt != name and os.path.realpath(path) != path else None
+        return tuple(each for each in (name, link) if each and not each.startswith(".git/"))
+
+    def _imported_words(self, name: str) -> set[bytes]:
+        try:
+            return set(re.findall(rb"\w+", b" ".join(_IMPORTING.findall((self._repo.root / name).read_bytes()))))
+        except OSError:
+            return set()
