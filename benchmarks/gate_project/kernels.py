@@ -1,4 +1,4 @@
-"""Fifty CPU benchmarks of about 60 us to 8 ms. Each calls an operator ten times, so eleven is exactly 10% more work."""
+"""Sixty CPU benchmarks of about 2 us to 10 ms. Each calls an operator ten times, so eleven is exactly 10% more work."""
 
 import os
 import time
@@ -10,6 +10,8 @@ import torch.nn.functional as F
 REPEATS = 10
 SIZES = (1, 3, 8, 20, 50)
 OPERATORS = ("matmul", "attention", "norm", "softmax", "gelu", "add", "conv", "embedding", "sum", "sort")
+OPERATORS += ("expand", "micro")
+PLANES = dict(zip(SIZES, [(128, 128), (128, 237), (237, 237), (237, 512), (512, 512)], strict=True))
 
 
 def operator(name: str, size: int) -> Callable[[], object]:
@@ -18,7 +20,10 @@ def operator(name: str, size: int) -> Callable[[], object]:
     wide, q = torch.randn(24 * size, 1024), torch.randn(1, 1, 8 * round(3.5 * size**0.5), 64)
     image, weight = torch.randn(1, 8, 4 * size, 24), torch.randn(16, 8, 3, 3)
     table, indices = torch.randn(20_000, 64), torch.randint(20_000, (40 * size, 20))
+    plane, numbers = torch.randn(5, 1, *PLANES[size]), list(range(10 + size))
     return {
+        "expand": lambda: plane.expand(5, 3, *PLANES[size]).contiguous(),
+        "micro": lambda: sum(numbers),
         "matmul": lambda: square @ square,
         "attention": lambda: F.scaled_dot_product_attention(q, q, q),
         "norm": lambda: F.layer_norm(x, (1024,)),
