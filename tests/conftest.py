@@ -58,7 +58,7 @@ def project(warm, pytester, monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("COLUMNS", "200")
     scratch = tmp_path_factory.mktemp("tmp")  # Keeps this project's locks and exports apart from other tests'.
     monkeypatch.setenv("TMPDIR", str(scratch))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(request.getfixturevalue("tmp_path") / "cache"))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     if "real" not in getattr(getattr(request.node, "callspec", None), "params", {}).values():
         monkeypatch.setattr("pytest_gpuperf.devices.choice._accelerator", _simulated_only)

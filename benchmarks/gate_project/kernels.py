@@ -1,5 +1,6 @@
 """Sixty CPU benchmarks of about 2 us to 10 ms. Each calls an operator ten times, so eleven is exactly 10% more work."""
 
+import importlib
 import os
 import time
 from collections.abc import Callable
@@ -45,6 +46,8 @@ def spin(seconds: float) -> None:
 
 def make(name: str, size: int) -> Callable[[], object]:
     repeats = int(os.environ.get("REPEATS", REPEATS))
+    if os.environ.get("DEPENDENCY"):
+        repeats = importlib.import_module("dependency").REPEATS
     if name in ("spin", "sleep"):
         return lambda: (spin if name == "spin" else time.sleep)((1 + size / 12) * repeats / 10_000)
     call = operator(name, size)

@@ -1,30 +1,32 @@
 """How far a time that includes the host's can move between runs, with no change to the code."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .. import stats
 from ..records import Entry, Reading
 from . import device_noise
 
-STEADY_JITTER = 0.005
-CLOCKWORK_JITTER = 0.002
-SLEEPING_SHARE = 0.25
-SLEEPING_JITTER = 0.2
+STEADY_JITTER, SLEEPING_JITTER = 0.005, 0.2
 STEADY_SPREAD = 0.01
+SLEEPING_SHARE = 0.25
 RUNS_TO_LEARN = 5
 
+# Each is a range over which something goes smoothly from nothing to all.
+UNREST_ON_CPU, UNREST_ELSEWHERE = (0.001, 0.016), (0.005, 0.02)
+"""A timed spin's samples agree within 0.2%, and those of a CPU kernel, which follows the machine, not within 0.8%."""
+AWAKE = (0.1, 0.4)
+RESTLESS_RUNS = (0.005, 0.02)
+
 # Allowances, on top of the tolerance.
-STEADY = 0.01
-SLEEPING = 0.05
-CPU_LAYOUT = 0.10
-"""Where a process's buffers happen to lie moves a CPU kernel this much, however steady its samples are."""
-CPU_NOISY = 0.25
-PRIOR = 0.35
-"""For a jittery benchmark with too few recorded runs to learn from."""
-BLIND_PRIOR = 0.9
-"""The same, where there are no probes to say how fast the machine was."""
+STEADY, SLEEPING = 0.01, 0.05
+PRIOR, BLIND_PRIOR = 0.35, 0.9
+"""For what follows the machine, until recorded runs say more: with probes of its speed, and without."""
+CPU_LAYOUT, CPU_NOISY = 0.10, 0.25
+"""What is left of that on a CPU, since where a process's buffers happen to lie moves a kernel."""
+PER_JITTER = 1.5
+"""The median of a call that flips between two speeds can be either."""
 
 
 class Noise(NamedTuple):
@@ -38,21 +40,37 @@ class Noise(NamedTuple):
 def estimate(entry: Entry, passes: Sequence[Reading]) -> Noise:
     if device_noise.is_device_time(entry.anchor, *passes):
         return Noise(device_noise.estimate(entry, passes).total_s / entry.anchor.median_s, True, follows_machine=False)
-    anchor, on_cpu = entry.anchor, entry.workload.threads is not None
-    jitter = max(_jitter(anchor), stats.median([_jitter(reading) for reading in passes]))
-    seen = stats.spread(entry.runs_s)
-    learned, calm = min(4 * (seen or 0.0), 1.0), (seen or 0.0) <= STEADY_SPREAD
-    if jitter < SLEEPING_JITTER and all(_sleeps(reading) for reading in (anchor, *passes)):
-        return Noise(max(SLEEPING, min(learned, 2 * SLEEPING)), steady=True, follows_machine=False)
-    if jitter < (CLOCKWORK_JITTER if on_cpu else STEADY_JITTER):
-        return Noise(max(STEADY, learned), steady=calm, follows_machine=False)
-    if on_cpu and jitter < STEADY_JITTER:
-        return Noise(max(CPU_LAYOUT, learned), steady=calm)
-    if len(entry.runs_s) < RUNS_TO_LEARN:
-        probed = anchor.probes_s and all(reading.probes_s for reading in passes)
-        return Noise(max(PRIOR if probed else BLIND_PRIOR, learned))
-    floor = (CPU_LAYOUT if calm else CPU_NOISY) if on_cpu else 2 * STEADY
-    return Noise(max(floor, learned, min(2 * jitter, PRIOR)), steady=calm)
+    anchor, on_cpu, seen = entry.anchor, entry.workload.threads is not None, stats.spread(entry.runs_s) or 0.0
+
+    def larger(of: Callable[[Reading], float]) -> float:
+        return max(of(anchor), stats.median(list(map(of, passes))))
+
+    awake = _ramp(max(1.0 if each.cpu_share is None else each.cpu_share for each in (anchor, *passes)), *AWAKE)
+    follows = awake * _ramp(unrest := larger(_unrest), *(UNREST_ON_CPU if on_cpu else UNREST_ELSEWHERE))
+    prior = PRIOR if all(each.probes_s for each in (anchor, *passes)) else BLIND_PRIOR
+    left = _between(CPU_LAYOUT, CPU_NOISY, _ramp(seen, *RESTLESS_RUNS)) if on_cpu else 2 * STEADY
+    least = _between(SLEEPING, STEADY, awake)
+    usual = _between(least, max(least, _between(prior, left, _ramp(len(entry.runs_s), 2, RUNS_TO_LEARN))), follows)
+    scatter = PER_JITTER * _between(min(unrest, SLEEPING_JITTER), larger(lambda each: each.jitter or 0.0), awake)
+    learned = min(4 * seen, _between(2 * SLEEPING, 1.0, awake))
+    jitter = larger(lambda each: 1.0 if each.jitter is None else each.jitter)
+    repeats = seen <= STEADY_SPREAD and (jitter < STEADY_JITTER or len(entry.runs_s) >= RUNS_TO_LEARN)
+    return Noise(max(usual, scatter, learned), repeats or (awake < 0.5 and jitter < SLEEPING_JITTER), follows)
+
+
+def _ramp(value: float, start: float, end: float) -> float:
+    return min(max((value - start) / (end - start), 0.0), 1.0)
+
+
+def _between(start: float, end: float, share: float) -> float:
+    return start + (end - start) * share
+
+
+def _unrest(reading: Reading) -> float:
+    """A disturbance only adds time, so the quicker half of the samples shows the function's own spread."""
+    if reading.jitter is None:
+        return 1.0
+    return min(reading.jitter, reading.median_s / reading.low_s - 1) if reading.low_s else reading.jitter
 
 
 def machine_factor(anchor: Reading, reading: Reading) -> float:
@@ -64,14 +82,6 @@ def machine_factor(anchor: Reading, reading: Reading) -> float:
 def clock_factor(anchor: Reading, reading: Reading) -> float:
     before, now = anchor.probes_s.get("clock"), reading.probes_s.get("clock")
     return now / before if before and now else 1.0
-
-
-def _jitter(reading: Reading) -> float:
-    return 1.0 if reading.jitter is None else reading.jitter
-
-
-def _sleeps(reading: Reading) -> bool:
-    return reading.cpu_share is not None and reading.cpu_share < SLEEPING_SHARE
 
 
 def ratio_at_worst(entry: Entry, passes: Sequence[Reading], reading: Reading) -> float:

@@ -26,7 +26,8 @@ STEADY, JITTERY = 0.001, 0.03
 
 
 def reading(ms, jitter=JITTERY, **probes):
-    return Reading(median_s=ms / 1000, low_s=ms / 1000, jitter=jitter, cpu_share=1.0, probes_s=probes or {"python": 1})
+    low_s = ms / 1000 / (1 + 1.28 * jitter)
+    return Reading(median_s=ms / 1000, low_s=low_s, jitter=jitter, cpu_share=1.0, probes_s=probes or {"python": 1})
 
 
 def entry(jitter=JITTERY, workload=WALL, probes=None, **anchor):
@@ -83,5 +84,5 @@ def play(case, first, *, later=None, race=None, versus=(), look=None, launch_rac
             case WantTraces():
                 letter, more = "c", {"traces": Traces((Launch("k", 1, 1e-6),), (Launch("k", 1, 1.0),))}
         evidence, asked = replace(evidence, **more), asked + letter
-        assert len(asked) < 20
+        assert len(asked) < 30
     return step, asked

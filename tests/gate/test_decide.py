@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_gpuperf.gate import noise
 from pytest_gpuperf.gate.decide import REASONS
 from pytest_gpuperf.gate.evidence import Look, MissingTest, NoRace, OtherWorkload, RaceBroke
 from pytest_gpuperf.notes import note
@@ -15,6 +16,8 @@ from tests.unit.test_properties import seeded
 steady, threaded = entry(STEADY), replace(WALL, threads=2)
 clocked = entry(STEADY, probes={"clock": 1})
 against = {"entry": None, "against": "c0ffee1234"}
+upgraded = {"entry": entry(distributions={"dep": "1"}), "versions": {"dep": "2"}}
+MOST = "h" * 18
 
 # The reason, what is asked for (see `play`), the case, the first pass, and the answers.
 TABLE = [
@@ -40,7 +43,7 @@ TABLE = [
     ("within-noise", "xpp", case(), reading(1.2), {"race": NoRace("no git")}),
     ("slower-beyond-noise", "xppPP", case(), reading(1.6), {"race": NoRace("no git")}),
     ("slower-beyond-noise", "xpp", case(), reading(3), {"race": NoRace("no git")}),
-    ("slower-beyond-noise", "hhhhhhhhppPP", case(), reading(2), {"race": [rounds(1, 1.1)]}),
+    ("slower-beyond-noise", MOST + "ppPP", case(), reading(2), {"race": [rounds(1, 1.1)]}),
     ("slower-beyond-noise", "hpp", case(entry=steady), reading(1.2, STEADY), {"race": [rounds(1)]}),
     ("faster-beyond-noise", "pp", case(confirm="rerun"), reading(0.5), {}),
     ("clocks", "", case(entry=clocked, confirm="off"), reading(1.2, STEADY, clock=1.2), {}),
@@ -53,20 +56,35 @@ TABLE = [
     ("race-level", "hh", case(), reading(1), {"race": [rounds(1.04)]}),
     ("race-level", "h", case(entry=steady, confirm="race"), reading(1, STEADY), {"race": [rounds(1)]}),
     ("race-level", "hpp", case(), reading(2), {"race": [rounds(1)], "later": reading(1)}),
-    ("race-won", "hh", case(), reading(1), {"race": [rounds(0.8)]}),
-    ("race-lost", "hhc", case(), reading(1), {"race": [rounds(1.15)]}),  # A lucky baseline hides nothing.
-    ("race-lost", "hhc", case(**against), reading(1), {"race": [rounds(1.15)]}),
+    ("race-won", "hhhh", case(), reading(1), {"race": [rounds(0.8)]}),
+    ("race-lost", "hhhhc", case(), reading(1), {"race": [rounds(1.15)]}),  # A lucky baseline hides nothing.
+    ("race-lost", "hhhhc", case(**against), reading(1), {"race": [rounds(1.15)]}),
     (
         "race-lost",
-        "hhhhhhhc",
+        "hhhhhhc",
         case(entry=entry(workload=threaded), workload=threaded),
         reading(1),
         {"race": [rounds(2)]},
     ),
-    ("races-disagree", "hhhhhhhh", case(), reading(1), {"race": [rounds(1.2), rounds(1)]}),
-    ("race-undecided", "hhhhhhhh", case(), reading(1), {"race": [rounds(1, 1.1)]}),
+    ("races-disagree", MOST, case(), reading(1), {"race": [rounds(1.2), rounds(1)]}),
+    ("race-undecided", MOST, case(), reading(1), {"race": [rounds(1, 1.1)]}),
     ("outside-git", "hppPP", case(), reading(2), {"race": [rounds(1, old_ms=2)]}),
     ("only-here", "hppPP", case(), reading(2), {"race": [rounds(1)]}),
+    # Nothing that it read has changed.
+    ("same-inputs", "", case(same_files=True), reading(1.3), {}),
+    ("same-inputs", "", case(same_files=True, **against), reading(1), {}),
+    ("same-inputs", "pp", case(same_files=True), reading(3), {"later": reading(1)}),
+    ("race-level", "h", case(same_files=True, confirm="race"), reading(1), {"race": [rounds(1)]}),
+    ("outside-git", "ppl", case(same_files=True), reading(3), {"look": Look(reading(3))}),
+    ("only-here", "ppl", case(same_files=True), reading(3), {"look": Look(reading(1))}),
+    ("slower-twice", "l", gpu_case(100, same_files=True), on_gpu(110), {"look": Look(on_gpu(110))}),
+    # A dependency has.
+    ("race-blind", "hpp", case(**upgraded), reading(1.3), {"race": [rounds(1, old_ms=1.3)]}),
+    ("race-blind", "pp", case(**upgraded, same_files=True), reading(1.3), {}),
+    ("race-level", "hpp", case(**upgraded), reading(1.02), {"race": [rounds(1)]}),
+    ("race-lost", "hhhhc", case(**upgraded), reading(1.15), {"race": [rounds(1.15)]}),
+    ("out-of-time", "", case(), reading(1), {"out_of_time": True}),
+    ("steady", "", case(entry=steady), reading(1, STEADY), {"out_of_time": True}),
     # Device time.
     ("steady", "", gpu_case(100), on_gpu(103, jitter=0.3), {}),
     ("steady", "", gpu_case(110, 50), on_gpu(118, gap_us=1.16), {}),  # The probe accounts for it.
@@ -112,7 +130,7 @@ TABLE = [
         {"look": Look(on_gpu(119), failure="no CUPTI")},
     ),
     ("steady", "L", gpu_case(100, launch_tolerance=0.2), on_gpu(100), {"launch_race": rounds(1.05)}),
-    ("launch-slower", "LLLLLLL", gpu_case(100, launch_tolerance=0.2), on_gpu(100), {"launch_race": rounds(9)}),
+    ("launch-slower", "LLLL", gpu_case(100, launch_tolerance=0.2), on_gpu(100), {"launch_race": rounds(9)}),
     ("no-race", "x", gpu_case(100, launch_tolerance=0.2), on_gpu(100), {"race": NoRace("no git")}),
 ]
 
@@ -121,7 +139,7 @@ TABLE = [
 def test_the_table(reason, asked, question, first, answers):
     judgement, letters = play(question, first, **answers)
     assert (judgement.reason.code, letters) == (reason, asked)
-    assert "c" not in asked or judgement.cause == "k 1.00 us -> 1.00 s"
+    assert "c" not in asked or judgement.cause.startswith("k 1.00 us -> ")
 
 
 def test_the_table_has_every_reason():
@@ -138,7 +156,7 @@ def test_memory_and_versions_are_added_to_a_verdict_on_time():
     judgement, _ = play(question, reading(3), peak_bytes=2048)
     assert (judgement.reason.code, judgement.detail) == (
         "slower-beyond-noise",
-        "peak memory 0 B -> 2.00 KiB, limit 10%",
+        "torch 1 -> 2; peak memory 0 B -> 2.00 KiB, limit 10%",
     )
     assert [each.text for each in judgement.notes] == ["compared across versions: torch 1 -> 2"]
 
@@ -168,15 +186,52 @@ def near(centre):
 
 @seeded
 @given(st.floats(1.1, 3).flatmap(near), st.floats(0.5, 1.02).flatmap(near), st.booleans())
-def test_one_pair_never_convicts_and_two_do(slow, level, swapped):
+def test_one_pair_never_convicts_and_four_do(slow, level, swapped):
     pairs = [rounds(*slow), rounds(*level)]
     alone, _ = play(case(), reading(1), race=pairs[::-1] if swapped else pairs)
     assert alone.verdict != "slower"
     both, asked = play(case(), reading(1), race=[rounds(*slow)])
-    assert (both.verdict, asked, both.interval[0] > 1.05) == ("slower", "hhc", True)
+    assert (both.verdict, asked, both.interval[0] > 1.05) == ("slower", "hhhhc", True)
 
 
 @seeded
 @given(st.lists(st.lists(st.floats(0.8, 1.3), min_size=12, max_size=20), min_size=2, max_size=2))
 def test_a_race_ends(ratios):
-    assert play(case(), reading(1), race=[rounds(*each) for each in ratios])[1].count("h") <= 8
+    assert play(case(), reading(1), race=[rounds(*each) for each in ratios])[1].count("h") <= len(MOST)
+
+
+def test_a_race_convicts_only_beyond_the_spread_between_processes():
+    """Ratios of identical code that copies into fresh buffers, each from a pair of processes."""
+    race = [rounds(ratio) for ratio in (1.46, 1.31, 1.08, 1.19, 0.84, 1.12)]
+    assert play(case(), reading(1), race=race)[0].reason.code == "races-disagree"
+
+
+def test_calls_that_flip_between_two_speeds_do_not_fail():
+    question = case(entry=entry(0.6), same_files=True)
+    assert play(question, reading(1.78, 0.01), look=Look(reading(1.78, 0.01)))[0].verdict == "unchanged"
+
+
+@pytest.mark.parametrize("jitter", [0.0005, 0.003, 0.03])
+def test_a_timed_spin_is_caught_on_a_machine_in_use(jitter):
+    """Its quickest calls still agree, however many of the others were disturbed."""
+    now = replace(reading(1.2, jitter, python=1.5), low_s=1.199e-3)
+    question = case(entry=entry(jitter, low_s=0.9995e-3), same_files=True)
+    assert play(question, now, look=Look(now))[0].reason.code == "outside-git"
+
+
+@seeded
+@given(st.floats(0, 0.5), st.floats(0, 1), st.integers(1, 8))
+def test_a_little_more_jitter_costs_a_little_more_allowance(jitter, share, runs):
+    def allowance(more):
+        now = replace(reading(1, jitter + more), cpu_share=min(1, share + 10 * more))
+        recorded = replace(entry(jitter + more, cpu_share=now.cpu_share), runs_s=(0.001,) * runs)
+        return noise.estimate(recorded, [now]).allowance
+
+    assert abs(allowance(0.0002) - allowance(0)) < 0.02
+
+
+@pytest.mark.parametrize("later", [1.925, 1.2])
+def test_a_row_does_not_blame_noise_for_more_than_it_allows(later):
+    judgement, _ = play(case(confirm="rerun"), reading(1.925, python=1.6), later=reading(later, python=1.6))
+    assert judgement.reason.code == "within-noise"
+    assert ("the machine is now 60%" if later > 1.5 else "it takes +") in judgement.detail

@@ -58,7 +58,7 @@ def test_an_anchor_names_its_commit_and_the_files_that_the_test_loaded(project):
     commit = project.commit()
     project.record()
     anchor = project.entries["test_k"]["anchor"]
-    assert (anchor["commit"], anchor["sources"]["files"]) == (commit, ["mykernel.py", "test_k.py"])
+    assert (anchor["commit"], anchor["sources"]["files"]) == (commit, ["mykernel.py", "pytest.ini", "test_k.py"])
     project.write("mykernel.py", "MS = 2")
     project.record()
     assert project.entries["test_k"]["anchor"]["sources"]["hash"] != anchor["sources"]["hash"]
@@ -81,7 +81,7 @@ def median(text):
         (lambda old: old[:400], "is cut short"),
         (lambda old: "", "is empty"),
         (lambda old: old.replace("\n\n", "\n<<<<<<< HEAD\n", 1), "merge conflict marker at line 5"),
-        (median("NaN"), "line 6 has NaN"),
+        (median("NaN"), "line 11 has NaN"),
         (median("1e999"), "anchor.median_s is inf, and must be smaller"),
         (median("0"), "entries.test_k.py::test_a.anchor.median_s is 0, and must be bigger than 0"),
         (median("-1"), "is -1, and must be bigger"),

@@ -24,6 +24,11 @@ def kernel(ms="1", before=""):
     return f"import os\nfrom tests.scripted import work\n{before}\ndef run(): work({ms}, jitter=0.01)\n"
 
 
+def touch(repo, name="kernel.py"):
+    """An edit that changes no timing, after which stored numbers leave a race to be held."""
+    (path := repo.path / name).write_text(path.read_text() + "\n# A comment.\n")
+
+
 def leftovers():
     """Scratch folders and processes of this test's races."""
     scratch = tempfile.gettempdir()
@@ -52,4 +57,5 @@ def recorded(repo):
     repo.anchor = repo.commit()
     repo.record()
     repo.commit("record")
+    touch(repo)
     return repo

@@ -12,7 +12,7 @@ import pytest
 from pytest_gpuperf import clock
 from pytest_gpuperf.race import protocol
 from tests.project import PLUGINS
-from tests.race.conftest import CONFTEST, kernel, leftovers
+from tests.race.conftest import CONFTEST, kernel, leftovers, touch
 
 IN_OLD_SIDE = "if 'gpuperf-race-' in __file__: "
 
@@ -22,6 +22,7 @@ def broken_in_the_old_side(repo, statement):
     repo.write("test_k.py", "import kernel\ndef test_k(gpuperf): kernel.trouble(); gpuperf(kernel.run)\n")
     repo.commit()
     repo.record()
+    touch(repo)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,7 @@ def test_a_helper_lets_go_of_a_test_that_ran_out_of_memory(repo):
         """,
     )
     repo.commit()
+    touch(repo)
     assert [row["reason"] for row in repo.run("--gpuperf-against=HEAD").results.values()] == ["no-race", "race-level"]
 
 
@@ -101,6 +103,7 @@ def test_helpers_are_told_the_projects_options_and_no_secret(repo, monkeypatch):
         "test_k.py", "import kernel\ndef test_k(gpuperf, pytestconfig): gpuperf(kernel.work, pytestconfig.option.ms)"
     )
     repo.commit()
+    touch(repo)
     secrets = (
         "--gpuperf-baselines=https://s3cret@host/h",
         "-ogpuperf_baselines=s3cret",

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_gpuperf.gate.evidence import NoRace
 from pytest_gpuperf.provenance.git import Repo
+from pytest_gpuperf.race import caches
 from pytest_gpuperf.race.guards import Guards
 from tests.race.conftest import TEST, kernel
 
@@ -130,7 +131,23 @@ def test_a_shared_compile_cache(repo, tmp_path, monkeypatch, known):
     if known:
         assert repo.run().only["reason"] == "race-lost"
     else:
-        not_acquitted(repo.run(), "both sides loaded")
+        not_acquitted(repo.run(), "both sides loaded", "race_caches")
+
+
+def test_race_caches_gives_each_side_its_own(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_CACHE", str(tmp_path / "cache"))
+    repo.write("kernel.py", compiled("1", "os.environ['MY_CACHE']"))
+    repo.commit()
+    repo.write("kernel.py", compiled("1.15", "os.environ['MY_CACHE']"))
+    assert repo.run("--gpuperf-against=HEAD", "--gpuperf-race-caches=OTHER, MY_CACHE").only["reason"] == "race-lost"
+    repo.run("--gpuperf-race-caches=~/.cache").refused("names of environment variables")
+
+
+@pytest.mark.parametrize(
+    ("body", "shared"), [("tl.load(x)", True), ("tl.load(x + config.STRIDE)", False), ("x\nN: tl.constexpr = 4", False)]
+)
+def test_tritons_cache_is_shared_unless_its_key_may_miss_a_constant(body, shared):
+    assert caches.can_share_triton([f"@triton.jit\ndef k(x, B: tl.constexpr):\n    {body}".encode()]) == shared
 
 
 def test_an_absolute_path_into_the_live_tree(repo):
@@ -149,6 +166,7 @@ def test_build_command_builds_the_old_side(repo):
     repo.commit()
     repo.record()
     shutil.copy(repo.write("kernel.cu", kernel("1.15")), repo.path / "kernel.py")
+    not_acquitted(repo.run(), "so set build_command")
     not_acquitted(repo.run("--gpuperf-build-command=echo no nvcc; false"), "build_command exited with 1", "no nvcc")
     assert repo.run("--gpuperf-build-command=cp kernel.cu kernel.py").only["reason"] == "race-lost"
 
@@ -161,7 +179,7 @@ def test_a_slowdown_switched_on_by_a_variable(repo, monkeypatch):
     assert repo.run().counts(failed=1).says("outside git").only["reason"] == "outside-git"
 
 
-def test_another_torch_is_not_raced(recorded):
+def test_another_torch_does_not_stop_a_race_from_catching_the_projects_own_regression(recorded):
     recorded.baseline.write_text(recorded.baseline.read_text().replace('"torch": "', '"torch": "0.'))
     recorded.write("kernel.py", kernel("1.15"))
-    not_acquitted(recorded.run(), "both sides would run", "compared across versions")
+    assert recorded.run().says("compared across versions").only["reason"] == "race-lost"

@@ -79,7 +79,7 @@ def test_a_tiny_kernel_does_not_lose_a_race_to_itself(card):
     """Each older context on the card costs this one 0.43 us, as the worst seen on an H200."""
     card.write("kernel.py", kernel("m.kernel(2.4, name='k64')"))
     card.commit()
-    row = card.run("--gpuperf-against=HEAD").only
+    row = card.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race").only
     assert row["verdict"] != "slower" and "sees changes from" in row["detail"]
 
 

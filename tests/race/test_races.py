@@ -1,10 +1,11 @@
 import json
+import os
 import shutil
 
 import pytest
 
 from tests.project import git
-from tests.race.conftest import TEST, kernel
+from tests.race.conftest import TEST, kernel, touch
 
 
 def test_unchanged_code_is_acquitted_on_a_slow_machine_and_git_is_untouched(recorded):
@@ -12,6 +13,7 @@ def test_unchanged_code_is_acquitted_on_a_slow_machine_and_git_is_untouched(reco
     recorded.commit()
     recorded.baseline.unlink()
     recorded.record()
+    touch(recorded)
     state = [recorded.git("status", "--porcelain"), recorded.git("for-each-ref"), recorded.git("worktree", "list")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLOW_MINUTE", "1")
@@ -61,6 +63,7 @@ def test_many_tests_share_one_pair_of_processes_with_fixtures_parameters_and_set
     repo.commit()
     repo.record("perf")
     starts.unlink()
+    touch(repo, "src/pkg/__init__.py")
     assert [row["reason"] for row in repo.run("perf").results.values()] == ["race-level"] * 4
     assert starts.read_text() == "xxx"  # The test run, the old side and the new side.
 
@@ -109,6 +112,8 @@ def test_without_git_it_reruns_and_says_so(repo):
 def test_a_shallow_clone_clears_no_suspect(recorded, tmp_path, monkeypatch):
     git(tmp_path, "clone", "-q", "--depth=1", recorded.path.as_uri(), "clone")
     monkeypatch.chdir(tmp_path / "clone")
+    assert recorded.run(fresh=True).only["reason"] == "same-inputs"
+    shutil.copy(recorded.path / "kernel.py", "kernel.py")
     assert recorded.run(fresh=True).says("fetch-depth: 0").only["verdict"] == "inconclusive"
 
 
@@ -141,3 +146,42 @@ def test_a_renamed_stock_benchmark_is_raced_under_its_old_name(repo, cli):
     repo.write("kernel.py", kernel("1.15"))
     cli("mv", "test_k.py::test_old", "test_moved.py::test_new")
     assert repo.run().only["reason"] == "race-lost"
+
+
+def test_a_partial_clones_files_are_fetched_in_one_go(repo, tmp_path, monkeypatch):
+    for version in "ab":
+        for number in range(5):
+            repo.write(f"{number}.txt", f"{version}{number}")
+        repo.commit()
+    repo.git("config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "-q", "--filter=blob:none", repo.path.as_uri(), "clone")
+    monkeypatch.chdir(tmp_path / "clone")
+    before = len(list(tmp_path.glob("clone/.git/objects/pack/*.pack")))
+    assert repo.run("--gpuperf-against=HEAD^", "--gpuperf-confirm=race", fresh=True).only["reason"] == "race-level"
+    assert len(list(tmp_path.glob("clone/.git/objects/pack/*.pack"))) == before + 1
+
+
+def test_accept_stores_the_time_that_the_race_showed(recorded, cli):
+    recorded.write("kernel.py", kernel(f"3.5 if os.getpid() == {os.getpid()} else 1.9"))
+    row = recorded.run().only
+    cli("accept", "--reason=why")
+    assert recorded.entries["test_k"]["anchor"]["median_s"] == row["new_s"] == pytest.approx(1.9e-3, rel=0.02)
+
+
+def test_when_no_operator_grew_the_python_function_is_named(recorded):
+    slow = "def check_shapes(): sum(i * i for i in range(200_000))\nplain = run\ndef run(): check_shapes(); plain()"
+    recorded.write("kernel.py", kernel("1.5") + slow)
+    assert "no operator grew; in Python: " in recorded.run().only["cause"]
+
+
+def test_what_confirm_budget_leaves_is_named(recorded):
+    recorded.write("kernel.py", kernel(before=f"os.getpid() == {os.getpid()} or __import__('time').sleep(600)"))
+    outcome = recorded.run("--gpuperf-confirm-budget=300ms").says("INCONCLUSIVE  test_k", "confirm_budget is spent")
+    assert outcome.only["reason"] == "out-of-time"
+
+
+def test_helpers_forked_from_one_import_of_torch(recorded, monkeypatch):
+    monkeypatch.setattr("pytest_gpuperf.race.starting.CAN_FORK", True)
+    monkeypatch.setattr("pytest_gpuperf.race.process.spawn", None)
+    recorded.write("kernel.py", kernel("1.15"))
+    assert recorded.run().only["reason"] == "race-lost"

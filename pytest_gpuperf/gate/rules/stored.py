@@ -54,9 +54,9 @@ def judge(
         clocks = [noise.clock_factor(anchor, reading) for reading in passes]
         if any(slow > 1 + tolerance / 2 and r / slow <= allowed for r, slow in zip(ratios, clocks, strict=True)):
             return conclude(CLOCKS, _lower_clock(clocks))
-        if min(ratios) > allowed and all(low / max(f, 1) > beyond_noise for low, f in scaled):
+        if min(ratios) > beyond_noise and all(low / max(f, 1) > beyond_noise for low, f in scaled):
             return conclude(SLOWER)
-        return conclude(WITHIN_NOISE, _excuse(ratios, scaled, allowed, beyond_noise))
+        return conclude(WITHIN_NOISE, _excuse(ratios, scaled, beyond_noise))
     if max(ratios) < 1 / allowed and all(low / min(f, 1) < 1 / beyond_noise for low, f in scaled):
         return conclude(FASTER)
     if all(factor < 1 / allowed and low / factor > allowed for low, factor in scaled):
@@ -98,11 +98,11 @@ def _judge_device_time(
     return conclude(STEADY if is_clear else WITHIN_TOLERANCE)
 
 
-def _excuse(ratios: Sequence[float], scaled: Sequence[tuple[float, float]], allowed: float, beyond: float) -> str:
+def _excuse(ratios: Sequence[float], scaled: Sequence[tuple[float, float]], beyond: float) -> str:
     """Why a time over the tolerance did not fail."""
     if stats.median(ratios) <= beyond:
         return f"it takes {units.change(beyond)} to fail by stored numbers"
-    if min(ratios) <= max(allowed, beyond):
+    if min(ratios) <= beyond:
         return f"one pass read only {units.change(min(ratios))}"
     low, factor = min(scaled, key=lambda pair: pair[0] / max(pair[1], 1))
     if low <= beyond:

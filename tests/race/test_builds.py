@@ -1,0 +1,58 @@
+"""Built exports are kept between runs, and no build outlives its run."""
+
+import shutil
+import signal
+
+import psutil
+import pytest
+
+from tests import forked
+from tests.project import PLUGINS
+from tests.race.conftest import kernel, leftovers
+from tests.race.test_breakdowns import wait_for
+
+RACE = ("--gpuperf-against=HEAD", "--gpuperf-confirm=race")
+
+
+@pytest.fixture
+def builds(repo, tmp_path, monkeypatch):
+    """Races a project whose kernel is built, and returns how many builds that took."""
+    (log := tmp_path / "builds").touch()
+    monkeypatch.setenv("GPUPERF_BUILD_COMMAND", f"cat kernel.cu > kernel.py; echo $OPT >> {log}")
+    repo.write(".gitignore", "kernel.py")
+    shutil.copy(repo.path / "kernel.py", repo.path / "kernel.cu")
+    repo.write("notes.txt", "")
+
+    def race():
+        repo.commit()
+        log.write_text("")
+        assert repo.run(*RACE).only["reason"] == "race-level"
+        return log.read_text().count("\n")
+
+    return race
+
+
+def test_only_a_changed_input_is_built_again(repo, builds, monkeypatch):
+    assert [builds(), builds()] == [1, 0]
+    shutil.copy(repo.write("kernel.cu", kernel("2")), repo.path / "kernel.py")
+    assert builds() == 1
+    monkeypatch.setenv("OPT", "3")
+    assert builds() == 1
+
+
+def test_kept_builds_stay_under_their_size(builds, monkeypatch):
+    monkeypatch.setattr("pytest_gpuperf.race.builds.MAX_BYTES", 10)
+    assert [builds(), builds()] == [1, 1]
+
+
+def test_a_killed_run_leaves_no_build_running(repo, tmp_path):
+    repo.commit()
+    pid = tmp_path / "pid"
+    build = f"--gpuperf-build-command=sleep 600 & echo $! > {pid}.tmp; mv {pid}.tmp {pid}; wait"
+    run = forked.pytest([*PLUGINS, *RACE, build], tmp_path / "log")
+    wait_for(pid.exists)
+    sleeper = psutil.Process(int(pid.read_text()))
+    psutil.Process(run.pid).send_signal(signal.SIGKILL)
+    run.wait()
+    wait_for(lambda: not leftovers())
+    assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE

@@ -1,0 +1,84 @@
+"""An installed distribution that changes is named, and only a race against the old environment can convict it."""
+
+import importlib.metadata
+import shutil
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from pytest_gpuperf.provenance.distributions import Distributions
+from tests.project import CHECKOUT
+from tests.race.conftest import kernel
+
+
+def install(folder, version, ms, name="fast-dep", module="dep"):
+    for stale in folder.glob(f"{name.replace('-', '_')}-*"):
+        shutil.rmtree(stale)
+    (info := folder / f"{name.replace('-', '_')}-{version}.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    (info / "RECORD").write_text(f"{module}.py,,\n")
+    (folder / f"{module}.py").write_text(f"MS = {ms}\n")
+
+
+@pytest.fixture
+def site(repo, tmp_path, monkeypatch):
+    """Where version 1 is installed, with which the baseline was recorded."""
+    install(folder := tmp_path / "site-packages", 1, 1)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=":")
+    repo.write("kernel.py", kernel("dep.MS", "import dep"))
+    repo.commit()
+    repo.record(fresh=True)
+    repo.commit()
+    return folder
+
+
+def test_a_slower_one_is_named_everywhere_and_never_cleared(repo, site, cli, tmp_path):
+    assert repo.baseline.read_text().count('"fast-dep": "1"') == 1
+    repo.run(fresh=True)
+    cli("record", repo.run_file, f"--history={tmp_path}/h")
+    install(site, 2, 1.2)
+    repo.commit()
+    outcome = repo.run(f"--gpuperf-markdown={tmp_path}/run.md", fresh=True).says("race_python")
+    assert (outcome.only["reason"], "fast-dep 1 -> 2" in outcome.only["detail"]) == ("race-blind", True)
+    assert "fast-dep 1 -&gt; 2" in (tmp_path / "run.md").read_text().partition("<details>")[0]
+    cli("record", repo.run_file, f"--history={tmp_path}/h")
+    cli("report", f"--history={tmp_path}/h", f"--html={tmp_path}/trends.html")
+    assert "fast-dep 1 -&gt; 2" in (tmp_path / "trends.html").read_text()
+
+
+def test_a_harmless_upgrade_passes_and_the_projects_own_regression_is_still_caught(repo, site):
+    install(site, 2, 1)
+    assert repo.run(fresh=True).says("fast-dep 1 -> 2").only["verdict"] == "unchanged"
+    repo.write("kernel.py", kernel("1.15 * dep.MS", "import dep"))
+    assert repo.run(fresh=True).only["reason"] == "race-lost"
+
+
+def test_race_python_races_an_environment_without_this_plugin_or_pytest(repo, site, tmp_path):
+    venv.create(tmp_path / "old", symlinks=True)
+    (old,) = tmp_path.glob("old/lib/*/site-packages")
+    ours = Path(sysconfig.get_path("purelib"))
+    for name in ("torch", "typing_extensions"):
+        for top in {file.parts[0] for file in importlib.metadata.files(name)} - {"..", "__pycache__"}:
+            (old / top).symlink_to(ours / top)
+    (old / "tests").symlink_to(CHECKOUT / "tests")
+    install(old, 1, 1)
+    install(site, 2, 0.8)
+    # One pair is enough to show whose version each side ran, and each of these has to import torch.
+    args = ("--gpuperf-against=HEAD", f"--gpuperf-race-python={tmp_path}/old/bin/python", "--gpuperf-tolerance=30%")
+    row = repo.run(*args, fresh=True).says("fast-dep 1 -> 2").only
+    assert (row["reason"], row["ratio"]) == ("race-level", pytest.approx(0.8, abs=0.02))
+
+
+def test_a_race_python_that_is_not_there(recorded):
+    recorded.run("--gpuperf-race-python=/nowhere/python").refused("is not a program")
+    assert (
+        recorded.run("--gpuperf-race-python=env/python").says("have build_command make it").only["reason"] == "no-race"
+    )
+
+
+def test_a_distribution_is_found_by_its_module(tmp_path, monkeypatch):
+    install(tmp_path / "site-packages", "3.1+git1", 1, "pytorch-triton", "vendored_triton")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    assert Distributions().of_module("vendored_triton") == ("pytorch-triton", "3.1+git1")

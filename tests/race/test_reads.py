@@ -1,0 +1,140 @@
+"""What a test has read decides whether it is raced, and the old side uses nothing of the new."""
+
+import json
+import sys
+
+import pytest
+
+from tests.project import git
+from tests.race.conftest import CONFTEST, TEST, kernel
+
+HERE = "os.path.dirname(__file__)"
+READERS = {
+    "relative": "open('ms.txt').read()",
+    "beside the module": f"open({HERE} + '/ms.txt').read()",
+    "through a link": f"open({HERE} + '/link.txt').read()",
+    "in a listed folder": f"len(os.listdir({HERE} + '/shards'))",
+    "in a Python child": f"subprocess.check_output([{sys.executable!r}, '-c', 'print(open(\"ms.txt\").read())'])",
+    "in any child": "subprocess.check_output('cat m?.txt', shell=True)",
+}
+
+
+def reading(repo, expression, ms="1"):
+    repo.write("ms.txt", ms)
+    repo.write("kernel.py", kernel("MS", f"import subprocess\nMS = float({expression})"))
+
+
+def test_nothing_is_raced_unless_something_that_it_read_differs(repo, monkeypatch):
+    repo.commit()
+    repo.record()
+    repo.write("README.md", "Hello")
+    repo.write("unused.py", "")
+    repo.write("test_other.py", "def test_other(): pass")
+    with monkeypatch.context() as patch:
+        patch.setattr("pytest_gpuperf.race.process.spawn", None)
+        assert repo.run().says("nothing that it read differs").only["reason"] == "same-inputs"
+        assert repo.run("--gpuperf-against=HEAD").only["reason"] == "same-inputs"
+    assert repo.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race").only["reason"] == "race-level"
+
+
+@pytest.mark.parametrize("how", READERS)
+def test_a_change_of_data_is_raced(repo, how):
+    reading(repo, READERS[how])
+    repo.write("shards/0", "")
+    (repo.path / "link.txt").symlink_to("ms.txt")
+    repo.commit()
+    repo.record()
+    assert repo.run().only["reason"] == "same-inputs"
+    repo.write("shards/1" if "listed" in how else "ms.txt", "1.15")
+    assert repo.run().only["reason"] == "race-lost"
+
+
+def test_the_anchors_commit_is_found_by_its_data_too(repo):
+    reading(repo, READERS["relative"], "1.15")
+    repo.commit()
+    repo.write("ms.txt", "1")
+    repo.record()
+    arrived = repo.commit()
+    repo.write("ms.txt", "1.15")
+    assert repo.run().says(f"raced against {arrived[:7]}").only["reason"] == "race-lost"
+
+
+def test_a_verdict_does_not_depend_on_which_test_filled_a_cache_or_started_a_race(repo, cli):
+    cached = "import functools\nms = functools.cache(lambda: float(open('ms.txt').read()))"
+    repo.write("kernel.py", kernel("ms()", cached))
+    repo.write("test_k.py", TEST.format(module="kernel") + "def test_second(gpuperf): gpuperf(kernel.run)")
+    repo.write("ms.txt", "1")
+    repo.commit()
+    repo.record()
+    repo.write("ms.txt", "1.15")
+    repo.commit()
+    repo.run()
+    cli("accept", "-k", "test_k.py::test_k", "--reason=why")
+    repo.commit()
+    assert repo.run().verdicts == {"test_k": "unchanged", "test_second": "slower"}
+    assert repo.run("-k", "second").verdicts == {"test_second": "slower"}
+
+
+@pytest.mark.parametrize("child", [False, True])
+def test_live_data_by_an_absolute_path_clears_nothing(repo, child):
+    path = str(repo.path / "ms.txt")
+    reading(repo, f"subprocess.check_output(['cat', {path!r}])" if child else f"open({path!r}).read()")
+    repo.commit()
+    repo.record()
+    repo.write("ms.txt", "1.15")
+    assert repo.run().says("loaded ms.txt from the live tree").only["verdict"] == "inconclusive"
+
+
+def test_changed_data_that_git_ignores_is_not_cleared(repo):
+    reading(repo, READERS["beside the module"])
+    repo.write(".gitignore", "ms.txt")
+    repo.commit()
+    repo.record()
+    repo.write("ms.txt", "1.15")
+    assert repo.run().says("both sides read ms.txt, which git ignores").only["reason"] == "race-blind"
+
+
+@pytest.mark.parametrize("changed", ["default", "addopts", "path"])
+def test_the_old_side_has_its_own_options(repo, changed):
+    option = "    def pytest_addoption(parser): parser.addoption('--ms', default='{}')"
+    repo.write("conftest.py", CONFTEST + option.format(1))
+    source = "ms = pytestconfig.option.ms; gpuperf(work, float(open(ms).read() if '/' in ms else ms), jitter=0.01)"
+    repo.tests(f"def test_k(gpuperf, pytestconfig): {source}").write("ms.txt", "1")
+    repo.commit()
+    repo.write("conftest.py", CONFTEST + option.format(1.15 if changed == "default" else 1))
+    repo.write("pytest.ini", "[pytest]\n" + "addopts = --ms=1.15" * (changed == "addopts"))
+    args = [f"--ms={repo.write('ms.txt', '1.15')}"] * (changed == "path")
+    assert repo.run("--gpuperf-against=HEAD", *args).only["reason"] == "race-lost"
+
+
+def test_a_project_that_is_loaded_from_another_checkout_is_not_cleared(repo, tmp_path, monkeypatch):
+    repo.write("src/ops/__init__.py", kernel())
+    repo.write("test_k.py", TEST.format(module="ops"))
+    repo.commit()
+    git(repo.path, "worktree", "add", "-q", tmp_path / "tree")
+    monkeypatch.setenv("PYTHONPATH", str(repo.path / "src"), prepend=":")
+    monkeypatch.chdir(tmp_path / "tree")
+    outcome = repo.run("--gpuperf-against=HEAD", fresh=True).says("src/ops/__init__.py is loaded from the checkout")
+    assert outcome.only["verdict"] == "inconclusive"
+
+
+def test_a_generated_version_file_is_there_for_a_late_import(repo):
+    repo.write(".gitignore", "_version.py")
+    repo.write("late/__init__.py", "from ._version import VERSION")
+    repo.write("late/_version.py", "VERSION = 1")
+    repo.write("test_k.py", TEST.format(module="kernel") + "def test_late(gpuperf): import late; gpuperf(kernel.run)")
+    repo.commit()
+    outcome = repo.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race")
+    assert [row["reason"] for row in outcome.results.values()] == ["race-level"] * 2
+
+
+def test_an_anchor_that_lists_only_imports_is_raced_until_an_update_completes_it(repo):
+    repo.commit()
+    repo.record()
+    repo.baseline.write_text(repo.baseline.read_text().replace(', "watched": true', ""))
+    repo.commit()
+    assert repo.run().only["reason"] == "race-level"
+    before = json.loads(repo.baseline.read_text())["entries"]["test_k.py::test_k"]["anchor"]["median_s"]
+    repo.record()
+    row = repo.run().only
+    assert (row["reason"], row["baseline_s"]) == ("same-inputs", before)
