@@ -49,7 +49,7 @@ def project(warm, pytester, monkeypatch, tmp_path_factory, request):
     from tests.project import CHECKOUT, Project
 
     for name in list(os.environ):
-        if name.startswith(("GPUPERF_", "PYTORCH_TUNABLEOP_", "FBGEMM_", "PYTEST_XDIST_", "GIT_")):
+        if name.startswith(("GPUPERF_", "PYTORCH_TUNABLEOP_", "FBGEMM_", "PYTEST_XDIST_", "GIT_", "GITHUB_", "CI_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT), prepend=os.pathsep)

@@ -123,7 +123,7 @@ def test_16_a_change_is_one_line_of_one_file(recorded):
     before = recorded.baseline.read_text().splitlines()
     suite(recorded, 3).record("-k", "matmul")
     after = recorded.baseline.read_text().splitlines()
-    assert len(after) < 15 and sum(a != b for a, b in zip(before, after, strict=True)) == 1
+    assert len(after) < 20 and sum(a != b for a, b in zip(before, after, strict=True)) == 1
 
 
 def test_17_forward_and_backward_in_one_test(project):

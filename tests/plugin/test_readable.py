@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("scripted")
 
 
 def test_a_test_that_loads_no_tracked_file(project):
-    project.write(".gitignore", "test_k.py")
+    project.write(".gitignore", "test_k.py\npytest.ini")
     project.one("gpuperf(work)").commit()
     project.record()
     assert "files" not in project.entries["test_k"]["anchor"]["sources"]  # As the first release wrote it, too.

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 
 from tests import forked
 from tests.project import PLUGINS
@@ -38,10 +39,14 @@ def test_workers_give_the_same_verdicts_and_files_and_a_crash_loses_one_test(pro
         @pytest.mark.skip
         def test_skipped(gpuperf): pass
     """)
-    plain, text = project.record("-p", "xdist"), project.baseline.read_text()
+
+    def stored():  # This process has loaded more distributions than a worker.
+        return re.sub(r'(?s)"distributions": ({.*?\n},\n|"\w+")', "", project.baseline.read_text())
+
+    plain, text = project.record("-p", "xdist"), stored()
     project.baseline.unlink()
     spread = project.record(*XDIST, "--dist=loadgroup").counts(passed=4, skipped=1)
-    assert project.baseline.read_text() == text
+    assert stored() == text
     assert [(row["id"], row["median_s"]) for row in spread.run["results"]] == [
         (row["id"], row["median_s"]) for row in plain.run["results"]
     ]

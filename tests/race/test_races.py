@@ -109,7 +109,11 @@ def test_without_git_it_reruns_and_says_so(repo):
     assert repo.run().only["reason"] == "slower-beyond-noise"
 
 
-def test_a_shallow_clone_clears_no_suspect(recorded, tmp_path, monkeypatch):
+def test_a_shallow_clone_clears_no_suspect(repo, tmp_path, monkeypatch):
+    repo.commit()
+    repo.record(fresh=True)
+    repo.commit()
+    touch(recorded := repo)
     git(tmp_path, "clone", "-q", "--depth=1", recorded.path.as_uri(), "clone")
     monkeypatch.chdir(tmp_path / "clone")
     assert recorded.run(fresh=True).only["reason"] == "same-inputs"

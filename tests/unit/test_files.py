@@ -82,6 +82,7 @@ def test_a_huge_file_is_refused(stored, monkeypatch):
 @pytest.mark.parametrize(("start", "end", "most"), [("[", "]", 4), ('{"results": [', "]}", 12)])
 def test_a_flat_array_is_refused_in_little_memory(tmp_path, start, end, most):
     (path := tmp_path / "flat.json").write_text(start + "0," * 10**6 + "0" + end)
+    runs.load(next(CHECKOUT.glob("tests/compat/*/first.json")))  # The validator is compiled once.
     tracemalloc.start()
     with mock.patch.object(reading, "MAX_BYTES", 2**21), pytest.raises(GpuperfError, match="must") as refusal:
         runs.load(path)
