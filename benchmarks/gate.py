@@ -99,6 +99,8 @@ def upgraded(project: Project, runs: int) -> Iterator[Row]:
     for _ in range(runs):
         yield project.gate("dependency 30% slower")
         yield project.gate("dependency 30% slower, race_python", GPUPERF_RACE_PYTHON=str(old / "bin/python"))
+    (after / "dependency.py").write_text("REPEATS = 10\n")
+    yield project.gate("dependency upgraded harmlessly")
 
 
 def built(folder: Path, runs: int) -> Iterator[Row]:

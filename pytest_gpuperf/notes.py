@@ -10,6 +10,7 @@ SPOILING = {
     "throttled": "NVML shows a thermal, hardware or power-brake slowdown",
     "other-process": "Another process keeps the card busy. One that only has it open does not count",
     "other-checkout": "The project is loaded from another checkout, as when a worktree shares an editable install",
+    "never-ran": "A `benchmark` test's function is a coroutine or generator function, so none of its body was timed",
     "records-lost": "The profiler lost the records of more than half of the calls",
     "replay-blocked": "Graph replays could not be queued ahead of the device",
 }
@@ -20,6 +21,7 @@ NOTES = SPOILING | {
     "unmonitored": "NVML is missing (install the `nvml` extra; ROCm has none) or hides something",
     "drift": "Late samples differ from early ones by 8% or more",
     "warmup-cut-short": "Automatic warmup hit its cap",
+    "lazy-result": "A `benchmark` test's function returned an iterator or an awaitable, whose work is not timed",
     "tracer": "Coverage or a debugger is running",
     "shared-device": "Another test was still busy on the device after a wait of ten minutes",
     "no-race": "Why a suspect was not raced, and what would allow it",

@@ -10,6 +10,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 Verdict = Literal["unchanged", "faster", "slower", "inconclusive", "new", "incomparable"]
 JUDGED = ("slower", "faster", "unchanged")
+EXCUSED = ("allowed", "inherited")
+"""Reasons that keep a verdict from failing its test."""
 T = TypeVar("T")
 
 
@@ -117,6 +119,40 @@ class Recorded:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What an allowance lets one benchmark do. Bounds are fractions."""
+
+    up_to: float | None = None
+    memory: float | None = None
+    admit: str | None = None
+    """``new``, ``changed`` or ``gone``."""
+    was: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grant(Terms):
+    file: str
+    reason: str
+    arrived: str | None = None
+    """The commit of main that brought it, in a run of main."""
+    of_main: bool = False
+    """In a run of a branch: it is not the branch's own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lapse:
+    """How main has departed from an anchor, with nobody's approval."""
+
+    since: str | None = None
+    commit: str | None = None
+    """The last one in which it was seen."""
+    ratio: float | None = None
+    peak_bytes: int | None = None
+    workload: Workload | None = None
+    gone: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Entry:
     """One benchmark's baseline on one device."""
 
@@ -128,6 +164,9 @@ class Entry:
     was: tuple[str, ...] = ()
     """Its earlier ids, newest first."""
     recorded: Recorded | None = None
+    lapse: Lapse | None = None
+    used: tuple[str, ...] = ()
+    """The allowance files that have had their effect on it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +187,13 @@ class Result:
     new_s: float | None = None
     baseline_s: float | None = None
     """The time of the anchor that it was judged against."""
+    baseline_bytes: int | None = None
+    main_ratio: float | None = None
+    """The part of ``ratio`` that main had before this branch."""
+    allowances: tuple[Grant, ...] = ()
+    """Every one that names it, used or not."""
+    renamed_from: str | None = None
+    """A guess."""
     tolerance: float | None = None
     memory_tolerance: float | None = None
     launch_tolerance: float | None = None
@@ -189,10 +235,14 @@ class Result:
 
 @dataclass(frozen=True)
 class Unmeasured:
-    """A selected benchmark that gave no result."""
+    """A benchmark that gave no result."""
 
     id: str
     why: str
+    baseline_s: float | None = None
+    """Given if it has been recorded."""
+    excuse: str | None = None
+    """One of ``EXCUSED``."""
 
 
 @dataclass(frozen=True)
@@ -215,8 +265,15 @@ class Run:
     incomplete_because: str | None = None
     device: DeviceInfo
     versions: Mapping[str, str] = field(default_factory=dict)
+    on_main: bool | None = None
     unmeasured: tuple[Unmeasured, ...] = ()
+    gone: tuple[Unmeasured, ...] = ()
+    """Recorded benchmarks that a complete run no longer has."""
     results: tuple[Result, ...]
+
+    @property
+    def ids(self) -> list[str]:
+        return [*(each.id for each in self.results), *(each.id for each in (*self.unmeasured, *self.gone))]
 
     @functools.cached_property
     def digest(self) -> str:

@@ -72,9 +72,9 @@ class Settings(Timing):
     )
     fail_on: frozenset[str] = _setting(
         frozenset({"slower"}),
-        values.verdicts,
+        values.failures,
         "slower",
-        "Verdicts that fail a test, comma-separated; none only reports",
+        "What fails, comma-separated: verdicts, unmeasured, gone, inherited, allowed, note codes; none only reports",
     )
     confirm: str = _setting(
         "auto",
@@ -116,6 +116,13 @@ class Settings(Timing):
     device_key: str | None = _setting(None, values.file_name, "from the hardware", "Names the baseline file", run=True)
     baselines: str = _setting(
         "baselines", values.text, "baselines", "A folder under the rootdir, or a history's folder or git URL", run=True
+    )
+    main_branch: str | None = _setting(
+        None,
+        values.text,
+        "the pull request's target, origin's default, main or master",
+        "The branch that changes are merged into",
+        run=True,
     )
     run_prefix: str | None = _setting(None, values.file_name, "none", "Put before the uuid in the run id", run=True)
     sources: Mapping[str, str] = field(default_factory=dict)

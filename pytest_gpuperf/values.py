@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from .errors import suggest
@@ -109,16 +109,23 @@ def file_name(value: object) -> str:
     return str(value)
 
 
-def verdicts(value: object) -> frozenset[str]:
+def verdicts(value: object, others: Sequence[str] = ()) -> frozenset[str]:
     parts = value if isinstance(value, (list, tuple, set, frozenset)) else str(value).split(",")
-    names = {str(part).strip() for part in parts} - {""}
+    names, known = {str(part).strip() for part in parts} - {""}, [*VERDICTS, "none", *others]
     if names == {"none"}:
         return frozenset()
     if not names or "none" in names:
         raise ValueError("expected verdicts such as slower,inconclusive, or none alone")
-    for name in sorted(names - set(VERDICTS)):
-        raise ValueError(f"{name!r} is not a verdict; {suggest(name, [*VERDICTS, 'none'])}")
+    for name in sorted(names.difference(known)):
+        raise ValueError(f"{name!r} is not a verdict{' or a note' * bool(others)}; {suggest(name, known)}")
     return frozenset(names)
+
+
+def failures(value: object) -> frozenset[str]:
+    from .notes import NOTES
+    from .records import EXCUSED
+
+    return verdicts(value, ["unmeasured", "gone", *EXCUSED, *NOTES])
 
 
 def variables(value: object) -> tuple[str, ...]:

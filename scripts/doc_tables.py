@@ -1,4 +1,4 @@
-"""Rewrite the tables in the docs that are generated from the code."""
+"""Rewrite the tables and workflows in the docs that are generated from the code."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pytest_gpuperf.gate.decide import REASONS
 from pytest_gpuperf.notes import NOTES, SPOILING
+from pytest_gpuperf.render import scaffold
 from pytest_gpuperf.settings import TABLE
 from pytest_gpuperf.values import VERDICTS
 
@@ -43,3 +44,5 @@ def refreshed(text: str) -> str:
 if __name__ == "__main__":
     for page in DOCS.glob("*.md"):
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
+    for name in scaffold.WORKFLOWS:
+        (DOCS / f"workflows/{name}.yml").write_text(scaffold.workflow(name, scaffold.Facts()), encoding="utf-8")

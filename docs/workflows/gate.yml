@@ -1,4 +1,7 @@
-# Fails a pull request that is slower than main was where it branched.
+# Fails a pull request for what it slows, skips or removes, unless it brings an allowance (`gpuperf allow`).
+#
+# WARNING: a pull request from a fork runs its own code on your self-hosted runner, and can edit this file. Require
+# approval for all outside contributors (Settings, Actions, General), and use a runner that is wiped after each job.
 name: Kernel gate
 on: pull_request
 permissions:
@@ -6,6 +9,9 @@ permissions:
 concurrency:
   group: kernel-gate-${{ github.ref }}
   cancel-in-progress: true
+defaults:
+  run:
+    working-directory: .
 jobs:
   gate:
     runs-on: [self-hosted, gpu]
@@ -14,16 +20,20 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # A race needs the baseline's commit.
+          fetch-depth: 2147483647 # All of this branch, which races need. 0 would fetch the history branch too.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install -e '.[perf]' # Editable, or the old commit cannot be raced.
+      - run: pip install -e '.[perf]'
       - run: >-
-          pytest -m gpuperf --gpuperf --gpuperf-strict --gpuperf-baselines="$HISTORY"
-          --gpuperf-json=run.json --gpuperf-markdown="$GITHUB_STEP_SUMMARY"
+          pytest -m gpuperf --gpuperf --gpuperf-strict --gpuperf-fail-on=slower,unmeasured,gone
+          --gpuperf-baselines="$HISTORY" --gpuperf-json=run.json --gpuperf-markdown=summary.md
+      - run: cat summary.md >> "$GITHUB_STEP_SUMMARY"
+        if: ${{ !cancelled() && hashFiles('summary.md') != '' }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: gpuperf-run
-          path: run.json
+          path: |
+            run.json
+            summary.md

@@ -3,6 +3,9 @@ name: Kernel smoke test
 on: [push, pull_request]
 permissions:
   contents: read
+defaults:
+  run:
+    working-directory: .
 jobs:
   smoke:
     runs-on: ubuntu-latest
@@ -11,5 +14,5 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install -e '.[perf]' # Your project, with an extra that has pytest-gpuperf[all].
-      - run: pytest -m gpuperf
+      - run: pip install -e '.[perf]'
+      - run: pytest -m gpuperf --benchmark-disable

@@ -8,13 +8,13 @@ from pathlib import Path
 from .. import settings, values
 from ..errors import GpuperfError, suggest
 from ..gate.entries import Change, accepted, recordable
-from ..history.layout import History
+from ..history import acceptance
 from ..history.order import Position
+from ..provenance.mainline import Mainline
 from ..records import Result, Run
 from ..render import summary
 from ..render.hints import is_acceptable
 from ..store import location
-from ..store.baselines import Baselines
 from ..store.project import Project
 from . import common, keywords, targets
 
@@ -30,41 +30,36 @@ def declare(commands: common.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not (reason := arguments.reason.strip()) or reason == "...":
-        raise GpuperfError("--reason must say why the change is intended")
-    target, path = targets.Target(arguments), arguments.file or Project(Path.cwd()).last_run
-    if not (arguments.file or path.exists()):
-        raise GpuperfError(f"there is no last run at {path}; run pytest --gpuperf first, or name a run file")
-    (source,) = targets.load_runs([path], arguments)
-    if not source.run_id.endswith(arguments.from_run or ""):
-        raise GpuperfError(f"{path} holds another run than {arguments.from_run}; rerun the tests, and use their hint")
-    chosen = _chosen(source, arguments.k, arguments.verdict)
+    reason, target = common.reason(arguments), targets.Target(arguments)
+    (source,) = targets.load_runs([path := common.run_file(arguments, Project(Path.cwd()))], arguments)
+    common.check_run_id(source, path, arguments)
+    chosen, repo = _chosen(source, arguments.k, arguments.verdict), targets.repo() if target.history else None
+    position = Position(source, repo)
 
-    def accept(shelf: targets.Shelf) -> list[Change]:
+    def accept(shelf: targets.Shelf) -> tuple[list[Change], bool]:
         nonlocal source
         source = shelf.homed(source)
-        entries = shelf[source.device.key]
-        changes = entries.take(source, chosen, functools.partial(accepted, source, reason))
-        if shelf.history and source.commit:
-            _reach_branch(shelf.history, entries, source, [c.id for c in changes if c.action == "added"])
-        return changes
+        if shelf.history and not target.folder:
+            return acceptance.accept(shelf.history, source, chosen, reason, position, _is_on_main(source, position))
+        return shelf[source.device.key].take(source, chosen, functools.partial(accepted, source, reason)), False
 
-    changes = target.change(accept, f"Accept a change\n\n{reason}")
+    changes, waits = target.change(accept, f"Accept a change\n\n{reason}")
     common.say(*summary.brief(replace(source, unmeasured=()), f"run {source.run_id}, into {target.shown}", changes))
     if target.folder:
         common.say(f"commit {location.shown(target.folder / source.device.key, Path.cwd())}.json with the change")
+    elif waits:
+        what = "those very edits" if source.dirty else str(source.commit)[:7]
+        common.say(f"that code is not on main, so this holds only for commits that have {what}")
+        common.say("a squash or a rebase loses it; `gpuperf allow` survives both")
     return 0
 
 
-def _reach_branch(history: History, entries: Baselines, source: Run, added: list[str]) -> None:
-    """The run's own branch reads an older snapshot than the newest, or none. New entries can harm nobody there."""
-    key, ancestors = source.device.key, Position(source, targets.repo()).ancestors()
-    if not history.recorded_commits(key):
-        history.put_baselines(key, entries, source.commit)
-    elif added and (commit := history.nearest(key, ancestors)):
-        snapshot = history.snapshot(key, commit)
-        snapshot.update({name: entries[name] for name in added if name not in snapshot})
-        history.put_snapshot(key, commit, snapshot)
+def _is_on_main(source: Run, position: Position) -> bool:
+    if position.repo is None or source.on_main or any(each.imported for each in source.results):
+        return source.on_main is not False
+    return bool(
+        Mainline(position.repo, Project(Path.cwd()).settings("main_branch").main_branch).contains(str(source.commit))
+    )
 
 
 def _chosen(source: Run, expression: str | None, verdicts: str | None) -> list[Result]:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from .. import settings, values
 from ..gate import entries, offline
-from ..gate.judgement import fails
-from ..records import JUDGED, DeviceInfo, Entry
+from ..gate.judgement import fails, is_answered
+from ..records import DeviceInfo, Entry
 from ..render import summary
 from ..store import formats, hardware, reading, runs
 from ..store.baselines import Baselines
@@ -38,9 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(runs.dumps(judged), end="")
     else:
         print("\n".join(line.text for line in summary.terminal(summary.Summary(judged, f"against {arguments.old}"))))
-    verdicts = {result.verdict for result in judged.results}
-    failed = any(fails(verdict, {"slower"}, strict=arguments.strict) for verdict in verdicts)
-    return int(failed or (arguments.strict and not verdicts.intersection(JUDGED)))
+    failed = any(fails(result, {"slower"}, strict=arguments.strict) for result in judged.results)
+    return int(failed or (arguments.strict and not any(map(is_answered, judged.results))))
 
 
 def _reference(path: Path) -> tuple[Mapping[str, Entry], DeviceInfo]:

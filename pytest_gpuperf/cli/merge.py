@@ -51,6 +51,7 @@ def merged(shards: dict[Path, Run]) -> Run:
         complete=complete,
         incomplete_because=None if complete else "it was merged from shards, and one may be missing",
         unmeasured=tuple(unmeasured[key] for key in sorted(unmeasured)),
+        gone=next((shard.gone for shard in shards.values() if shard.complete), ()),
         results=tuple(results[key][1] for key in sorted(results)),
     )
 

@@ -2,9 +2,9 @@
 
 import argparse
 from collections.abc import Collection
-from dataclasses import replace
 
 from ..errors import GpuperfError, suggest
+from ..gate.entries import renamed
 from . import common, targets
 
 
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
             for old, entry in taken.items():
                 if (new := moves[old]) in entries and not arguments.force:
                     raise GpuperfError(f"{device} has an entry for {new} already; --force replaces it with the old one")
-                entries[new] = replace(entry, was=tuple(key for key in (old, *entry.was) if key != new))
+                entries[new] = renamed(entry, old, new)
                 printed.append(f"{device}: {old} -> {new}")
         return printed
 

@@ -1,28 +1,44 @@
 """``gpuperf prune``."""
 
 import argparse
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from .. import units
 from ..errors import GpuperfError
 from ..history.order import Position
-from ..store import runs
+from ..records import Entry
+from ..store import location, runs
+from ..store.allowances import Allowances
+from ..store.project import Project
 from . import common, targets
 
 
 def declare(commands: common.Commands) -> None:
-    parser = common.command(commands, "prune", run, "Remove a device's entries that a complete run no longer has.")
-    parser.add_argument("file", type=Path, metavar="RUN", help="the run file of a complete, unfiltered run")
+    text = "Remove allowances that are used up, and a device's entries that a complete run no longer has."
+    parser = common.command(commands, "prune", run, text)
+    parser.add_argument("file", type=Path, nargs="?", metavar="RUN", help="the run file of a complete, unfiltered run")
     targets.declare(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    source = runs.load(arguments.file)
+    target, allowances = targets.Target(arguments), Allowances(Project(Path.cwd()).root)
+    if arguments.file:
+        _entries(arguments.file, target)
+    if allowances.files:
+        common.say(*_allowances(allowances, target.read(lambda shelf: {key: shelf[key] for key in shelf.devices()})))
+    elif not arguments.file:
+        common.say("there are no allowances here; to remove entries, name a run file")
+    return 0
+
+
+def _entries(path: Path, target: targets.Target) -> None:
+    source = runs.load(path)
     if not source.complete or not source.results:
         why = source.incomplete_because or ("it does not say that it is" if source.results else "it measured nothing")
-        raise GpuperfError(f"{arguments.file} is not a complete, unfiltered run: {why}. Run the whole suite")
-    measured, unmeasured = {result.id for result in source.results}, {missing.id for missing in source.unmeasured}
-    position = Position(source, targets.repo())
+        raise GpuperfError(f"{path} is not a complete, unfiltered run: {why}. Run the whole suite")
+    measured = {key for result in source.results for key in (result.id, *(each.was for each in result.allowances))}
+    unmeasured, position = {missing.id for missing in source.unmeasured}, Position(source, targets.repo())
 
     def prune(shelf: targets.Shelf) -> list[str]:
         entries = shelf[shelf.homed(source).device.key]
@@ -32,7 +48,32 @@ def run(arguments: argparse.Namespace) -> int:
             del entries[key]
         return stale
 
-    stale = targets.Target(arguments).change(prune, "Prune stale baselines")
+    stale = target.change(prune, "Prune stale baselines")
     common.say(*(f"removed {key}" for key in stale))
     common.say(f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}")
-    return 0
+
+
+def _allowances(allowances: Allowances, devices: Mapping[str, Mapping[str, Entry]]) -> Iterator[str]:
+    """A file goes once some device has used it, and none has yet to."""
+    used: set[str] = set()
+    waiting: dict[str, set[str]] = {}
+    for device, entries in devices.items():
+        renames = allowances.renames(entries)
+        for key, entry in entries.items():
+            for grant in allowances.grants(renames.get(key, key), entries):
+                if grant.file in entry.used:
+                    used.add(grant.file)
+                else:
+                    waiting.setdefault(grant.file, set()).add(device)
+    for path, _, benchmarks in allowances.files:
+        name, shown = allowances.name_of(path), location.shown(path, Path.cwd())
+        if name in waiting:
+            yield f"kept {shown}: not yet recorded on {', '.join(sorted(waiting[name]))}"
+        elif name in used or (devices and all(terms.admit == "gone" for terms in benchmarks.values())):
+            try:
+                path.unlink()
+            except OSError as error:
+                raise GpuperfError(f"cannot remove {shown}: {error.strerror}") from None
+            yield f"removed {shown}, which is used up; commit that"
+        else:
+            yield f"kept {shown}: it names no recorded benchmark"

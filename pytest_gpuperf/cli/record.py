@@ -31,10 +31,15 @@ def run(arguments: argparse.Namespace) -> int:
         if known and target.folder is None:
             return [f"{name} is recorded already"]
         recording, entries = Recording(each, position, arguments.policy), shelf[each.device.key]
+        if shelf.history and not target.folder:
+            recording.take_accepted(shelf.history, entries, shelf.history.newest(each.device.key))
         changes = recording.into_baselines(entries)
         if shelf.history and not known:
             recording.into_history(shelf.history, entries)
         warnings = ["note: this run's tree had uncommitted changes"] * each.dirty
+        warnings += ["note: this run was not of main; `gpuperf allow` approves a branch's change"] * (
+            each.on_main is False
+        )
         return [*summary.brief(each, f"{name}, into {target.shown}", changes), *warnings]
 
     def record_all(shelf: targets.Shelf) -> list[str]:

@@ -1,6 +1,7 @@
 """Which baselines a command changes: a folder, or a history's own."""
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -76,6 +77,10 @@ class Target:
         if self._push and not self.history:
             raise GpuperfError("--push needs --history; a baseline folder is committed with the rest of your project")
 
+    def read(self, work: Callable[[Shelf], T]) -> T:
+        with access.reading(self.history) if self.history else contextlib.nullcontext() as history:
+            return work(Shelf(self.folder, history))
+
     def change(self, work: Callable[[Shelf], T], message: str, *, publishes: bool = False) -> T:
         """Apply ``work``, perhaps several times. With ``publishes`` it puts baselines in the history itself."""
 
@@ -117,11 +122,17 @@ def load_runs(paths: Sequence[Path], arguments: argparse.Namespace) -> list[Run]
         if arguments.device_key and {run.device.key for run in loaded} != {arguments.device_key}:
             raise GpuperfError("--device-key is for pytest-benchmark's JSON; a run file names its own device")
         return loaded
+    if len(machines := dict.fromkeys(_machine(run) for run in loaded if run.device.key == UNKNOWN_DEVICE)) > 1:
+        common.say(f"note: these runs are from different machines or Pythons: {'; '.join(machines)}")
     if not (key := arguments.device_key):
         found = Project(Path.cwd()).settings("device", "device_key")
         key = found.device_key or _this_device(found.device)
     device = DeviceInfo(settings.checked(values.file_name, "device key", key, "--device-key"))
     return [replace(run, device=device) if run.device.key == UNKNOWN_DEVICE else run for run in loaded]
+
+
+def _machine(run: Run) -> str:
+    return f"{run.versions.get('machine', 'an unnamed machine')} with Python {run.versions.get('python', 'unknown')}"
 
 
 def _this_device(name: str) -> str:

@@ -5,14 +5,17 @@ from pathlib import Path
 
 from .. import units
 from ..errors import GpuperfError
-from ..store import formats, reading, runs
+from ..provenance.sources import ALLOWANCES
+from ..store import allowances, formats, reading, runs
 from . import common
 
 SUFFIXES = (".json", ".jsonl", ".json.gz")
 
 
 def declare(commands: common.Commands) -> None:
-    parser = common.command(commands, "validate", run, "Check baselines, runs, histories, TBE configs and statistics.")
+    parser = common.command(
+        commands, "validate", run, "Check baselines, runs, histories, allowances, TBE configs and statistics."
+    )
     parser.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="files, or folders to search")
 
 
@@ -33,13 +36,20 @@ def _files(path: Path) -> list[Path]:
         raise GpuperfError(f"{path} does not exist")
     if not path.is_dir():
         return [path]
-    found = [file for file in sorted(path.rglob("*")) if file.name.endswith(SUFFIXES) and ".git" not in file.parts]
+    found = [file for file in sorted(path.rglob("*")) if _is_ours(file) and ".git" not in file.parts]
     if not found:
         raise GpuperfError(f"{path} holds no JSON file")
     return found
 
 
+def _is_ours(file: Path) -> bool:
+    return file.name.endswith(SUFFIXES) or (file.suffix == ".toml" and ALLOWANCES in file.resolve().parts)
+
+
 def _check(file: Path) -> None:
+    if file.suffix == ".toml":
+        allowances.load(file)
+        return
     if file.suffix == ".jsonl":
         for number, record in enumerate(reading.load(file, "lines"), 1):
             formats.validate(record, "stats", f"{file}:{number}")

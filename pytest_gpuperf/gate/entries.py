@@ -11,7 +11,7 @@ from .rules import comparable, memory
 
 RUNS_KEPT = 8
 DISTURBED = 1.15
-Action = Literal["added", "replaced", "kept", "skipped"]
+Action = Literal["added", "replaced", "kept", "skipped", "removed"]
 
 
 class Change(NamedTuple):
@@ -26,6 +26,8 @@ class Move(NamedTuple):
     entry: Entry | None
     action: Action
     why: str = ""
+    spends: bool = True
+    """Whether it uses up the result's allowances."""
 
 
 Policy = Callable[[Entry | None, Result], Move]
@@ -35,13 +37,23 @@ def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy
     """The one way in which results reach baselines: an update, ``accept`` and ``record`` differ only in policy."""
     changes = []
     for result in results:
-        old = entries.get(result.id)
+        source = next((key for key in (result.id, *(each.was for each in result.allowances)) if key in entries), None)
+        old = renamed(entries[source], source, result.id) if source else None
         move = policy(old, result) if recordable(result) else Move(None, "skipped", result.detail)
         if move.entry:
-            entries[result.id] = move.entry
+            # A file that is no longer there is forgotten, so that a change which is reverted and made again is allowed.
+            used = (each.file for each in result.allowances) if move.spends else move.entry.used
+            entries[result.id] = replace(move.entry, used=tuple(dict.fromkeys(used)))
+            if source and source != result.id:
+                del entries[source]
+                move = move._replace(why="; ".join(filter(None, (f"was {source}", move.why))))
         new_s = move.entry.anchor.median_s if move.entry and move.action in ("added", "replaced") else result.median_s
         changes.append(Change(result.id, move.action, old.anchor.median_s if old else None, new_s, move.why))
     return changes
+
+
+def renamed(entry: Entry, old: str, new: str) -> Entry:
+    return replace(entry, was=tuple(key for key in (old, *entry.was) if key != new))
 
 
 def recordable(result: Result) -> bool:
@@ -88,7 +100,7 @@ def with_run(entry: Entry, result: Result) -> Entry:
 def rehomed(entry: Entry, result: Result, run: Run) -> Entry:
     """Give an anchor that can no longer be raced this run's commit and versions. Its reference time stays."""
     anchor = replace(with_versions(entry, result, run).anchor, commit=run.commit, sources=result.sources)
-    return replace(entry, anchor=anchor, workload=result.workload)
+    return replace(entry, anchor=anchor, workload=result.workload, lapse=None)
 
 
 def changed_versions(entry: Entry, result: Result, run: Run) -> list[str]:
@@ -101,9 +113,10 @@ def with_versions(entry: Entry, result: Result, run: Run) -> Entry:
 
 def within_tolerance(entry: Entry, result: Result, run: Run) -> Move:
     """An upgrade that did no harm becomes the reference. The commit stays, or every upgrade would forgive a little."""
+    kept = replace(with_run(entry, result), lapse=None)
     if not (changes := changed_versions(entry, result, run)):
-        return Move(with_run(entry, result), "kept")
-    return Move(with_versions(with_run(entry, result), result, run), "kept", outside.shortened(changes))
+        return Move(kept, "kept")
+    return Move(with_versions(kept, result, run), "kept", outside.shortened(changes))
 
 
 def accepted(run: Run, reason: str, old: Entry | None, result: Result) -> Move:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..records import Entry, Launch, Note, Reading, Sources, Workload
+from ..records import Entry, Grant, Launch, Note, Reading, Sources, Workload
 from ..settings import Settings
 from .judgement import Judgement
 from .paired import Round
@@ -29,6 +29,21 @@ class Case:
     sources: Sources | None = None
     same_files: bool = False
     """No project file that it read, then or now, differs from the anchor's or from those of ``against``."""
+    grants: tuple[Grant, ...] = ()
+    on_branch: bool = False
+    """It is a change on top of main, and answers only for what it adds."""
+
+
+class Main(NamedTuple):
+    """The commit of main that a branch builds on."""
+
+    commit: str
+    same_files: bool
+    """The branch has changed nothing that the test reads."""
+    moved: bool
+    """Main has, since its time was last known."""
+    since: str = ""
+    """Words for the commits that did."""
 
 
 class Heat(NamedTuple):
@@ -91,6 +106,9 @@ class Evidence:
     traces: Traces | None = None
     launch_heats: tuple[Heat, ...] = ()
     out_of_time: bool = False
+    main: Main | None = None
+    main_heats: tuple[Heat, ...] = ()
+    no_main_race: NoRace | None = None
 
     @property
     def launches(self) -> tuple[Launch, ...] | None:
@@ -121,6 +139,12 @@ class WantHeat:
     launch: bool = False
     together: int = 0
     """How many pairs it is likely to want."""
+    main: bool = False
+
+
+@dataclass(frozen=True)
+class WantMain:
+    pass
 
 
 @dataclass(frozen=True)
@@ -128,5 +152,5 @@ class WantTraces:
     pass
 
 
-Want = WantPass | WantVersus | WantLook | WantHeat | WantTraces
+Want = WantPass | WantVersus | WantLook | WantHeat | WantMain | WantTraces
 Step = Judgement | Want

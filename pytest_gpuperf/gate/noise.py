@@ -14,7 +14,7 @@ SLEEPING_SHARE = 0.25
 RUNS_TO_LEARN = 5
 
 # Each is a range over which something goes smoothly from nothing to all.
-UNREST_ON_CPU, UNREST_ELSEWHERE = (0.001, 0.016), (0.005, 0.02)
+UNREST_ON_CPU, UNREST_ELSEWHERE = (0.001, 0.012), (0.005, 0.02)
 """A timed spin's samples agree within 0.2%, and those of a CPU kernel, which follows the machine, not within 0.8%."""
 AWAKE = (0.1, 0.4)
 RESTLESS_RUNS = (0.005, 0.02)
@@ -43,7 +43,8 @@ def estimate(entry: Entry, passes: Sequence[Reading]) -> Noise:
     anchor, on_cpu, seen = entry.anchor, entry.workload.threads is not None, stats.spread(entry.runs_s) or 0.0
 
     def larger(of: Callable[[Reading], float]) -> float:
-        return max(of(anchor), stats.median(list(map(of, passes))))
+        """One calm pass shows that the others were disturbed."""
+        return max(of(anchor), min(map(of, passes)))
 
     awake = _ramp(max(1.0 if each.cpu_share is None else each.cpu_share for each in (anchor, *passes)), *AWAKE)
     follows = awake * _ramp(unrest := larger(_unrest), *(UNREST_ON_CPU if on_cpu else UNREST_ELSEWHERE))

@@ -47,4 +47,4 @@ def compare(entries: Mapping[str, Entry], new: Run, tolerance: float | None, old
     present = {result.id for result in new.results} | {missing.id for missing in new.unmeasured}
     gone = [Unmeasured(key, "not in the new run") for key in entries if key not in present]
     results = tuple(result if result.min_speedup else judged(result) for result in new.results)
-    return replace(new, results=results, unmeasured=(*new.unmeasured, *gone))
+    return replace(new, results=results, unmeasured=(*new.unmeasured, *gone), gone=())

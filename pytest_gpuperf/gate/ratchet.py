@@ -1,11 +1,12 @@
-"""What recording a run on main does to one entry. Under ``ratchet`` an anchor's time can only fall."""
+"""What recording a run on main does to one entry. Under ``ratchet`` an anchor's time can only fall, unless allowed."""
 
 from dataclasses import replace
 
-from ..records import Entry, Result, Run
-from . import offline
-from .entries import Move, fresh, rehomed, with_run, within_tolerance
-from .rules import comparable
+from .. import stats, units
+from ..records import Entry, Lapse, Result, Run
+from . import grants, offline
+from .entries import Move, accepted, fresh, rehomed, typical_s, with_run, within_tolerance
+from .rules import allowed, comparable, memory
 
 POLICIES = ("ratchet", "latest")
 
@@ -19,19 +20,73 @@ def verdict(entry: Entry, result: Result, run: Run) -> str:
 
 def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bool) -> Move:
     """``lost`` says that the anchor can no longer be raced."""
+    given = grants.unused(result.allowances, entry)
+    changes = comparable.differences(entry.workload, result.workload) if entry else ""
+    if (entry is None or changes) and (admitting := grants.admitting(given, "incomparable" if entry else "new")):
+        return accepted(run, reason := grants.reasons(admitting), entry, result)._replace(why=f"allowed: {reason}")
     if entry is None:
         return Move(fresh(result, run), "added")
-    changes, taken = comparable.differences(entry.workload, result.workload), fresh(result, run, entry)
+    found, taken = "incomparable" if changes else verdict(entry, result, run), fresh(result, run, entry)
+    if found in ("slower", "inconclusive") and (move := _allowed(entry, result, run)):
+        return move
     if policy == "latest":
         return Move(taken if changes else replace(taken, runs_s=with_run(entry, result).runs_s), "replaced", changes)
+    lapse = Lapse(since=entry.lapse.since if entry.lapse and not entry.lapse.gone else run.commit, commit=run.commit)
     if changes:
-        return Move(entry, "skipped", f"{changes}; it is not gated until you accept it")
-    found = verdict(entry, result, run)
+        why = f"{changes}; it is not gated until you allow or accept it"
+        return Move(replace(entry, lapse=replace(lapse, workload=result.workload)), "skipped", why)
     if found == "slower":
-        return Move(entry, "skipped", "slower, so the anchor stays; if that is intended, accept it")
+        beyond = f" than its allowance of {units.percent(most - 1)}" if (most := grants.bound(given)) > 1 else ""
+        why = f"slower{beyond}, so the anchor stays; if that is intended, allow or accept it"
+        return Move(replace(entry, lapse=_slower(lapse, entry, result)), "skipped", why)
     if found == "faster" and result.median_s < entry.anchor.median_s:
         return Move(taken, "replaced", "a confirmed gain")
     # A gain that was raced in a slow minute has no better time to store, but later races must be against it.
     if found == "faster" or (lost and found == "unchanged"):
         return Move(rehomed(with_run(entry, result), result, run), "kept", "races now use this commit")
-    return within_tolerance(entry, result, run) if found == "unchanged" else Move(with_run(entry, result), "kept")
+    return (
+        within_tolerance(entry, result, run)
+        if found == "unchanged"
+        else Move(with_run(entry, result), "kept", spends=False)
+    )
+
+
+def _ratio(entry: Entry, result: Result) -> float:
+    """A race's figure is free of the machine's speed, and holds even if the anchor has moved since."""
+    if result.baseline_s == entry.anchor.median_s or (result.ratio and result.baseline_s):
+        return (result.ratio or 1) * (result.baseline_s or 0) / entry.anchor.median_s
+    return typical_s(result) / entry.anchor.median_s
+
+
+def _allowed(entry: Entry, result: Result, run: Run) -> Move | None:
+    given = [each for each in grants.unused(result.allowances, entry) if each.up_to or each.memory]
+    limits, ratio, peaks = (
+        offline.settings_of(result),
+        _ratio(entry, result),
+        (entry.anchor.peak_bytes, result.peak_bytes),
+    )
+    is_slower, is_larger = ratio > 1 + limits.tolerance, memory.grew(*peaks, limits.memory_tolerance)
+    is_beyond = (is_slower and ratio > grants.bound(given)) or (
+        is_larger and memory.grew(*peaks, grants.bound(given, "memory") - 1, memory.SLACK)
+    )
+    has_passed = result.reason == allowed.ALLOWED.code and result.baseline_s == entry.anchor.median_s
+    if not (given and (is_slower or is_larger)) or (is_beyond and not has_passed):
+        return None
+    why = f"allowed: {(reason := grants.reasons(given))}"
+    if is_slower:
+        return accepted(run, reason, entry, result)._replace(why=why)
+    anchor = replace(entry.anchor, peak_bytes=result.peak_bytes, reason=reason)
+    return Move(replace(entry, anchor=anchor, lapse=None), "kept", why)
+
+
+def _slower(lapse: Lapse, entry: Entry, result: Result) -> Lapse:
+    """Its figures follow only changes beyond the tolerance, or small slowdowns could add up on top of them."""
+    limits, ratio, before = offline.settings_of(result), _ratio(entry, result), entry.lapse or Lapse()
+    if before.ratio and max(ratio / before.ratio, before.ratio / ratio) <= 1 + limits.tolerance:
+        ratio = before.ratio
+    peak = (
+        result.peak_bytes if memory.grew(entry.anchor.peak_bytes, result.peak_bytes, limits.memory_tolerance) else None
+    )
+    if peak and before.peak_bytes and not memory.grew(before.peak_bytes, peak, limits.memory_tolerance):
+        peak = min(peak, before.peak_bytes)
+    return replace(lapse, ratio=stats.rounded(ratio) if ratio > 1 + limits.tolerance else None, peak_bytes=peak)

@@ -36,13 +36,25 @@ class History:
     def snapshot(self, key: str, commit: str) -> Baselines:
         return self._baselines(_snapshot_name(key, commit))
 
+    def newest(self, key: str) -> str | None:
+        commit = (self._files.read(f"snapshots/{key}/newest") or b"").decode(errors="replace").strip()
+        return commit if commit.isalnum() else None
+
+    def waiting(self, key: str) -> set[str]:
+        """The commits at which entries were accepted before they were on main."""
+        return {PurePath(name).name.partition(".")[0] for name in self._files.names(f"accepted/{key}")}
+
+    def accepted(self, key: str, commit: str) -> Baselines:
+        return self._baselines(f"accepted/{key}/{commit}.json")
+
+    def put_accepted(self, key: str, commit: str, entries: Baselines) -> None:
+        self._put(f"accepted/{key}/{commit}.json", entries.dumps().encode())
+
     def put_baselines(self, key: str, baselines: Baselines, commit: str | None = None) -> None:
         """Store the current baselines, also as those of ``commit``, or else of the newest commit recorded."""
-        newest = f"snapshots/{key}/newest"
-        commit = commit or (self._files.read(newest) or b"").decode(errors="replace").strip()
-        if commit.isalnum():
+        if commit := commit or self.newest(key):
             self.put_snapshot(key, commit, baselines)
-            self._put(newest, f"{commit}\n".encode())
+            self._put(f"snapshots/{key}/newest", f"{commit}\n".encode())
         self._put(f"baselines/{key}.json", baselines.dumps().encode())
 
     def put_snapshot(self, key: str, commit: str, baselines: Baselines) -> None:

@@ -1,9 +1,9 @@
 """A history's baselines, as they stood at the tested commit's nearest recorded ancestor."""
 
 from ..errors import GpuperfError
-from ..provenance.git import Repo
+from ..provenance.git import DEEPEN, Repo
 from ..store.baselines import Baselines
-from . import access
+from . import acceptance, access
 
 
 def baselines_at_head(place: str, shown: str, key: str, repo: Repo) -> tuple[Baselines, str]:
@@ -11,12 +11,16 @@ def baselines_at_head(place: str, shown: str, key: str, repo: Repo) -> tuple[Bas
     if repo.head is None:
         raise GpuperfError(f"baselines from {shown} are chosen by commit, and this repository has none yet")
     with access.reading(place) as history:
-        if commit := history.nearest(key, repo.ancestors(repo.head)):
-            return history.snapshot(key, commit), "; ".join(filter(None, (f"{shown} at {commit[:7]}", history.stale)))
+        commit = history.nearest(key, repo.ancestors(repo.head))
+        entries = history.snapshot(key, commit) if commit else Baselines.of(None, shown)
+        acceptance.take_in(history, key, entries, repo, repo.head, commit, live=True)
+        if commit or entries:
+            where = f"{shown} at {commit[:7]}" if commit else shown
+            return entries, "; ".join(filter(None, (where, history.stale)))
         if history.absent:
             return Baselines.of(None, shown), f"{shown} (that branch does not exist; gpuperf record makes it)"
         if history.stale:
             raise GpuperfError(f"{history.stale}; the cache has no baselines for this commit on {key}")
         if history.recorded_commits(key) and repo.shallow_ends:
-            raise GpuperfError(f"no commit in this shallow clone is recorded in {shown}; fetch it all (fetch-depth: 0)")
+            raise GpuperfError(f"no commit in this shallow clone is recorded in {shown}; {DEEPEN}")
     return Baselines.of(None, shown), f"{shown} (no ancestor of this commit is recorded for {key})"

@@ -5,7 +5,7 @@ import functools
 from datetime import datetime, timezone
 
 from ..provenance import git
-from ..provenance.git import GitError, Repo
+from ..provenance.git import Repo
 from ..records import Entry, Recorded, Run
 
 
@@ -39,10 +39,7 @@ class Position:
         if not (self.repo and old and new) or old == new:
             return False
         if (old, new) not in self._descends:
-            self._descends[old, new] = False
-            with contextlib.suppress(GitError):
-                git.run(self.repo.root, "merge-base", "--is-ancestor", old, new)
-                self._descends[old, new] = True
+            self._descends[old, new] = self.repo.descends(new, old)
         return self._descends[old, new]
 
     def precedes(self, commit: str | None) -> bool:

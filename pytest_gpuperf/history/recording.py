@@ -6,14 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from .. import stats
-from ..gate import ratchet
+from ..gate import outside, ratchet
 from ..gate.entries import RUNS_KEPT, Change, Move, changed_versions, typical_s
 from ..gate.rules import comparable
 from ..provenance.anchors import Finder
-from ..records import Entry, Recorded, Result, Run
+from ..records import Entry, Lapse, Recorded, Result, Run
 from ..store import formats
 from ..store.baselines import Baselines
 from ..store.codec import to_json
+from . import acceptance
 from .layout import History
 from .order import Position
 
@@ -33,7 +34,7 @@ class Recording:
 
         def policy(entry: Entry | None, result: Result) -> Move:
             if why := self._passed_over(entry):
-                return Move(None, "skipped", why)
+                return Move(entry and self._begun_earlier(entry, result), "skipped", why, spends=False)
             entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
             if entry and not comparable.differences(entry.workload, result.workload):
                 self._verdicts[result.id] = ratchet.verdict(entry, result, run)
@@ -41,9 +42,35 @@ class Recording:
             move = ratchet.step(entry, result, run, self._policy, lost=lost)
             earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
             recorded = Recorded(run.commit, position.time, (*earlier, run.digest)[-RUNS_KEPT:])
-            return move._replace(entry=move.entry and replace(move.entry, recorded=recorded))
+            why = move.why if not entry else "; ".join(filter(None, (move.why, _elsewhere(entry, run, move))))
+            return move._replace(entry=move.entry and replace(move.entry, recorded=recorded), why=why)
 
-        return entries.take(run, run.results, policy)
+        return entries.take(run, run.results, policy) + ([] if self.late else self._absences(entries))
+
+    def _begun_earlier(self, entry: Entry, result: Result) -> Entry | None:
+        """A run that is recorded late may show that main was slow before it was known to be."""
+        lapse, is_slower = entry.lapse, result.verdict == "slower" and result.baseline_s == entry.anchor.median_s
+        if not (lapse and lapse.ratio and is_slower and self._position.precedes(lapse.since)):
+            return None
+        return replace(entry, lapse=replace(lapse, since=self._run.commit))
+
+    def _absences(self, entries: Baselines) -> list[Change]:
+        """Remove what was allowed to go, and mark what an edit of its file has removed without that."""
+        run, repo, changes = self._run, self._position.repo, []
+        allowed = {each.id for each in (*run.gone, *run.unmeasured) if each.excuse == "allowed"}
+        measured = {each.id for each in run.results}
+        for key in [key for key in entries if allowed & {key, key.rpartition("::")[0]} and key not in measured]:
+            seconds = entries.pop(key).anchor.median_s
+            changes.append(Change(key, "removed", None, seconds, "allowed to go"))
+        for key in (each.id for each in run.gone if each.id in entries):
+            entry, file = entries[key], key.partition("::")[0]
+            before = entry.recorded.commit if entry.recorded else entry.anchor.commit
+            if not (repo and before and repo.resolve(before)) or (entry.lapse and entry.lapse.gone):
+                continue
+            edits = repo.tree(before).items() ^ repo.tree(str(run.commit)).items()
+            if any(f"/{path}".endswith(f"/{file}") for path, _ in edits):
+                entries[key] = replace(entry, lapse=Lapse(since=run.commit, commit=run.commit, gone=True))
+        return changes
 
     def _passed_over(self, entry: Entry | None) -> str:
         recorded = entry.recorded if entry else None
@@ -63,6 +90,11 @@ class Recording:
             return entry, result.sources is not None and not self._run.dirty
         return replace(entry, anchor=replace(anchor, commit=finder.commit(anchor) or anchor.commit)), False
 
+    def take_accepted(self, history: History, entries: Baselines, base: str | None) -> None:
+        """``entries`` stood at ``base``. A late run's commit brings nothing that is new to them."""
+        if (repo := self._position.repo) and not self._position.precedes(base):
+            acceptance.take_in(history, self._run.device.key, entries, repo, str(self._run.commit), base)
+
     def into_history(self, history: History, entries: Baselines) -> None:
         """``entries`` are the baselines after ``into_baselines``."""
         run, key = self._run, self._run.device.key
@@ -74,6 +106,7 @@ class Recording:
                 history.put_baselines(key, entries)
             earlier = history.nearest(key, ancestors)
             entries = history.snapshot(key, earlier) if earlier else Baselines.of(None, "")
+            self.take_accepted(history, entries, earlier)
             self.into_baselines(entries)
             self.late = True
             history.put_snapshot(key, run.commit, entries)
@@ -114,3 +147,10 @@ class Recording:
                 "was": list(entry.was) or None,
             }
         return {key: value for key, value in point.items() if value is not None}
+
+
+def _elsewhere(entry: Entry, run: Run, move: Move) -> str:
+    """Imported runs all go under one device key, whatever they were measured on."""
+    changes = outside.versions(entry.anchor.versions, run.versions)
+    named = [changes[name] for name in ("machine", "python") if name in changes and changes[name] not in move.why]
+    return f"from another machine or Python: {', '.join(named)}" if named else ""

@@ -106,7 +106,7 @@ class Cached(Remote):
 
 
 class Clone(Remote):
-    OURS = ("runs", "snapshots", "baselines")
+    OURS = ("runs", "snapshots", "baselines", "accepted")
 
     def __init__(self, folder: Path) -> None:
         repo = Repo.around(folder) if folder.is_dir() else None

@@ -171,6 +171,8 @@ class Trends:
         commits_missed = len(self.axes[trend.device]) - 1 - places[-1]
         if commits_missed >= (1 if trend.entry is None else 10):
             trend.status = "gone"
+        elif last.accepted and last.accepted_commit == self.runs[last.run].commit and last.verdict == "slower":
+            trend.status = "ok"
         elif last.verdict == "slower":
             trend.status = "slower"
         elif trend.drift:

@@ -10,6 +10,7 @@ from .git import Repo
 from .sources import PROSE_SUFFIXES, Hashes
 
 CANDIDATES = 30
+MAX_PATHS = 2000
 
 
 class Finder:
@@ -57,7 +58,11 @@ class Finder:
     def _compare_with_commit(self, commit: str, now: Sources) -> bool:
         """What that commit's test would read is not known, and could be any file that has gone since."""
         present = self._repo.files - {path for path in self._repo.modified if not (self._repo.root / path).exists()}
-        gone = [path for path in self._repo.tree(commit).keys() - present if not path.endswith(PROSE_SUFFIXES)]
+        gone = [
+            path
+            for path in self._repo.tree(commit).keys() - present
+            if not path.endswith(PROSE_SUFFIXES) and self.hashes.counts(path)
+        ]
         return not (gone or now.ignored) and self.hashes.matches(commit, now)
 
     def _differing(self, commit: str, paths: Collection[str]) -> bool:
@@ -88,6 +93,12 @@ class Finder:
             found = git.run(repo.root, "log", "--format=%H", "--no-show-signature", "--no-follow", *search).split()
             # A shallow clone's oldest commit seems to have introduced everything, and may be far newer than the anchor.
             yield from (commit for commit in found[:CANDIDATES] if commit not in repo.shallow_ends)
+
+    def changes(self, old: str | None, new: str, sources: Sources) -> list[str]:
+        """The commits of main between the two that changed what it reads, oldest first."""
+        named = [] if sources.tree else sorted(self.hashes.paths(sources))[:MAX_PATHS]
+        span = f"{old}..{new}" if old and self._repo.resolve(old) else new
+        return git.run(self._repo.root, "rev-list", "--first-parent", "--reverse", span, "--", *named).split()
 
     def shared(self, commit: str, old: Sources, now: Sources, started: Iterable[str]) -> str:
         """Return a commit that is being raced already and would do as well, or else ``commit``."""

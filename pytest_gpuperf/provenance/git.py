@@ -12,6 +12,7 @@ from ..errors import GpuperfError
 
 # A hook or `git bisect run` exports these, and they would aim every command at that one repository and index.
 _LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+DEEPEN = "fetch it all (fetch-depth: 0, or 2147483647 for this branch alone)"
 
 
 class GitError(GpuperfError):
@@ -106,6 +107,14 @@ class Repo:
     def ancestors(self, commit: str) -> list[str]:
         """A commit and those before it, nearest first."""
         return run(self.root, "rev-list", "--date-order", commit, "--").split()
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        """A commit counts as its own ancestor. One that this clone lacks is nobody's."""
+        try:
+            run(self.root, "merge-base", "--is-ancestor", ancestor, commit)
+        except GitError:
+            return False
+        return True
 
     def tree(self, commit: str) -> dict[str, str]:
         """Return the object id of each file and submodule in ``commit``."""

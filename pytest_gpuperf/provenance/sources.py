@@ -22,6 +22,7 @@ BINARY_SUFFIXES = (
 )
 NATIVE, BINARY = "<native>", "<binary>"
 """Stand for every file of those kinds, since compilers and libraries open them unseen."""
+ALLOWANCES = "gpuperf-allowances"
 PROSE_SUFFIXES = (".md", ".rst")
 VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 """Build tools generate these and git ignores them. They hold no kernel."""
@@ -69,18 +70,19 @@ class Hashes:
     def paths(self, sources: Sources) -> set[str]:
         """The files of the work tree that it stands for."""
         listed = set(self._expand(sources.files, self._repo.files))
-        return listed | set(filter(self._counts, self._repo.tracked)) if sources.tree else listed
+        return listed | set(filter(self.counts, self._repo.tracked)) if sources.tree else listed
 
     def _tree_now(self, files: Collection[str]) -> str:
         return self._whole(self._repo.blobs(sorted({*self._repo.tracked, *self._expand(files, self._repo.files)})))
 
     def _whole(self, blobs: Mapping[str, str]) -> str:
-        return _digest({path: blob for path, blob in blobs.items() if self._counts(path)})
+        return _digest({path: blob for path, blob in blobs.items() if self.counts(path)})
 
-    def _counts(self, path: str) -> bool:
-        """Recording changes the baselines, so they cannot be part of what was recorded."""
+    def counts(self, path: str) -> bool:
+        """Recording changes baselines and allowances, so they cannot be part of what was recorded."""
         folder = posixpath.dirname(self.baseline or "")
-        return path != self.baseline and not (folder and path.endswith(".json") and posixpath.dirname(path) == folder)
+        is_beside = folder and path.endswith(".json") and posixpath.dirname(path) == folder
+        return not (path == self.baseline or is_beside or f"/{ALLOWANCES}/" in f"/{path}")
 
     def _content(self, name: str) -> str:
         if name not in self._ignored:
@@ -117,7 +119,7 @@ class Hashes:
             for path in (known if groups else ())
             if (path.startswith(packages) and path.endswith(".py"))
             or _kind(path) in groups
-            or (f"{posixpath.dirname(path)}/*" in groups and self._counts(path))
+            or (f"{posixpath.dirname(path)}/*" in groups and self.counts(path))
         }
         return sorted(inside | (wanted - groups))
 

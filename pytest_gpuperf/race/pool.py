@@ -41,6 +41,7 @@ class _Commit:
 class Pool:
     def __init__(self, repo: Repo, starter: Starter) -> None:
         self._repo, self._starter = repo, starter
+        self.new_side = Side("the current code", repo.root)
         self.commits: dict[str, _Commit] = {}
         self._toss = random.SystemRandom().getrandbits(1)
 
@@ -51,6 +52,15 @@ class Pool:
         """
         return 1 if (number + self._toss) % 2 else -1
 
+    def challenge(self, commit: str) -> None:
+        """From now on the new side is an export too."""
+        for held in self.commits.values():
+            self._stop(held)
+            held.deaths, held.failure = 0, None if held.deaths else held.failure
+        if (held := self._prepare(commit)).failure:
+            raise held.failure
+        self.new_side = Side(f"commit {commit[:7]}", held.tree, self._caches(held, "new"))
+
     def pair(self, commit: str, number: int, read: Read, together: int = 0) -> Pair:
         """``together`` is how many pairs are likely to be needed, so that they can start at the same time."""
         held = self.commits.pop(commit) if commit in self.commits else self._prepare(commit)
@@ -58,14 +68,15 @@ class Pool:
         if held.failure:
             raise held.failure
         try:
-            export.link_data(self._repo, held.tree, read.ignored)
+            for tree in {held.tree, self.new_side.root} - {self._repo.root}:
+                export.link_data(self._repo, tree, read.ignored)
             self._scan(held, read)
         except OSError as error:
             raise RaceBroke(f"{commit[:7]} could not be exported: {error}") from None
         if number not in held.pairs:
             for stale in list(self.commits.values())[:-MAX_COMMITS]:
                 self._stop(stale)
-            sides = [self._old_side(commit, held), Side("the current code", self._repo.root, self._caches(held, "new"))]
+            sides = [self._old_side(commit, held), self._new_side(held)]
             forked = held.shares_import and self._starter.can_fork(sides[0])
             for each in sorted({number, *range(together)} - held.pairs.keys()):
                 step = self.order(each)
@@ -88,7 +99,7 @@ class Pool:
         held.scanned |= fresh
         folders = {folder for name in fresh for folder in Path(name).parents}
         names = [*fresh, *(str(folder / "conftest.py") for folder in folders)]
-        texts = caches.texts(root / name for root in (held.tree, self._repo.root) for name in names)
+        texts = caches.texts(root / name for root in (held.tree, self.new_side.root) for name in names)
         held.shares_import &= caches.can_share_import(texts)
         held.shares_triton &= caches.can_share_triton(texts)
         if (held.shares_import, held.shares_triton) != before:
@@ -100,6 +111,9 @@ class Pool:
         for name in names:
             (folder / name.lower()).mkdir(parents=True, exist_ok=True)
         return {caches.TRITON: caches.triton_folder(origin.env)} | {name: str(folder / name.lower()) for name in names}
+
+    def _new_side(self, held: _Commit) -> Side:
+        return self.new_side._replace(caches={**self._caches(held, "new"), **self.new_side.caches})
 
     def _old_side(self, commit: str, held: _Commit) -> Side:
         origin, python = self._starter.origin, None

@@ -11,7 +11,7 @@ from ..gate.evidence import Heat, NoRace, OtherWorkload, RaceBroke, Traces, Want
 from ..gate.rules import comparable
 from ..provenance import loaded
 from ..provenance.anchors import Finder
-from ..provenance.git import Repo
+from ..provenance.git import DEEPEN, Repo
 from ..provenance.sources import CODE_SUFFIXES, Read
 from ..records import Anchor, Sources, Workload
 from ..timing import turns
@@ -61,7 +61,7 @@ class Racer:
         if commit := self._finder.commit(anchor):
             return self._finder.shared(commit, anchor.sources, now, self.pool.commits)
         if self._repo.shallow_ends:
-            raise RaceBroke("this shallow clone lacks the baseline's commit; fetch it all (fetch-depth: 0)")
+            raise RaceBroke(f"this shallow clone lacks the baseline's commit; {DEEPEN}")
         advice = "commit it, or run --gpuperf-update on a clean tree"
         raise NoRace(f"no commit holds the code that the baseline measured; {advice}")
 
@@ -177,4 +177,6 @@ class Racer:
             self._guards.check_installed(path for path in pair.old.files if not path.startswith(f"{tree}{os.sep}"))
             shared = [str(starter.scratch), caches.triton_folder(starter.origin.env)]
             self._shared_data[pair] = self._guards.check_sides(pair.old.files, pair.new.files, tree, shared)
+            if (other := self.pool.new_side.root) != self._repo.root:
+                self._guards.check_sides(pair.new.files, pair.old.files, other, shared)
             self._checked[pair] = seen

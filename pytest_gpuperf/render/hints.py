@@ -1,12 +1,16 @@
 """What to do about a verdict. A command that is printed here does just that when pasted, or refuses."""
 
+import contextlib
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..records import Result
-from ..store.location import Location
+from ..errors import GpuperfError
+from ..gate.proposal import can_be_allowed
+from ..records import EXCUSED, Result
+from ..store.location import Location, shown
+from ..store.project import Project
 from .lines import printable
 
 UNGATED = ("new", "incomparable")
@@ -22,6 +26,20 @@ class Hints(NamedTuple):
     start: Path
     run_id: str
     run_file: Path | None
+    root: Path
+    in_review: bool
+    """It is a pull request's run, or may be."""
+
+    def allow(self, names: Sequence[str] = ()) -> str:
+        if self.run_file is None:
+            return "run again with --gpuperf-json=run.json, since this run's results were not kept"
+        words = ["-k", printable(names[0])] if len(names) == 1 else []
+        project = None
+        with contextlib.suppress(GpuperfError):
+            project = Project(self.start)
+        words += [] if project and project.last_run == self.run_file else [shown(self.run_file, self.start)]
+        words += [] if project and project.root == self.root else [f"--rootdir={shown(self.root, self.start)}"]
+        return f'{shlex.join(["gpuperf", "allow", *words])} --reason "..." --from-run={self.run_id[-8:]}'
 
     def _command(self, choice: str) -> str:
         if self.run_file is None:
@@ -42,6 +60,10 @@ class Hints(NamedTuple):
     def about(self, result: Result) -> str:
         if not is_acceptable(result):
             return "intended? " + ("raise its budget" if result.reason == "over-budget" else "lower its min_speedup")
+        if result.reason in EXCUSED:
+            return ""
+        if self.in_review and result.verdict in ("slower", *UNGATED):
+            return "intended? " + (self.allow([result.id]) if can_be_allowed(result) else "raise its launch_tolerance")
         if result.verdict in UNGATED:
             return self.record().replace(" them ", " it ", 1)
         return self.accept([result.id]) if result.verdict in ("slower", "faster") else ""

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import units
+from ..gate import proposal
 from ..gate.entries import Change
-from ..records import JUDGED, Result, Run
+from ..records import EXCUSED, JUDGED, Result, Run
 from ..values import VERDICTS
 from . import lines
 from .hints import UNGATED, Hints, is_acceptable
 
 _COLOURS = {"slower": "red", "faster": "green", "unchanged": None, "added": "green", "kept": None}
-_ACTIONS = ("skipped", "replaced", "added", "kept")
+_ACTIONS = ("skipped", "removed", "replaced", "added", "kept")
+_LABELS = ("slower", *EXCUSED, *VERDICTS[1:])
 MAX_NAME_COLUMN = 60
 
 
@@ -27,6 +29,7 @@ class Row(NamedTuple):
     times: str
     rest: str
     cause: str = ""
+    warnings: Sequence[str] = ()
 
 
 class Summary(NamedTuple):
@@ -36,17 +39,23 @@ class Summary(NamedTuple):
     """Given after an update, whose rows show what happened to each entry."""
     problems: Sequence[str] = ()
     hints: Hints | None = None
+    warnings: Sequence[str] = ()
 
 
 def terminal(summary: Summary) -> Iterator[Line]:
-    run, baselines, changes, problems, hints = summary
+    run, baselines, changes, problems, hints, warnings = summary
     names = names_of(run)
     yield Line(f"gpuperf: {heading(run, baselines)}")
     yield from _table(rows(run, changes, names))
     yield from (Line(text) for text in notes(run, names))
-    if changes is None and hints:
-        if slower := [names[each.id] for each in run.results if each.verdict == "slower" and is_acceptable(each)]:
-            yield Line(hints.accept(slower))
+    yield from (Line(f"warning: {lines.printable(text)}", "yellow") for text in warnings)
+    if changes is None and hints and hints.in_review:
+        if wanted := proposal.propose(run):
+            yield Line("intended? " + hints.allow([names[key] for key in wanted]))
+    elif changes is None and hints:
+        slower = (each for each in run.results if label(each) == "slower" and is_acceptable(each))
+        if acceptable := [names[each.id] for each in slower]:
+            yield Line(hints.accept(acceptable))
         if any(result.verdict in UNGATED for result in run.results):
             yield Line(f"to gate new and incomparable benchmarks, {hints.record()}")
     yield Line(outcome(run, changes), "bold")
@@ -72,7 +81,11 @@ def brief(run: Run, what: str, changes: Sequence[Change]) -> list[str]:
 
 
 def names_of(run: Run) -> dict[str, str]:
-    return lines.short_names([*(result.id for result in run.results), *(missing.id for missing in run.unmeasured)])
+    return lines.short_names(run.ids)
+
+
+def label(result: Result) -> str:
+    return result.reason if result.verdict == "slower" and result.reason in EXCUSED else result.verdict
 
 
 def heading(run: Run, baselines: str) -> str:
@@ -85,68 +98,90 @@ def outcome(run: Run, changes: Sequence[Change] | None) -> str:
 
 
 def rows(run: Run, changes: Sequence[Change] | None, names: Mapping[str, str]) -> list[Row]:
-    missing = [Row("not measured", names[each.id], "", lines.printable(each.why)) for each in run.unmeasured]
+    missing = [
+        Row(
+            kind,
+            names[each.id],
+            f"was {units.seconds(each.baseline_s)}" if each.baseline_s else "",
+            lines.printable(each.why),
+        )
+        for kind, absent in (("not measured", run.unmeasured), ("gone", run.gone))
+        for each in absent
+    ]
     return [*(_verdict_rows(run, names) if changes is None else _change_rows(run, changes, names)), *missing]
 
 
 def _table(table: Sequence[Row]) -> Iterator[Line]:
     widths = [min(max((len(row[column]) for row in table), default=0), MAX_NAME_COLUMN) for column in range(3)]
-    for label, name, times, rest, cause in table:
-        colour = _COLOURS.get(label, "yellow")
-        shown = label.upper() if colour else label
+    for kind, name, times, rest, cause, _ in table:
+        colour = _COLOURS.get(kind, "yellow")
+        shown = kind.upper() if colour else kind
         yield Line(f"{shown:<{widths[0]}}  {name:<{widths[1]}}  {times:>{widths[2]}}  {rest}".rstrip(), colour)
         if cause:
             yield Line(" " * (widths[0] + 2) + cause)
 
 
 def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
-    for result in sorted(run.results, key=lambda result: (VERDICTS.index(result.verdict), result.id)):
+    for result in sorted(run.results, key=lambda result: (_LABELS.index(label(result)), result.id)):
         rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
-        yield Row(result.verdict, names[result.id], lines.times(result), rest, lines.printable(result.cause))
+        yield Row(
+            label(result), names[result.id], lines.times(result), rest, lines.printable(result.cause), _warnings(result)
+        )
 
 
 def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[Row]:
     results = {result.id: result for result in run.results}
     for change in sorted(changes, key=lambda change: (_ACTIONS.index(change.action), change.id)):
-        result, times, parts = results[change.id], units.seconds(change.new_s), [lines.printable(change.why)]
+        times, parts = units.seconds(change.new_s), [lines.printable(change.why)]
+        if (result := results.get(change.id)) is None:
+            yield Row(change.action, names.get(change.id, lines.printable(change.id)), times, parts[0])
+            continue
         if change.old_s:
             times = f"{units.seconds(change.old_s)} -> {times}"
             parts.insert(0, units.change(change.new_s / change.old_s))
         parts += [result.detail if result.reason == "over-budget" else "", lines.figures(result)]
-        yield Row(change.action, names[change.id], times, "; ".join(filter(None, parts)))
+        yield Row(change.action, names[change.id], times, "; ".join(filter(None, parts)), "", _warnings(result))
+
+
+def _warnings(result: Result) -> list[str]:
+    repeat = ["judged on a repeat of the test, which gave it more than one chance"] * (result.attempt > 1)
+    return [note.text for note in result.notes if not note.spoils] + repeat
 
 
 def notes(run: Run, names: Mapping[str, str]) -> Iterator[str]:
     """Each distinct note once, with the benchmarks that it is about."""
     about = defaultdict(list)
     for result in run.results:
-        for note in result.notes:
-            if not note.spoils:
-                about[note.text].append(names[result.id])
-        if result.attempt > 1:
-            about["judged on a repeat of the test, which gave it more than one chance"].append(names[result.id])
+        for text in _warnings(result):
+            about[text].append(names[result.id])
     for text, whom in about.items():
         subject = ", ".join(whom) if len(whom) <= 3 else f"{whom[0]} and {len(whom) - 1} more"
         yield f"note ({subject}): {lines.printable(text)}"
 
 
 def tally(run: Run) -> str:
-    counts = Counter[str](result.verdict for result in run.results)
-    counts["not measured"] = len(run.unmeasured)
-    total = len(run.results) + len(run.unmeasured)
+    counts = Counter[str](map(label, run.results))
+    counts["not measured"], counts["gone"] = len(run.unmeasured), len(run.gone)
+    total = counts.total()
     if not total:
         return "0 of 0 judged: no selected test uses the gpuperf or benchmark fixture"
 
     def listed(kinds: Sequence[str]) -> str:
         return ", ".join(f"{counts[kind]} {kind}" for kind in kinds if counts[kind])
 
-    judged, rest = listed(JUDGED), listed(("inconclusive", "incomparable", "new", "not measured"))
-    return f"{sum(counts[kind] for kind in JUDGED)} of {total} judged: " + "; ".join(filter(None, (judged, rest)))
+    judged, rest = ("slower", *EXCUSED, *JUDGED[1:]), ("inconclusive", "incomparable", "new", "not measured", "gone")
+    return f"{sum(counts[kind] for kind in judged)} of {total} judged: " + "; ".join(
+        filter(None, map(listed, (judged, rest)))
+    )
 
 
 def _recorded(run: Run, changes: Sequence[Change]) -> str:
     counts = Counter[str](change.action for change in changes)
-    parts = [f"{counts[action]} {action}" for action in ("added", "replaced", "kept", "skipped") if action in counts]
+    parts = [
+        f"{counts[action]} {action}"
+        for action in ("added", "replaced", "kept", "removed", "skipped")
+        if action in counts
+    ]
     parts += [f"{len(run.unmeasured)} not measured"] if run.unmeasured else []
     recorded = len(changes) - counts["skipped"]
     return f"{recorded} of {len(changes) + len(run.unmeasured)} recorded: {', '.join(parts) or 'it has no results'}"

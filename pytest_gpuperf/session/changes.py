@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from ..gate.evidence import NoRace
+from ..gate.evidence import Main, NoRace
 from ..notes import note
 from ..provenance import checkouts, loaded
 from ..provenance.anchors import Finder
@@ -14,7 +14,7 @@ from ..provenance.distributions import Distributions
 from ..provenance.git import GitError
 from ..provenance.sources import Read
 from ..race.guards import Guards
-from ..records import Anchor, Note, Sources
+from ..records import Anchor, Entry, Note, Sources
 from . import options, project_options, watch
 from .context import Context
 from .files_read import FilesRead
@@ -53,6 +53,23 @@ class Changes:
             error = f"git failed: {failure}"
         return found._replace(notes=(note("git-failed", error),) if error else ())
 
+    def main(self, entry: Entry, now: Sources | None) -> Main:
+        commit, lapse, then = self._context.branch.base(entry), entry.lapse, entry.anchor.sources
+        assert commit and self.finder and self._context.repo
+        try:
+            if now and then and self._context.repo.resolve(commit):
+                start = lapse.commit if lapse else self.finder.commit(entry.anchor) or entry.anchor.commit
+                edits = self.finder.changes(start, commit, now)
+                moved = bool(edits) and (lapse is not None or not self.finder.hashes.matches(commit, then))
+                same = self._is_real(self.finder.reads_as_commit(commit, now))
+                words = [each[:7] for each in edits]
+                return Main(
+                    commit, same, moved, "".join(words) if len(words) < 2 else f"one of {words[0]} to {words[-1]}"
+                )
+        except GitError:
+            pass
+        return Main(commit, False, False)
+
     def _hashed(self, read: Read) -> Sources:
         assert self.finder and self._context.repo
         given = project_options.digest(self._context.config, self._watch.options.names, self._context.repo.root)
@@ -66,13 +83,17 @@ class Changes:
         return (note("other-checkout", f"{text}; run `pip install -e` here, or set PYTHONPATH"),)
 
     def _same(self, anchor: Anchor | None, now: Sources) -> bool:
-        assert self.finder and self.guards
+        assert self.finder
         if self._context.update:
             return False
         if against := self._context.against:
             same = self.finder.reads_as_commit(against, now)
         else:
             same = anchor is not None and self.finder.reads_as(anchor, now)
+        return self._is_real(same)
+
+    def _is_real(self, same: bool) -> bool:
+        assert self.guards
         try:
             self.guards.check_installed(self._modules.new_files() if same else ())
         except NoRace:  # An installed copy of the project can have changed without a trace in what was read.

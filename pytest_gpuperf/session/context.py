@@ -24,6 +24,7 @@ from ..store import hardware, runs, writing
 from ..store.baselines import Baselines
 from ..store.location import Location
 from . import options, selection
+from .branch import Branch
 
 
 class Context:
@@ -59,6 +60,7 @@ class Context:
         if hardware.differs(self.baselines.device, self.device_info):
             self.device_info = hardware.qualified(self.device_info)
             self.baselines, self.baselines_shown = self._find_baselines()
+        self.branch = Branch(config.rootpath, self.repo, self.settings.main_branch, self.baselines, self.against)
         if self.update:
             writing.check_writable(self.baselines.path, self.settings.sources.get("baselines", "--gpuperf-update"))
         for path in self.outputs.values():
@@ -84,7 +86,9 @@ class Context:
         """None where there are no baselines to change."""
         saved = self.outputs.get("json")
         kept = saved if saved and not writing.is_stream(saved) else self.cached_run
-        return None if self.against else Hints(self.location, self.config.invocation_params.dir, self.run_id, kept)
+        start, root, on_main = self.config.invocation_params.dir, self.config.rootpath, self.branch.on_main
+        in_review = on_main is False or (on_main is None and bool(self.location.history))
+        return None if self.against else Hints(self.location, start, self.run_id, kept, root, in_review)
 
     @property
     def baseline_file(self) -> Path:

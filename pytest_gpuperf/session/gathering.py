@@ -11,7 +11,7 @@ from ..gate import paired
 from ..gate.decide import decide
 from ..gate.evidence import Case, Evidence, Heat, NoRace, RaceBroke
 from ..gate.judgement import Judgement
-from ..gate.rules import versus
+from ..gate.rules import raced, versus
 from ..provenance.git import GitError
 from ..provenance.sources import Read
 from ..race.protocol import Open
@@ -41,7 +41,7 @@ class _OutOfTime(Exception):
 
 class Gatherer:
     def __init__(self, context: Context, changes: Changes, test_files: set[str]) -> None:
-        self._context, self._progress = context, Progress(context.config)
+        self._context, self._changes, self._progress = context, changes, Progress(context.config)
         self._starter = Starter(origin(context, test_files), self._waiting)
         self._looker, self._racer = Looker(self._starter), None
         if context.repo and changes.finder and changes.guards:
@@ -80,6 +80,16 @@ class Gatherer:
             self._left_s -= 0 if isinstance(step, wants.WantVersus) else clock.real_now() - began
         return step, evidence
 
+    def duel(self, asking: Asking, known: Evidence, commit: str) -> Judgement:
+        """Race ``commit``, in place of the work tree, against the case's ``against``."""
+        assert self._racer is not None
+        self._progress.begin(f"{asking.request.id} at {commit[:7]}")
+        self._racer.pool.challenge(commit)
+        heats, plan = list[Heat](), raced.plan_for(asking.case, known)
+        while not (found := raced.judge(heats, asking.case.settings.tolerance, plan)):
+            heats.append(self._heat(asking, known, wants.WantHeat(len(heats) % plan.most)))
+        return raced.beyond_bias(asking.case, known, found, ())
+
     def _gather(self, want: wants.Want, asking: Asking, sampler: Sampler, known: Evidence) -> Evidence:
         request = asking.request
         match want:
@@ -98,13 +108,17 @@ class Gatherer:
                 return replace(known, versus=tuple(rounds), notes=(*known.notes, *notes))
             case wants.WantLook():
                 return replace(known, look=self._looker.look(self._entrant(asking, known)))
-            case wants.WantHeat(_, launch):
+            case wants.WantMain():
+                assert asking.case.entry is not None
+                return replace(known, main=self._changes.main(asking.case.entry, asking.case.sources))
+            case wants.WantHeat(_, launch, _, main):
                 try:
                     heat = self._heat(asking, known, want)
-                except NoRace as error:
-                    return replace(known, no_race=error.with_traceback(None))
-                except GitError as error:
-                    return replace(known, no_race=RaceBroke(f"git failed: {error}"))
+                except (NoRace, GitError) as error:
+                    why = error.with_traceback(None) if isinstance(error, NoRace) else RaceBroke(f"git failed: {error}")
+                    return replace(known, no_main_race=why) if main else replace(known, no_race=why)
+                if main:
+                    return replace(known, main_heats=(*known.main_heats, heat))
                 if launch:
                     return replace(known, launch_heats=(*known.launch_heats, heat))
                 return replace(known, heats=(*known.heats, heat))
@@ -118,7 +132,10 @@ class Gatherer:
         if self._racer is None or case.sources is None:
             advice = "this is not a git repository; in one, suspects are raced against the baseline's commit"
             raise NoRace("git failed" if self._context.git_error or self._racer else advice)
-        if not (commit := next((heat.commit for heat in known.heats + known.launch_heats), case.against)):
+        commit = next((heat.commit for heat in known.heats + known.launch_heats), case.against)
+        if want.main and known.main:
+            commit = known.main.commit
+        if not commit:
             assert case.entry is not None
             commit = self._racer.opponent(case.entry.anchor, case.sources)
         limit = case.settings.launch_tolerance if want.launch else None

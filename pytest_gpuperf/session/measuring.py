@@ -7,6 +7,7 @@ from ..gate.device_noise import is_device_time
 from ..gate.evidence import Case, Evidence
 from ..gate.judgement import Judgement
 from ..gate.rules.budget import OVER
+from ..gate.rules.inherited import INHERITED
 from ..gate.rules.spoiled import SPOILED
 from ..gate.rules.stored import STEADY
 from ..notes import note
@@ -19,7 +20,7 @@ from .context import Context
 from .gathering import Asking, Gatherer
 from .iterations import IterationReports
 from .progress import announce
-from .renames import Renames
+from .renames import Guess, Renames
 from .request import Request
 
 
@@ -37,8 +38,11 @@ class Measuring:
         context, device = self._context, self._context.device
         plan = replace(request.plan(settings, device), lockstep=workloads.lockstep(request))
         alone = context.update or plan.lockstep.active  # A rank cannot go off by itself to gather more evidence.
+        entry = context.baselines.get(request.id)
         case = Case(
-            entry=context.baselines.get(request.id),
+            entry=entry,
+            grants=context.branch.grants(request.id),
+            on_branch=bool(entry and not context.update and context.branch.base(entry)),
             workload=workloads.describe(request, device, plan),
             settings=replace(settings, confirm="off") if alone else settings,
             against=context.against,
@@ -51,7 +55,7 @@ class Measuring:
             first, peak_bytes = sampler.take_pass(), sampler.timer.peak_bytes
             found = self.changes.of(request.item, case.entry.anchor if case.entry else None)
             case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
-            own_notes = first.notes + found.notes
+            own_notes = first.notes + found.notes + request.notes()
             host_s = sampler.launch_time(first.reading.median_s)
             evidence = Evidence(passes=(first.reading,), notes=own_notes, peak_bytes=peak_bytes, host_s=host_s)
             judgement, evidence = self.gatherer.judge(Asking(request, case, found.read), sampler, evidence)
@@ -63,14 +67,19 @@ class Measuring:
         failure = evidence.look.failure if evidence.look else ""
         code, what = ("no-second-look", "second look") if untimed else ("no-trace", "trace")
         look_notes = [note(code, f"no {what}: {failure}")] if failure else []
+        guess = Guess()
         if judgement.verdict in ("new", "incomparable") and not case.against:
-            judgement = judgement.adding(self.renames.hint(request.id, case.workload, is_new=case.entry is None))
+            guess = self.renames.guess(request.id, case.workload, is_new=entry is None)
+            judgement = judgement.adding(guess.words)
         judgement = judgement.adding("", *(reports.finish() if reports else ()), *notes, *look_notes)
         median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
         return Result(
             id=request.id,
             kernel=selection.marked(request.item).kernel,
             baseline_s=case.entry.anchor.median_s if case.entry else None,
+            baseline_bytes=entry.anchor.peak_bytes if entry else next((h.old_peak_bytes for h in evidence.heats), None),
+            allowances=case.grants,
+            renamed_from=guess.was,
             tolerance=settings.tolerance if gated else None,
             memory_tolerance=settings.memory_tolerance if gated else None,
             launch_tolerance=settings.launch_tolerance if gated else None,
@@ -105,7 +114,7 @@ class Measuring:
             return context.update or "json" in context.outputs
         if context.update:
             return judgement.reason != STEADY or not case.entry.anchor.launches
-        return judgement.verdict == "slower" and judgement.reason != OVER
+        return judgement.verdict == "slower" and judgement.reason not in (OVER, INHERITED)
 
     def _say_waiting(self) -> None:
         if not self._said_waiting:

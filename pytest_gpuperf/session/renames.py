@@ -4,9 +4,15 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import nearest
 from ..records import Entry, Workload
+
+
+class Guess(NamedTuple):
+    words: str = ""
+    was: str | None = None
 
 
 class Renames:
@@ -35,19 +41,20 @@ class Renames:
     def _test_of(self, key: str) -> str | None:
         return next((test for test in (key, key.rpartition("::")[0]) if test in self.collected), None)
 
-    def hint(self, name: str, workload: Workload, *, is_new: bool) -> str:
+    def guess(self, name: str, workload: Workload, *, is_new: bool) -> Guess:
         twins = [key for key in self._by_workload.get(_fingerprint(workload), ()) if key != name]
         stem = _without_case(name)
         if workload.params and (moved := next((key for key in twins if _without_case(key) == stem), None)):
-            return f"these parameters were recorded as {_name(moved, name)} (explicit ids survive reordering)"
+            words = f"these parameters were recorded as {_name(moved, name)} (explicit ids survive reordering)"
+            return Guess(words, moved if is_new else None)
         if not is_new:
-            return ""
+            return Guess()
         test = self._test_of(name)
         # A test that has gone comes first; failing that, another of this test's own measurements.
         gone = [key for key in twins if key in self._gone][:200]
         own = [key for key in twins if self._test_of(key) == test]
         old = nearest(name, gone, cutoff=0.0) or nearest(name, own, cutoff=0.93)
-        return f"renamed from {_name(old, name)}?" if old else ""
+        return Guess(f"renamed from {_name(old, name)}?", old) if old else Guess()
 
 
 def _fingerprint(workload: Workload) -> str:

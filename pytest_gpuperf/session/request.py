@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import pytest
 
 from ..errors import GpuperfError
-from ..records import Measurement
+from ..records import Measurement, Note
 from ..settings import Layer, Settings, Timing
 from ..timing.subject import Subject
 from . import selection
@@ -42,6 +42,10 @@ class Request:
 
     def plan(self, timing: Timing, device: Device) -> Plan:
         return selection.plan(self.item.config, timing, device)
+
+    def notes(self) -> tuple[Note, ...]:
+        """What there is to say of the function, once it has been called."""
+        return ()
 
     def finish(self) -> None:
         """Make any last calls, once the verdict is in."""

@@ -110,7 +110,7 @@ class Runner:
             result = self._measuring.measure(request, settings, notes)
         attempt.results.append(result)
         # An update replaces the baseline that the verdict is about.
-        if not context.update and fails(result.verdict, settings.fail_on, strict=context.strict):
+        if not context.update and fails(result, settings.fail_on, strict=context.strict):
             attempt.failing.append(result)
         names = ("method", "l2", "median_s", "samples_s", "calls", "host_s", "peak_bytes", "tflops", "gbps")
         return Measurement(request.subject.result, True, **{name: getattr(result, name) for name in names})
@@ -140,7 +140,7 @@ class Runner:
         elif report.when == "teardown":
             item.stash[_ATTEMPT] = _Attempt(over=True)
         elif report.when == "setup" and selection.is_benchmark(item):
-            Payload().attach(report)
+            Payload(fail_on=tuple(self._context.settings_for(item).fail_on)).attach(report)
         return report
 
 

@@ -35,9 +35,13 @@ NAMES = pytest.StashKey[set[str | None]]()
 
 
 def is_benchmark(item: pytest.Item) -> bool:
-    """Tests of the stock ``benchmark`` fixture count only while the plugin is on."""
+    """Tests of the stock ``benchmark`` fixture count while the plugin is on, or when benchmarks are being chosen."""
     names, config = getattr(item, "fixturenames", ()), item.config
-    return "gpuperf" in names or ("benchmark" in names and (options.is_on(config) or options.IN_HELPER in config.stash))
+    if "gpuperf" in names or "benchmark" not in names:
+        return "gpuperf" in names
+    # Not always, since -k would then match the marker's name.
+    is_choosing = "gpuperf" in (config.getoption("markexpr") or "") or config.getoption("gpuperf_kernel")
+    return bool(is_choosing or options.is_on(config) or options.IN_HELPER in config.stash)
 
 
 def plain_id(config: pytest.Config, nodeid: str) -> str:

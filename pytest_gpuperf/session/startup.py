@@ -1,12 +1,21 @@
 """Switching the plugin on: one object measures in the process that runs tests, and one gathers and writes."""
 
 import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import pytest
 
 from . import options
 from .request import MEASURER
 from .stock import adoption, flags
+
+if TYPE_CHECKING:
+    from .context import Context
+
+
+IN_PLACE_OF_THE_GATE = pytest.StashKey[Callable[["Context"], object]]()
+"""Makes a plugin that measures for another end."""
 
 
 class Startup:
@@ -32,6 +41,9 @@ class Startup:
             context.device.select()  # Before collection, since a test module may make tensors as it is imported.
         # Registered first, so that its wrappers run inside the runner's: a lost device comes before any verdict.
         config.pluginmanager.register(DeviceErrors(context.device), "gpuperf-device-errors")
+        if other := config.stash.get(IN_PLACE_OF_THE_GATE, None):
+            config.pluginmanager.register(other(context))
+            return
         config.stash[MEASURER] = runner = Runner(context)
         config.pluginmanager.register(runner, "gpuperf-runner")
         config.pluginmanager.register(collection := Collection(config), "gpuperf-collection")

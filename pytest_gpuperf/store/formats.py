@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import GpuperfError
 from .reading import BadFile, Where
 
-NUMBERS = {"baseline": 1, "run": 1, "history": 1, "stats": 1, "doctor": 1}
+NUMBERS = {"baseline": 1, "run": 1, "history": 1, "stats": 1, "doctor": 1, "allowance": 1}
 _TELLING_KEYS = {
     "results": "run",
     "entries": "baseline",
@@ -33,10 +33,14 @@ def _validator(kind: str) -> Any:
     return fastjsonschema.compile(json.loads(schema))
 
 
-def validate(data: Any, kind: str, path: Where) -> None:
+def refuse_newer(data: Any, kind: str, path: Where) -> None:
     number = data.get("format") if isinstance(data, dict) and kind in NUMBERS else None
     if isinstance(number, int) and number > (known := NUMBERS[kind]):
         raise GpuperfError(f"{path} has format {number}, and this version reads up to {known}: upgrade pytest-gpuperf")
+
+
+def validate(data: Any, kind: str, path: Where) -> None:
+    refuse_newer(data, kind, path)
     try:
         _validator(kind)(data)
     except ValueError as error:

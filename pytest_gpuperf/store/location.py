@@ -37,7 +37,11 @@ class Location:
         path = base / os.path.expanduser(setting)
         if is_remote(os.path.expanduser(setting), base):
             return cls(history=str(path) if Path(str(path).partition("#")[0]).exists() else setting)
-        return cls(history=str(path)) if (path / "snapshots").is_dir() else cls(folder=path)
+        return (
+            cls(history=str(path))
+            if any((path / each).is_dir() for each in ("snapshots", "accepted"))
+            else cls(folder=path)
+        )
 
     def file(self, device_key: str) -> Path:
         assert self.folder is not None

@@ -49,6 +49,10 @@ class Project:
         return settings.resolve(settings.from_config(self._keys.get, self._file, only), flags, only)
 
     @property
+    def testpaths(self) -> list[str]:
+        return shlex.split(given) if isinstance(given := self._keys.get("testpaths", ""), str) else list(given)
+
+    @property
     def last_run(self) -> Path:
         cache = Path(os.path.expandvars(self._keys.get("cache_dir", ".pytest_cache"))).expanduser()
         return self.root / cache / runs.IN_CACHE

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from ..errors import GpuperfError
 
@@ -54,8 +54,19 @@ def parse(raw: bytes, path: Where, holds: str = "an object") -> Document:
 
 class _Strict(json.JSONDecoder):
     def __init__(self, path: Where, holds: str) -> None:
-        super().__init__(object_pairs_hook=_unique, parse_constant=_no_constant)
+        super().__init__(object_pairs_hook=self._unique, parse_constant=self._constant)
         self._path, self._holds = path, holds
+        self._doubt: Exception | None = None
+
+    def _unique(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            self._doubt = self._doubt or ValueError(f"it has a duplicate key {twice!r}; keep one of the two")
+        return found
+
+    def _constant(self, name: str) -> float:
+        self._doubt = self._doubt or FloatingPointError(name)
+        return float(name)
 
     def decode(self, text: str, *_: object) -> Document:
         if self._holds != "lines":
@@ -68,8 +79,12 @@ class _Strict(json.JSONDecoder):
             raise BadFile(f"{path} holds an array, and must be an object")
         try:
             level = [data := super().decode(text)]
+            if isinstance(data, dict) and "benchmarks" in data and not data.keys() & {"results", "entries"}:
+                return data  # pytest-benchmark writes whatever a test's parameters hold.
+            if self._doubt:
+                raise self._doubt
             for _ in range(MAX_DEPTH):
-                level = gc.get_referents(*level)
+                level = gc.get_referents(*filter(gc.is_tracked, level))
             if any(isinstance(item, (list, dict)) for item in level):
                 raise RecursionError
         except RecursionError:
@@ -77,17 +92,6 @@ class _Strict(json.JSONDecoder):
         except (ValueError, FloatingPointError) as error:
             raise BadFile(f"{path} {_diagnose(text, error)}") from None
         return data
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise ValueError(f"it has a duplicate key {twice!r}; keep one of the two")
-    return found
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise FloatingPointError(name)
 
 
 def _diagnose(text: str, error: Exception) -> str:

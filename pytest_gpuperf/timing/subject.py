@@ -1,14 +1,15 @@
 """The user's function with its arguments. Every call goes through here, so none is hidden from the count."""
 
 import functools
-import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from ..errors import GpuperfError
 
 __tracebackhide__ = True
+NOT_RUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
 
 
 class Subject:
@@ -42,8 +43,8 @@ class Subject:
         self._check_result()
 
     def _check_result(self) -> None:
-        if inspect.iscoroutine(self.result) or inspect.isgenerator(self.result):
-            self.result.close()
+        if isinstance(self.result, NOT_RUN):
+            getattr(self.result, "close", bool)()
             problem = (
                 f"the function returned a {type(self.result).__name__}, so its work has not run and cannot be timed"
             )

@@ -219,6 +219,11 @@ def test_a_timed_spin_is_caught_on_a_machine_in_use(jitter):
     assert play(question, now, look=Look(now))[0].reason.code == "outside-git"
 
 
+def test_one_disturbed_pass_does_not_excuse_a_timed_spin():
+    question, calm = case(entry=entry(STEADY), same_files=True), reading(1.2, STEADY)
+    assert play(question, reading(1.21, 0.02), later=calm, look=Look(reading(1.2, 0.02)))[0].verdict == "slower"
+
+
 @seeded
 @given(st.floats(0, 0.5), st.floats(0, 1), st.integers(1, 8))
 def test_a_little_more_jitter_costs_a_little_more_allowance(jitter, share, runs):

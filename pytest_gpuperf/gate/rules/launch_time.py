@@ -5,9 +5,9 @@ from dataclasses import replace
 from ... import units
 from ...notes import note
 from .. import device_noise, outside, pairs
-from ..evidence import Case, Evidence, Step, WantHeat
+from ..evidence import Case, Evidence, Step, WantHeat, WantMain
 from ..judgement import Judgement, reason
-from . import raced, rerun
+from . import inherited, raced, rerun
 
 SLOWER = reason("launch-slower", "slower", "A race shows that launch time grew by more than `launch_tolerance`")
 BEYOND_NOISE = 3.5
@@ -22,7 +22,7 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
         advice = "; launch_tolerance would gate it" * (case.settings.launch_tolerance is None)
         judgement = judgement.adding("", note("launch-grew", text + advice))
     limit, heats = case.settings.launch_tolerance, evidence.launch_heats
-    if limit is None or judgement.verdict not in ("unchanged", "faster", "inconclusive"):
+    if limit is None or judgement.is_failing or judgement.verdict in ("new", "incomparable"):
         return judgement
     if outside.race_is_pointless(case):
         return judgement
@@ -34,5 +34,9 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     times = f"{units.seconds(race.old_s)} -> {units.seconds(race.new_s)} ({units.change(race.new_s / race.old_s)})"
     text = f"launch {times} against {heats[0].commit[:7]}, limit {units.percent(limit)}"
     if race.verdict == "slower":
+        if case.on_branch and case.entry and evidence.main is None:
+            return WantMain()
+        if evidence.main and evidence.main.same_files:
+            return replace(judgement, reason=inherited.INHERITED, detail=f"{text}, as on main")
         return replace(judgement, reason=SLOWER, detail=text)
     return replace(judgement, reason=race.reason if race.verdict == "inconclusive" else judgement.reason).adding(text)

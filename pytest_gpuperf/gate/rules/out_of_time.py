@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..evidence import Case, Evidence, Step, WantVersus
+from ..evidence import Case, Evidence, Step, WantMain, WantVersus
 from ..judgement import Judgement, reason
 from . import stored
 
@@ -11,7 +11,7 @@ OUT_OF_TIME = reason("out-of-time", "inconclusive", "It needed more evidence, an
 
 def instead_of(want: Step, case: Case, evidence: Evidence) -> Step:
     """The turns of ``versus`` are the measurement itself."""
-    if isinstance(want, (Judgement, WantVersus)) or not evidence.out_of_time:
+    if isinstance(want, (Judgement, WantVersus, WantMain)) or not evidence.out_of_time:
         return want
     found = Judgement(OUT_OF_TIME)
     if case.entry:

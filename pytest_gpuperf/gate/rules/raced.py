@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ... import units
-from ...records import Entry
+from ...records import Entry, Launch
 from .. import device_noise, launches, noise, outside, paired, pairs
 from ..evidence import Case, Evidence, Heat, MissingTest, OtherWorkload, Step, Traces, WantHeat, WantTraces
 from ..judgement import Judgement, reason
@@ -70,8 +70,7 @@ def _unseen_by_race(case: Case, entry: Entry, evidence: Evidence, race: Judgemen
 
 
 def _race(case: Case, evidence: Evidence) -> Step:
-    heats, on_device = evidence.heats, device_noise.is_device_time(evidence.passes[0])
-    plan = pairs.ON_DEVICE if on_device else pairs.THREADED if (case.workload.threads or 1) > 1 else pairs.ON_HOST
+    heats, plan = evidence.heats, plan_for(case, evidence)
     if not (judgement := judge(heats, case.settings.tolerance, plan)):
         return WantHeat(len(heats) % plan.most, together=plan.least if heats else 0)
     traced = case.entry.anchor.launches if case.entry else ()
@@ -87,13 +86,26 @@ def _race(case: Case, evidence: Evidence) -> Step:
         else:
             cause = launches.explain_on_cpu(traces, old_s, old_s + change_s)
         judgement = replace(judgement, cause=f"no profile: {traces.failure}" if traces.failure else cause)
-    if judgement.reason != LEVEL and on_device:
-        count = launches.count((traces.old if traces else ()) or traced or evidence.launches or ())
-        fixed_s = device_noise.fixed_s(case.workload, count or device_noise.most_launches(old_s, evidence.host_s))
-        if abs(change_s) <= fixed_s and judgement.verdict != "inconclusive":
-            detail = f"processes differ by up to {units.seconds(fixed_s)}"
-            judgement = replace(judgement, reason=stored.TOO_SMALL if change_s > 0 else LEVEL, detail=detail)
+    judgement = beyond_bias(case, evidence, judgement, (traces.old if traces else ()) or traced)
     return judgement.adding(f"raced against {heats[0].commit[:7]}")
+
+
+def plan_for(case: Case, evidence: Evidence) -> pairs.Plan:
+    if device_noise.is_device_time(evidence.passes[0]):
+        return pairs.ON_DEVICE
+    return pairs.THREADED if (case.workload.threads or 1) > 1 else pairs.ON_HOST
+
+
+def beyond_bias(case: Case, evidence: Evidence, race: Judgement, traced: Sequence[Launch]) -> Judgement:
+    """A change of device time counts only if it is larger than a process's own bias."""
+    if race.reason not in (LOST, WON) or not device_noise.is_device_time(evidence.passes[0]):
+        return race
+    assert race.old_s and race.new_s
+    count = launches.count(traced or evidence.launches or ()) or device_noise.most_launches(race.old_s, evidence.host_s)
+    if abs(race.new_s - race.old_s) > (fixed_s := device_noise.fixed_s(case.workload, count)):
+        return race
+    detail = f"processes differ by up to {units.seconds(fixed_s)}"
+    return replace(race, reason=stored.TOO_SMALL if race.reason == LOST else LEVEL, detail=detail)
 
 
 def judge(heats: Sequence[Heat], tolerance: float, plan: pairs.Plan) -> Judgement | None:

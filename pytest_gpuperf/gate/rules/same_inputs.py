@@ -17,8 +17,12 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
     if case.entry is None:
         return Judgement(SAME, f"{NOTHING} from {case.against[:7]}") if case.against else None
     entry, first = case.entry, evidence.passes[:1]
-    limit = outside.limit(case, noise.estimate(entry, first))
-    if (judgement := stored.judge(entry, first, limit)).verdict != "slower":
+    limit = outside.limit(case, noise.estimate(entry, evidence.passes))
+    # As if it had been as calm as the anchor, so that one disturbed pass excuses nothing.
+    calm = replace(entry.anchor, median_s=first[0].median_s, low_s=None, probes_s=first[0].probes_s)
+    judgement = stored.judge(entry, first, limit)
+    if_calm = stored.judge(entry, [calm], outside.limit(case, noise.estimate(entry, [entry.anchor])))
+    if "slower" not in (judgement.verdict, if_calm.verdict):
         return _same(case, evidence)
     if device_noise.is_device_time(entry.anchor, *first) and (look := second_look.decide(case, evidence)):
         is_slower = isinstance(look, Judgement) and look.verdict == "slower"
@@ -33,7 +37,7 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
     if (
         evidence.look
         and evidence.look.reading
-        and stored.judge(entry, [evidence.look.reading], limit).verdict != "slower"
+        and stored.judge(entry, [*evidence.passes, evidence.look.reading], limit).verdict != "slower"
     ):
         return replace(judgement, reason=rerun.ONLY_HERE, detail=rerun.NOT_IN_A_FRESH_PROCESS)
     return replace(step, reason=rerun.OUTSIDE_GIT, detail=f"{NOTHING}, so the cause lies outside git: {rerun.CAUSES}")

@@ -11,8 +11,9 @@ import pytest
 
 from ...errors import GpuperfError
 from ...gate import entries
+from ...gate.judgement import is_answered
 from ...provenance.anchors import Finder
-from ...records import JUDGED, Anchor, Result, Run
+from ...records import Anchor, Result, Run
 from ...render import FORMATS
 from ...render.summary import Summary, terminal
 from ...settings import TUNABLEOP
@@ -20,6 +21,7 @@ from ...store import baselines, runs, writing
 from .. import selection
 from ..context import Context
 from ..stock import publishing
+from . import absences
 from .collection import Collection
 from .results import Results
 
@@ -94,20 +96,26 @@ class Controller:
             incomplete_because=gap,
             device=context.device_info,
             versions=context.versions,
+            on_main=context.branch.on_main,
             unmeasured=self._results.unmeasured,
             results=self._results.results,
         )
+        run = absences.with_absences(run, context)
+        if not context.update:
+            self._problems += absences.problems(run, context.settings.fail_on, self._results.fail_on)
         with contextlib.suppress(GpuperfError):
-            if run.results and context.cached_run:
+            if (run.results or run.gone) and context.cached_run:
                 runs.save(run, context.cached_run)
         changes = self._update(run) if context.update and run.results else None
         self._problems += dict.fromkeys(n.text for each in run.results for n in each.notes if n.code == "report-failed")
         if context.strict and context.update and not any(change.action != "skipped" for change in changes or ()):
             self._problems.append("--gpuperf-strict: nothing was recorded")
-        elif context.strict and not context.update and not any(result.verdict in JUDGED for result in run.results):
+        elif context.strict and not context.update and not any(map(is_answered, run.results)):
             self._problems.append("--gpuperf-strict: nothing was judged")
         shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
-        self._summary = Summary(run, shown, changes, self._problems, context.hints)
+        self._summary = Summary(
+            run, shown, changes, self._problems, context.hints, list(absences.warnings(run, context))
+        )
         for name, path in context.outputs.items():
             text = importlib.import_module(f"...render.{FORMATS[name][0]}", __package__).render(self._summary)
             with self._reporting_problems():  # One failure must not cost the other files.

@@ -17,6 +17,8 @@ class Payload:
     gated: bool = False
     """The test's own assertions held, and it was the gate that failed it."""
     traced: bool = False
+    fail_on: tuple[str, ...] = ()
+    """As the test's markers have it. Sent from its setup, in case it gives no result."""
 
     def attach(self, report: pytest.TestReport) -> None:
         report.gpuperf = json.dumps(to_json(self))  # type: ignore[attr-defined]

@@ -25,6 +25,7 @@ class Results:
         self._results: dict[str, tuple[Result, ...]] = {}
         self._missing: dict[str, str] = {}
         self._places: dict[str, int] = {}
+        self.fail_on: dict[str, tuple[str, ...]] = {}
 
     def _order(self, nodeids: Iterable[str]) -> list[str]:
         """As collected, whichever worker finished first."""
@@ -44,6 +45,8 @@ class Results:
         if payload is not None:
             test.is_benchmark, test.results = True, payload.results
             self._missing[report.nodeid] = "did not finish"
+            if report.when == "setup":
+                self.fail_on[self._plain_id(report.nodeid)] = payload.fail_on
             if payload.traced and report.passed:
                 test.why_not = "traced, not timed"
         if str(report.when) == "???" and test.is_benchmark:  # xdist's word for a worker that died.

@@ -11,8 +11,10 @@ from typing import Any, cast
 import pytest
 
 from ...settings import Given
+from .. import selection
 from ..output.payload import Payload
 from ..request import submit, unique_name
+from . import publishing
 from .flags import session_of
 from .publishing import PROFILES, metadata_of
 from .requests import StockRequest
@@ -27,6 +29,7 @@ class Adopter:
     """Takes over each ``benchmark`` fixture in place: pytest-benchmark accepts no other object under that name."""
 
     def __init__(self, config: pytest.Config) -> None:
+        self._config = config
         self._sent: Payload | None = None
         # Under xdist it switches itself off as it starts, and then refuses --benchmark-only.
         self._only = config.getoption("benchmark_only", False)
@@ -58,6 +61,8 @@ class Adopter:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """Add ``group`` and ``extra_info``, which the test and its fixtures may change until the end."""
         report = yield
+        if report.when == "teardown" and selection.is_benchmark(item):
+            publishing.attach(item, item.stash.get(_FIXTURES, {}), report)
         if (fixtures := item.stash.get(_FIXTURES, None)) is None:
             return report
         if report.when == "teardown":
@@ -69,6 +74,9 @@ class Adopter:
             results = (dataclasses.replace(each, **_labels(fixtures.get(each.id))) for each in payload.results)
             dataclasses.replace(payload, results=tuple(results)).attach(report)
         return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        publishing.take(self._config, report)
 
 
 def _labels(fixture: Any) -> dict[str, Any]:

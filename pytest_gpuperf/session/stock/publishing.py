@@ -1,17 +1,41 @@
 """Handing results to pytest-benchmark, for its files and its table."""
 
-from collections.abc import Iterable
+import contextlib
+import json
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import pytest
 
 from ...records import Result
+from ..selection import plain_id
 from .flags import session_of
 
 _TABLE_OPTIONS = ("compare", "columns", "histogram", "verbose", "cprofile")
 _EXTRA = ("kernel", "method", "l2", "verdict", "reason", "ratio", "host_s", "peak_bytes", "tflops", "gbps")
 PROFILES = pytest.StashKey[dict[str, Any]]()
+_OWN_FIELDS = pytest.StashKey[dict[str, dict[str, Any]]]()
+"""By test or measurement, as pytest-benchmark would have written them."""
+
+
+def attach(item: pytest.Item, fixtures: Mapping[str, Any], report: pytest.TestReport) -> None:
+    """Other tools read its files, so values keep the types that it gives them. They travel as its JSON."""
+    if not (_wants_file(item.config) or _wants_table(item.config)):
+        return
+    from pytest_benchmark.utils import safe_dumps
+
+    case = getattr(item, "callspec", None)
+    found = {plain_id(item.config, item.nodeid): {"params": case and case.params, "param": case and case.id}}
+    for key, fixture in fixtures.items():
+        found[key] = {name: getattr(fixture, name) for name in ("params", "param", "group", "extra_info")}
+        found[key]["iterations"] = fixture.stats.iterations if fixture.stats else 1
+    with contextlib.suppress(TypeError, ValueError, RecursionError):  # It could not have written them either.
+        report.gpuperf_stock = safe_dumps(found)  # type: ignore[attr-defined]
+
+
+def take(config: pytest.Config, report: pytest.TestReport) -> None:
+    config.stash.setdefault(_OWN_FIELDS, {}).update(json.loads(getattr(report, "gpuperf_stock", "{}")))
 
 
 def metadata_of(owner: Any, method: str, samples: Iterable[float], session: Any) -> Any:
@@ -34,7 +58,7 @@ def metadata_of(owner: Any, method: str, samples: Iterable[float], session: Any)
 def publish(config: pytest.Config, results: Iterable[Result], run_id: str, device_key: str) -> None:
     """Hand results to pytest-benchmark, if it has been asked for a file or a table."""
     session = session_of(config)
-    if session is None or not (session.json or session.save or session.autosave or _wants_table(config)):
+    if session is None or not (_wants_file(config) or _wants_table(config)):
         return
     for result in results:
         adopted, ours = result.extra_info is not None, {name: getattr(result, name) for name in _EXTRA}
@@ -45,12 +69,21 @@ def publish(config: pytest.Config, results: Iterable[Result], run_id: str, devic
             group=result.group if adopted else result.kernel,
             param=case.rpartition("]")[0] if result.params else None,
             params=dict(result.params) or None,
-            extra_info={**(result.extra_info or {}), "gpuperf": {"run_id": run_id, "device": device_key, **ours}},
+            extra_info=result.extra_info or {},
+            iterations=1,
             cprofile_stats=config.stash.get(PROFILES, {}).get(result.id),
             has_error=False,
             warmup_calls=result.calls.warmup,
         )
-        session.benchmarks.append(metadata_of(owner, result.method, result.samples_s, session))
+        theirs = config.stash.get(_OWN_FIELDS, {})
+        vars(owner).update(theirs.get(result.id) or theirs.get(result.id.rpartition("::")[0], {}))
+        owner.extra_info = {**owner.extra_info, "gpuperf": {"run_id": run_id, "device": device_key, **ours}}
+        session.benchmarks.append(metadata := metadata_of(owner, result.method, result.samples_s, session))
+        metadata.iterations = owner.iterations
+
+
+def _wants_file(config: pytest.Config) -> bool:
+    return any(config.getoption(f"benchmark_{name}", None) for name in ("json", "save", "autosave"))
 
 
 def _wants_table(config: pytest.Config) -> bool:

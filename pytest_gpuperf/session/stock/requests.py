@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import cProfile
+import io
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ... import clock
+from ...notes import note
+from ...records import Note
 from ...settings import TUNABLEOP, Given, Settings, Timing
+from ...timing.subject import NOT_RUN
 from ..request import Request
 from .subjects import Plain, Rounds
 
@@ -49,6 +53,15 @@ class StockRequest(Request):
             timer = _timer(own, 0 if pedantic else self.fixture._min_time)
             plan = methods.choose(replace(timing, method=f"timer:{name}"), device, lambda _: timer)
         return replace(plan, least=self.rounds, exact=pedantic, batch=self.subject.iterations)
+
+    def notes(self) -> tuple[Note, ...]:
+        result, advice = self.subject.result, "time a function that runs it to the end"
+        kind = type(result).__name__
+        if isinstance(result, NOT_RUN) and result.__name__ != "<genexpr>":
+            return (note("never-ran", f"the function returned a {kind}, whose body never ran; {advice}"),)
+        if isinstance(result, (Iterator, AsyncIterator, Awaitable)) and not isinstance(result, io.IOBase):
+            return (note("lazy-result", f"the function returned a lazy {kind}, whose work is not timed; {advice}"),)
+        return ()
 
     def finish(self) -> None:
         """As without the flag, the result is that of the last call."""

@@ -14,7 +14,7 @@ class Plain(Subject):
     iterations = 1
 
     def _check_result(self) -> None:
-        """It may be a generator or a coroutine."""
+        """A lazy one is noted, not refused, since the test passes without the flag."""
 
     def call_for_result(self) -> None:
         self.calls += 1

@@ -1,0 +1,57 @@
+"""``gpuperf bisect``."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from ..errors import GpuperfError
+from ..provenance.git import DEEPEN, Repo
+from . import common
+
+
+def declare(commands: common.Commands) -> None:
+    parser = common.command(
+        commands, "bisect", run, "Find the commit that slowed a benchmark. Your tree is not touched."
+    )
+    parser.add_argument("-k", required=True, metavar="NAME", help="a benchmark's name, or words as in pytest")
+    parser.add_argument("good", metavar="GOOD", help="a commit at which it was fast")
+    parser.add_argument(
+        "bad", nargs="?", default="HEAD", metavar="BAD", help="one at which it is slow; by default HEAD"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import pytest
+
+    from .bisect_plugin import Search
+
+    if (repo := Repo.around(Path.cwd())) is None:
+        raise GpuperfError(f"bisect needs git, and {Path.cwd()} is not in a git repository")
+    good, bad = (_commit(repo, ref) for ref in (arguments.good, arguments.bad))
+    if good == bad or not repo.descends(bad, good):
+        raise GpuperfError(f"{arguments.good} does not come before {arguments.bad}; give the fast commit first")
+    search, was, sys.dont_write_bytecode = Search(arguments.k, bad), sys.dont_write_bytecode, True
+    with tempfile.TemporaryDirectory(prefix="gpuperf-bisect-") as scratch:
+        args = [
+            "-qq",
+            "--tb=short",
+            "-p",
+            "pytest_gpuperf.plugin",
+            f"--gpuperf-against={good}",
+            f"-ocache_dir={scratch}",
+        ]
+        code = pytest.main(args, plugins=[search])
+    sys.dont_write_bytecode = was
+    common.say(*search.lines)
+    if search.refusal or code != pytest.ExitCode.OK or not (search.bisector and search.bisector.outcomes):
+        raise GpuperfError(search.refusal or f"{arguments.k} could not be bisected" + "; see above" * bool(code))
+    return int(not any(search.bisector.outcomes))
+
+
+def _commit(repo: Repo, ref: str) -> str:
+    if commit := repo.resolve(ref):
+        return commit
+    raise GpuperfError(
+        f"{ref!r} is not a commit here" + f"; this clone is shallow, so {DEEPEN}" * bool(repo.shallow_ends)
+    )

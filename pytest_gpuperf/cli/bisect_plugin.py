@@ -1,0 +1,51 @@
+"""The plugin with which ``gpuperf bisect`` runs pytest. It chooses tests, and puts a search in the gate's place."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+from ..errors import GpuperfError, suggest
+from ..session import selection, startup
+from . import keywords
+
+if TYPE_CHECKING:
+    from ..session.bisecting import Bisector
+    from ..session.context import Context
+
+
+class Search:
+    def __init__(self, expression: str, bad: str) -> None:
+        self._expression, self._bad, self._measurement = expression, bad, ""
+        self.lines: list[str] = []
+        self.bisector: Bisector | None = None
+        self.refusal = ""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        config.stash[startup.IN_PLACE_OF_THE_GATE] = self._begin
+        if getattr(config.option, "numprocesses", None):
+            config.option.numprocesses, config.option.dist = 0, "no"
+
+    def _begin(self, context: Context) -> Bisector:
+        from ..session.bisecting import Bisector
+
+        self.bisector = Bisector(context, self._bad, lambda key: key.endswith(self._measurement), self.lines)
+        return self.bisector
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        ids = [item.nodeid for item in items if selection.is_benchmark(item)]
+        test, colons, name = self._expression.rpartition("::")
+        named = {key for key in ids if test in (key, key.partition("::")[2])}
+        self._measurement = colons + name if named else ""
+        try:
+            if not (chosen := named or keywords.select(ids, self._expression)):
+                advice = (
+                    suggest(self._expression, [key.partition("::")[2] for key in ids]) if ids else "none was collected"
+                )
+                raise GpuperfError(f"-k {self._expression!r} matches no benchmark; {advice}")
+        except GpuperfError as error:
+            self.refusal, chosen = str(error), set()
+        items[:] = [item for item in items if item.nodeid in chosen]

@@ -1,0 +1,93 @@
+"""``gpuperf init``."""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import shlex
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from ..errors import GpuperfError, redacted
+from ..provenance import git
+from ..provenance.git import Repo
+from ..provenance.mainline import Mainline
+from ..render import scaffold
+from ..store import location, writing
+from ..store.project import Project, read_toml
+from . import common
+
+_US = re.compile(r"pytest[-_.]gpuperf", re.IGNORECASE)
+
+
+def declare(commands: common.Commands) -> None:
+    text = "Write GitHub workflows and a first benchmark for this project. Nothing is overwritten."
+    parser = common.command(commands, "init", run, text)
+    parser.add_argument("--comment", action="store_true", help="also a workflow that comments on each pull request")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    project, repo = Project(Path.cwd()), Repo.around(Path.cwd())
+    root = project.root.resolve()
+    top = repo.root if repo else root
+    root = root if root.is_relative_to(top) else top
+    declared = _pyproject(root)
+    install, advice = _install(root, declared)
+    branch = None
+    if repo:
+        main = Mainline(repo, project.settings("main_branch").main_branch)
+        branch = main.name or git.run(top, "branch", "--show-current").strip()
+    facts = scaffold.Facts(
+        str(declared.get("name", root.name)),
+        branch or "main",
+        root.relative_to(top).as_posix(),
+        "{}.{}".format(*sys.version_info),
+        install,
+    )
+    names = [name for name in scaffold.WORKFLOWS if name != "comment" or arguments.comment]
+    files = {top / f".github/workflows/gpuperf-{name}.yml": scaffold.workflow(name, facts) for name in names}
+    tests = next((root / each for each in project.testpaths if (root / each).is_dir()), None)
+    tests = tests or next((root / each for each in ("benchmarks", "tests", "test") if (root / each).is_dir()), None)
+    files[(tests or root / "benchmarks") / "test_gpuperf_first.py"] = scaffold.benchmark(facts)
+    fresh = {path: text for path, text in files.items() if not os.path.lexists(path)}
+    for path in fresh:
+        writing.check_writable(path, "init")
+    for path, text in files.items():
+        if path in fresh:
+            writing.write_text(path, text)
+        shown = location.shown(path, Path.cwd().resolve())
+        common.say(f"wrote {shown}" if path in fresh else f"kept {shown}, which is there already")
+    common.say(
+        "next: try `pytest -m gpuperf --gpuperf`, and give the workflows your GPU runner's labels in `runs-on`",
+        "to add them by a pull request, admit its benchmarks after that run: gpuperf allow --reason 'First benchmarks'",
+        *advice,
+        "warning: a pull request from a fork runs its code on a self-hosted runner; see the top of gpuperf-gate.yml",
+    )
+    return 0
+
+
+def _pyproject(root: Path) -> dict[str, Any]:
+    try:
+        return dict(read_toml(path).get("project", {})) if (path := root / "pyproject.toml").is_file() else {}
+    except (OSError, ValueError) as error:
+        raise GpuperfError(f"cannot read {path}: {error}") from None
+
+
+def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
+    """The project is installed as editable, or its old commits could not be raced."""
+    extras = [name for name, needs in declared.get("optional-dependencies", {}).items() if _US.search(str(needs))]
+    lists = [path for path in sorted(root.glob("requirements*.txt")) if _US.search(path.read_text(errors="replace"))]
+    words = ["-e", f".[{extras[0]}]" if extras else "."] if declared or (root / "setup.py").is_file() else []
+    for path in dict.fromkeys([*root.glob("requirements.txt"), *lists]):
+        words += ["-r", path.name]
+    if extras or lists or _US.search(str(declared.get("dependencies"))):
+        return shlex.join(["pip", "install", *words]), ["the trend page needs the `report` extra of pytest-gpuperf"]
+    with contextlib.suppress(metadata.PackageNotFoundError, KeyError):
+        origin = json.loads(metadata.distribution("pytest-gpuperf").read_text("direct_url.json") or "{}")
+        source = f"{origin['vcs_info']['vcs']}+{redacted(origin['url'])}@{origin['vcs_info']['commit_id']}"
+        return shlex.join(["pip", "install", *words, f"pytest-gpuperf[all] @ {source}"]), []
+    advice = "in each workflow's `pip install`, say where your runners get pytest-gpuperf, such as git+URL"
+    return shlex.join(["pip", "install", *words, "pytest-gpuperf[all]"]), [advice]

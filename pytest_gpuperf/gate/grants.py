@@ -1,0 +1,27 @@
+"""What the allowances that name a benchmark come to."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from ..records import Entry, Grant
+
+
+def unused(grants: Iterable[Grant], entry: Entry | None) -> list[Grant]:
+    return [grant for grant in grants if not (entry and grant.file in entry.used)]
+
+
+def bound(grants: Sequence[Grant], of: str = "up_to") -> float:
+    """As a ratio. Within one change the largest counts. Changes that reached main apart build on each other."""
+    largest: dict[str | None, float] = {}
+    for grant in grants:
+        largest[grant.arrived] = max(largest.get(grant.arrived, 0.0), getattr(grant, of) or 0.0)
+    return math.prod(1 + each for each in largest.values())
+
+
+def admitting(grants: Sequence[Grant], verdict: str) -> list[Grant]:
+    """Where there is no baseline, any terms will do: a bound may have been written for another device."""
+    return [each for each in grants if each.admit == "changed" or (verdict == "new" and each.admit != "gone")]
+
+
+def reasons(grants: Iterable[Grant]) -> str:
+    return "; ".join(dict.fromkeys(grant.reason for grant in grants))

@@ -1,0 +1,56 @@
+"""The terms of an allowance under which a run would have passed."""
+
+import math
+from collections.abc import Collection
+
+from ..records import EXCUSED, Result, Run, Terms
+from ..settings import Settings
+from .rules import budget, launch_time, memory
+
+SAME_WORK = 1.25
+"""A new benchmark is taken for a renamed one only if their times are this close."""
+
+
+def propose(run: Run, chosen: Collection[str] | None = None, up_to: float | None = None) -> dict[str, Terms]:
+    """By default for what has failed or would under ``--gpuperf-strict``. A skip must be chosen: it may be a fault."""
+    gone = {each.id: each.baseline_s or math.inf for each in run.gone if not each.excuse}
+    found: dict[str, Terms] = {}
+    for result in run.results:
+        wanted = result.id in chosen if chosen is not None else result.reason not in EXCUSED and _needs_one(result)
+        if not wanted or not can_be_allowed(result):
+            continue
+        if 1 / SAME_WORK <= result.median_s / gone.get(was := result.renamed_from or "", math.inf) <= SAME_WORK:
+            found[result.id] = Terms(was=was, up_to=up_to)
+            del gone[was]
+        elif (terms := _terms(result, up_to)) != Terms():
+            found[result.id] = terms
+    absent = gone if chosen is None else [each.id for each in (*run.gone, *run.unmeasured) if each.id in chosen]
+    taken = {terms.was for terms in found.values()}
+    return found | {key: Terms(admit="gone") for key in absent if key not in taken}
+
+
+def can_be_allowed(result: Result) -> bool:
+    """The other limits are in the test, where a pull request can change them."""
+    return result.reason not in (budget.OVER.code, launch_time.SLOWER.code) and result.min_speedup is None
+
+
+def _needs_one(result: Result) -> bool:
+    return result.verdict in ("slower", "new", "incomparable")
+
+
+def _terms(result: Result, up_to: float | None) -> Terms:
+    if result.verdict in ("new", "incomparable"):
+        return Terms(admit="new" if result.verdict == "new" else "changed", up_to=up_to)
+    tolerance = Settings.tolerance if result.tolerance is None else result.tolerance
+    # One that is inherited, and chosen all the same, is to be approved as a whole.
+    ratio = (result.ratio or 1) / (1 if result.reason == "inherited" else result.main_ratio or 1)
+    if up_to is None and ratio > 1 + tolerance:
+        up_to = _whole_percent(ratio - 1 + tolerance)
+    old, new, limit = result.baseline_bytes, result.peak_bytes, result.memory_tolerance or 0.0
+    if old is None or new is None or not memory.grew(old, new, limit):
+        return Terms(up_to=up_to)
+    return Terms(up_to=up_to, memory=_whole_percent(new / max(old, memory.SLACK) - 1 + limit))
+
+
+def _whole_percent(fraction: float) -> float:
+    return math.ceil(round(fraction * 100, 3)) / 100

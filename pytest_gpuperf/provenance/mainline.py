@@ -1,0 +1,77 @@
+"""Which commits are main's, and which of them the work tree builds on."""
+
+import contextlib
+import functools
+import os
+import re
+
+from . import git
+from .git import GitError, Repo
+
+_TARGETS = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
+
+
+class Mainline:
+    def __init__(self, repo: Repo, branch: str | None) -> None:
+        self._repo, self._given = repo, branch
+        self.arrival = functools.cache(self._arrival)
+
+    def _ask(self, *args: str) -> str:
+        with contextlib.suppress(GitError):
+            return git.run(self._repo.root, *args).strip()
+        return ""
+
+    @functools.cached_property
+    def _found(self) -> tuple[str | None, list[str]]:
+        """Its name, and its tips here and on each remote."""
+        default = self._ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
+        told = self._given or next(filter(None, map(os.environ.get, _TARGETS)), None)
+        for name in [told] if told else filter(None, (default, "main", "master")):
+            patterns = (f"refs/heads/{name}", f"refs/remotes/*/{name}", f"refs/remotes/{name}")
+            rows = map(
+                str.split, self._ask("for-each-ref", "--format=%(refname) %(objectname)", *patterns).splitlines()
+            )
+            if tips := [commit for ref, commit in rows if ref.endswith(f"/{name}")]:
+                return name, tips
+        return told, []
+
+    @property
+    def name(self) -> str | None:
+        return self._found[0]
+
+    def contains(self, commit: str) -> bool | None:
+        """None if this clone does not have main."""
+        tips = self._found[1]
+        return any(self._repo.descends(tip, commit) for tip in tips) if tips else None
+
+    @functools.cached_property
+    def _trial_merge(self) -> str | None:
+        """What a pull request was merged onto, if HEAD is such a merge. Its clone may have no ref of main."""
+        head, _, subject = self._ask("cat-file", "commit", "HEAD").partition("\n\n")
+        parents = re.findall(r"^parent (\w+)", head, re.MULTILINE)
+        if len(parents) != 2:
+            return None
+        is_named = re.fullmatch(r"refs/pull/\d+/merge", os.environ.get("GITHUB_REF", ""))
+        is_that_ref = is_named and os.environ.get("GITHUB_SHA", self._repo.head) == self._repo.head
+        return str(parents[0]) if is_that_ref or subject.startswith(f"Merge {parents[1]} into {parents[0]}") else None
+
+    @functools.cached_property
+    def is_checked_out(self) -> bool | None:
+        """None if that cannot be known."""
+        if self._repo.head is None:
+            return None
+        if branch := self._ask("symbolic-ref", "--quiet", "HEAD"):
+            return branch == f"refs/heads/{self.name}" if self.name else None
+        is_in = self.contains(self._repo.head)
+        return False if self._trial_merge and not is_in else is_in
+
+    @functools.cached_property
+    def base(self) -> str | None:
+        """Main's part of a branch."""
+        if self.is_checked_out is not False:
+            return None
+        tips = self._found[1]
+        return self._trial_merge or (self._ask("merge-base", "HEAD", *tips) if tips else None) or None
+
+    def _arrival(self, path: str) -> str | None:
+        return self._ask("rev-list", "--first-parent", "-1", "HEAD", "--", path) or None

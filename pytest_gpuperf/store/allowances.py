@@ -1,0 +1,137 @@
+"""Allowance files: one small TOML file for each approved change, in a folder under the rootdir."""
+
+import re
+import uuid
+from collections.abc import Callable, Container, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .. import values
+from ..errors import GpuperfError, suggest
+from ..provenance.sources import ALLOWANCES, PROSE_SUFFIXES
+from ..records import Grant, Terms
+from ..settings import checked
+from . import formats, writing
+from .project import read_toml
+
+_ADMITS = ("new", "changed", "gone")
+_PARSERS: dict[str, Callable[[object], Any]] = {
+    "up_to": values.fraction,
+    "memory": values.fraction,
+    "admit": values.choice(*_ADMITS),
+    "was": values.text,
+}
+
+
+class Allowance(NamedTuple):
+    path: Path
+    reason: str
+    benchmarks: Mapping[str, Terms]
+
+
+class Allowances:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        found = sorted(path for path in (root / ALLOWANCES).rglob("*") if not path.is_dir() and path.name[0] != ".")
+        self.files = [load(path) for path in found if path.suffix.lower() == ".toml"]
+        self.passed_over = [path for path in found if path.suffix.lower() not in (".toml", *PROSE_SUFFIXES)]
+        self._by_name: dict[str, list[Grant]] = {}
+        for each in self.files:
+            for name, terms in each.benchmarks.items():
+                grant = Grant(file=self.name_of(each.path), reason=each.reason, **vars(terms))
+                self._by_name.setdefault(name, []).append(grant)
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.root / ALLOWANCES).as_posix()
+
+    def grants(self, key: str, recorded: Container[str]) -> list[Grant]:
+        """With ``was`` as the whole of that benchmark's old id."""
+        found = ((grant, rest) for name, rest in names(key, recorded) for grant in self._by_name.get(name, ()))
+        return [replace(grant, was=grant.was and _whole(grant.was, key) + rest) for grant, rest in found]
+
+    def renames(self, recorded: Mapping[str, object]) -> dict[str, str]:
+        """New ids by old ones."""
+        moves = [(each.was, name) for name, grants in self._by_name.items() for each in grants if each.was]
+        olds = {_whole(was, name): name for was, name in moves}
+        found = (
+            (key, _whole(olds[name], key) + rest)
+            for key in (recorded if olds else ())
+            for name, rest in names(key, recorded)
+            if name in olds
+        )
+        return {old: new for old, new in found if new not in recorded}
+
+
+def names(key: str, recorded: Container[str]) -> Iterator[tuple[str, str]]:
+    """What a benchmark may be called, each with the rest of its id: that or its test's, with or without the file."""
+    file = key.partition("::")[0]
+    for cut in (len(key), *(match.start() for match in re.finditer(r"::|\[", key))):
+        if cut > len(file) and (cut == len(key) or key[:cut] not in recorded):
+            yield from ((name, key[cut:]) for name in (key[:cut], key[len(file) + 2 : cut]))
+
+
+def _whole(name: str, beside: str) -> str:
+    return name if ".py::" in name or ".py::" not in beside else f"{beside.partition('::')[0]}::{name}"
+
+
+def load(path: Path) -> Allowance:
+    try:
+        data = read_toml(path)
+    except UnicodeDecodeError:
+        raise GpuperfError(f"{path} is not UTF-8 text; save it as that") from None
+    except (OSError, ValueError, RecursionError) as error:
+        advice = "put text and percentages in quotes" if isinstance(error, ValueError) else "mend or delete it"
+        raise GpuperfError(f"cannot read the allowance {path}: {error}; {advice}") from None
+    formats.refuse_newer(data, "allowance", path)
+    data = _known(data, ["reason", "benchmarks", "format", *_PARSERS], path)
+    if (reason := checked(values.text, "reason", data.get("reason"), str(path))) == "...":
+        raise GpuperfError(f"the reason in {path} must say why the change is intended")
+    named = data.get("benchmarks")
+    if isinstance(named, (str, list)):
+        listed = [named] if isinstance(named, str) else named
+        shared = {} if data.keys() & _PARSERS.keys() else "changed"
+        named = {checked(values.text, "benchmark", name, str(path)): shared for name in listed}
+    if not (named and isinstance(named, dict)):
+        raise GpuperfError(f'{path} names no benchmark; add benchmarks = ["test_file.py::test_name"]')
+    defaults = {key: data[key] for key in _PARSERS if key in data}
+    return Allowance(path, reason, {name.strip(): _terms(each, defaults, name, path) for name, each in named.items()})
+
+
+def _known(table: Mapping[str, Any], keys: list[str], where: object) -> dict[str, Any]:
+    plain = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if len(plain) < len(table):
+        raise GpuperfError(f"{where} gives one key twice, in two spellings")
+    for key in sorted(plain.keys() - keys):
+        raise GpuperfError(f"unknown key {key!r} in {where}: {suggest(key, keys)}")
+    return plain
+
+
+def _terms(given: object, defaults: Mapping[str, Any], name: str, path: Path) -> Terms:
+    where = f"{name!r} in {path}"
+    if name in ("reason", *_PARSERS):
+        raise GpuperfError(f"{where} must come before [benchmarks]")
+    if not isinstance(given, dict):
+        given = {"admit" if isinstance(given, str) and given.strip().isalpha() else "up_to": given}
+    table = {**defaults, **_known(given, list(_PARSERS), where)}
+    return Terms(**{key: checked(_PARSERS[key], key, value, where) for key, value in table.items()})
+
+
+def dumps(reason: str, benchmarks: Mapping[str, Terms]) -> str:
+    import tomli_w
+
+    def written(terms: Terms) -> object:
+        given = {key: value for key, value in vars(terms).items() if value is not None}
+        table = {key: value if isinstance(value, str) else f"{value * 100:.10g}%" for key, value in given.items()}
+        return next(iter(table.values())) if table.keys() in ({"up_to"}, {"admit"}) else table
+
+    text = tomli_w.dumps({"reason": reason, "benchmarks": {key: written(each) for key, each in benchmarks.items()}})
+    return text.encode("utf-8", "replace").decode()
+
+
+def save(root: Path, reason: str, benchmarks: Mapping[str, Terms]) -> Path:
+    """Under a name that no other branch will choose."""
+    words = re.findall(r"[a-z0-9]{1,20}", reason.lower())[:5]
+    path = root / ALLOWANCES / f"{'-'.join([*words, uuid.uuid4().hex[:8]])}.toml"
+    writing.write_text(path, dumps(reason, benchmarks))
+    return path
