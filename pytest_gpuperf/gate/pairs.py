@@ -73,7 +73,9 @@ def outcome(
         is_level = pooled.high <= allowed and (max(by_pair) <= allowed or _mostly_level(by_pair, tolerance))
     if is_level and not may_be_a_gain:
         return "level"
-    if found.heats < plan.heats:
+    # More heats could at best turn this into a pass, and the benchmarks that get here are the dearest to race.
+    is_no_slowdown = len(by_pair) in STUDENT and pooled.ratio <= 1 + tolerance / 2 and not may_be_a_gain
+    if found.heats < plan.heats and not is_no_slowdown:
         return None
     return "disagree" if min(by_pair) <= allowed < max(by_pair) and max(by_pair) / min(by_pair) > allowed else "close"
 

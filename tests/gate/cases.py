@@ -11,6 +11,7 @@ from pytest_gpuperf.gate.evidence import (
     Traces,
     WantHeat,
     WantLook,
+    WantMain,
     WantPass,
     WantTraces,
     WantVersus,
@@ -30,9 +31,9 @@ def reading(ms, jitter=JITTERY, **probes):
     return Reading(median_s=ms / 1000, low_s=low_s, jitter=jitter, cpu_share=1.0, probes_s=probes or {"python": 1})
 
 
-def entry(jitter=JITTERY, workload=WALL, probes=None, **anchor):
+def entry(jitter=JITTERY, workload=WALL, probes=None, lapse=None, used=(), **anchor):
     fields = vars(reading(1, jitter, **probes or {})) | anchor
-    return Entry(anchor=Anchor(**fields), runs_s=(0.001,), kernel="k", workload=workload)
+    return Entry(anchor=Anchor(**fields), runs_s=(0.001,), kernel="k", workload=workload, lapse=lapse, used=used)
 
 
 def on_gpu(us, jitter=0.02, clock=1, gap_us=1.0):
@@ -61,10 +62,11 @@ def rounds(*ratios, old_ms=1):
     return [Round(old_ms / 1000, ratio * old_ms / 1000) for ratio in ratios * (12 // len(ratios) or 1)]
 
 
-def play(case, first, *, later=None, race=None, versus=(), look=None, launch_race=None, **shown):
+def play(case, first, *, later=None, race=None, versus=(), look=None, launch_race=None, base=None, own=None, **shown):
     """Answer the gate until it decides. Returns the judgement, and what it asked for as one letter each.
 
-    `later` is every further pass. `race` is why there can be none, or the rounds of each pair's heats.
+    `later` is every further pass. `race` is why there can be none, or the rounds of each pair's heats. `own` is
+    the same for a race against `base`, which is main.
     """
     evidence, asked = Evidence(passes=(first,), **shown), ""
     while not isinstance(step := decide(case, evidence), Judgement):
@@ -73,6 +75,12 @@ def play(case, first, *, later=None, race=None, versus=(), look=None, launch_rac
                 letter, more = "P" if pause_s else "p", {"passes": (*evidence.passes, later or first)}
             case WantVersus():
                 letter, more = "v", {"versus": tuple(versus)}
+            case WantMain():
+                letter, more = "m", {"main": base}
+            case WantHeat(main=True) if isinstance(own, Exception):
+                letter, more = "X", {"no_main_race": own}
+            case WantHeat(pair, main=True):
+                letter, more = "M", {"main_heats": (*evidence.main_heats, Heat(pair, own, "ba5e"))}
             case WantHeat() if isinstance(race, Exception):
                 letter, more = "x", {"no_race": race}
             case WantLook():

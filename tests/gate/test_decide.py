@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from pytest_gpuperf.gate import noise
 from pytest_gpuperf.gate.decide import REASONS
-from pytest_gpuperf.gate.evidence import Look, MissingTest, NoRace, OtherWorkload, RaceBroke
+from pytest_gpuperf.gate.evidence import Look, Main, MissingTest, NoRace, OtherWorkload, RaceBroke
 from pytest_gpuperf.notes import note
+from pytest_gpuperf.records import Grant, Lapse
 from tests.gate.cases import EVENTS, STEADY, WALL, case, entry, gpu_case, on_gpu, play, reading, rounds, traced
 from tests.unit.test_properties import seeded
 
@@ -18,6 +19,21 @@ clocked = entry(STEADY, probes={"clock": 1})
 against = {"entry": None, "against": "c0ffee1234"}
 upgraded = {"entry": entry(distributions={"dep": "1"}), "versions": {"dep": "2"}}
 MOST = "h" * 18
+SAME, EDITED, MOVED = Main("ba5e", True, False), Main("ba5e", False, False), Main("ba5e", False, True)
+
+
+def grant(file="a.toml", **terms):
+    return Grant(file=file, reason="why", **terms)
+
+
+def branch(level=None, **given):
+    lapse = level and Lapse(since="5107", ratio=level)
+    return case(**{"entry": entry(lapse=lapse), "on_branch": True, **given})
+
+
+def slow(total, base=None, own=None):
+    return {"race": [rounds(total)], "base": base, "own": rounds(own) if isinstance(own, (int, float)) else own}
+
 
 # The reason, what is asked for (see `play`), the case, the first pass, and the answers.
 TABLE = [
@@ -67,6 +83,7 @@ TABLE = [
         {"race": [rounds(2)]},
     ),
     ("races-disagree", MOST, case(), reading(1), {"race": [rounds(1.2), rounds(1)]}),
+    ("race-undecided", "hhhh", case(), reading(1), {"race": [rounds(0.9, 1, 1.1)]}),
     ("race-undecided", MOST, case(), reading(1), {"race": [rounds(1, 1.1)]}),
     ("outside-git", "hppPP", case(), reading(2), {"race": [rounds(1, old_ms=2)]}),
     ("only-here", "hppPP", case(), reading(2), {"race": [rounds(1)]}),
@@ -85,6 +102,45 @@ TABLE = [
     ("race-lost", "hhhhc", case(**upgraded), reading(1.15), {"race": [rounds(1.15)]}),
     ("out-of-time", "", case(), reading(1), {"out_of_time": True}),
     ("steady", "", case(entry=steady), reading(1, STEADY), {"out_of_time": True}),
+    # Allowances.
+    ("allowed", "hhhhc", case(grants=(grant(up_to=0.3),)), reading(1), slow(1.3)),
+    ("race-lost", "hhhhc", case(grants=(grant(up_to=0.3),)), reading(1), slow(1.32)),
+    ("race-lost", "hhhhc", case(grants=(grant(admit="changed"),)), reading(1), slow(1.2)),
+    ("race-lost", "hhhhc", case(entry=entry(used=("a.toml",)), grants=(grant(up_to=0.3),)), reading(1), slow(1.2)),
+    ("race-lost", "hhhhc", case(grants=(grant(up_to=0.3), grant("b", up_to=0.3))), reading(1), slow(1.5)),
+    ("allowed", "hhhhc", case(grants=(grant(up_to=0.3), grant("b", up_to=0.3, arrived="b"))), reading(1), slow(1.5)),
+    ("allowed", "", case(entry=None, grants=(grant(admit="new"),)), reading(1), {}),
+    ("allowed", "", case(workload=threaded, grants=(grant(admit="changed"),)), reading(1), {}),
+    ("workload-changed", "", case(workload=threaded, grants=(grant(up_to=0.3, admit="new"),)), reading(1), {}),
+    ("over-budget", "pp", case(budget=0.0005, grants=(grant(up_to=9),)), reading(1), {}),
+    (
+        "allowed",
+        "",
+        case(entry=entry(STEADY, peak_bytes=9000), grants=(grant(memory=0.5),)),
+        reading(1, STEADY),
+        {"peak_bytes": 13000},
+    ),
+    (
+        "more-memory",
+        "hhhhc",
+        case(entry=entry(peak_bytes=9000), grants=(grant(up_to=0.5),)),
+        reading(1),
+        {**slow(1.2), "peak_bytes": 13000},
+    ),
+    # A branch, and a main that may be slow.
+    ("race-lost", "hhhhcm", branch(), reading(1), slow(1.2, EDITED)),
+    ("inherited", "hhhhcm", branch(2), reading(1), slow(2.2, SAME)),
+    ("inherited", "hhhhcmM", branch(2), reading(1), slow(2, EDITED, 1)),
+    ("inherited", "hhhhcmM", branch(), reading(1), slow(2, MOVED, 1)),  # It has not been recorded yet.
+    ("race-lost", "hhhhcmMMMM", branch(2), reading(1), slow(2.4, EDITED, 1.2)),
+    ("race-lost", "hhhhcmMMMM", branch(2), reading(1), slow(1.5, MOVED, 1.5)),  # Main has been mended.
+    ("race-lost", "hhhhcmMM", branch(), reading(1), slow(1.08, MOVED, 1.04)),  # Small slowdowns add up.
+    ("race-lost", "hhhhcmMM", branch(2), reading(1), slow(2.16, MOVED, 1.04)),  # On top of a large one, too.
+    ("allowed", "hhhhcmMMMM", branch(2, grants=(grant(up_to=0.25),)), reading(1), slow(2.4, EDITED, 1.2)),
+    ("race-lost", "hhhhcmMMMM", branch(grants=(grant(up_to=9, of_main=True),)), reading(1), slow(2, MOVED, 1.5)),
+    ("inherited", "hhhhcmX", branch(2), reading(1), slow(2, EDITED, NoRace("no git"))),
+    ("race-lost", "hhhhcmX", branch(2), reading(1), slow(2.4, EDITED, NoRace("no git"))),
+    ("slower-beyond-noise", "ppm", branch(2, confirm="rerun"), reading(4), slow(1, SAME)),
     # Device time.
     ("steady", "", gpu_case(100), on_gpu(103, jitter=0.3), {}),
     ("steady", "", gpu_case(110, 50), on_gpu(118, gap_us=1.16), {}),  # The probe accounts for it.

@@ -155,22 +155,3 @@ def test_an_old_run_prunes_nothing_newer_and_a_typo_is_no_history(cli):
         cli("record", old, "--history=")
     cli("mv", "k", "newer", "--force")
     assert entry("newer").anchor.median_s == 0.001
-
-
-def test_a_branch_gets_the_new_benchmark_that_it_accepts(project, scripted, cli, tmp_path):
-    def run(*args):
-        return project.pytest(
-            "--gpuperf", f"--gpuperf-json={tmp_path}/run.json", f"--gpuperf-baselines={tmp_path}/h", *args
-        )
-
-    for _ in range(2):
-        project.one("gpuperf(work)").commit()
-        run()
-        cli("record", tmp_path / "run.json", f"--history={tmp_path}/h")
-    project.git("checkout", "-qb", "topic", "HEAD^")
-    project.tests("def test_added(gpuperf): gpuperf(work)", "test_added.py").commit()
-    run("--gpuperf-strict").counts(passed=1, failed=1).says(
-        f'accept --verdict=new,incomparable --reason "..." --history={tmp_path}/h'
-    )
-    cli("accept", "--reason=new", f"--history={tmp_path}/h")
-    run("--gpuperf-strict").counts(passed=2)

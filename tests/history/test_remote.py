@@ -131,7 +131,7 @@ def test_credentials_reach_no_file_and_no_output(remote, cli, tmp_path, monkeypa
 def test_the_three_stages_of_the_ci_guide(project, remote, cli, tmp_path, monkeypatch):
     """Runs the workflows' own commands."""
     project.write("conftest.py", CONFTEST)
-    project.write(".gitignore", "*.json\n*.html\n.pytest_cache\n")
+    project.write(".gitignore", "*.json\n*.html\n*.md\n.pytest_cache\n")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary.md"))
 
     def stage(name):
@@ -155,10 +155,11 @@ def test_the_three_stages_of_the_ci_guide(project, remote, cli, tmp_path, monkey
     project.git("checkout", "-qb", "slow", "main")
     project.one("gpuperf(work, 1)", "confirm='rerun'").commit()
     stage("gate").counts(failed=1)
-    assert "| **slower** | test\\_k | 500 us → 1.00 ms |" in summary.read_text()
+    assert "| **slower** | test\\_k | 500 us → 1.00 ms |" in (project.path / "summary.md").read_text()
     project.git("checkout", "-q", "main")
     project.git("merge", "-q", "slow")
-    stage("record").says("1 slower")
+    stage("record").counts(failed=1)
+    assert "1 slower" in summary.read_text()
     stage("gate").counts(failed=1)
     cli("accept", "run.json", "--reason=needed", f"--history={remote.as_uri()}", "--push")
     stage("gate").counts(passed=1)

@@ -80,7 +80,8 @@ def test_marker_options_groups_and_extra_info(project, scripted):
     (saved,) = json.loads((project.path / "out.json").read_text())["benchmarks"]
     assert saved["extra_info"].pop("gpuperf")["verdict"] == "new"
     assert (saved["name"], saved["group"]) == ("test_k", "norms")
-    assert saved["extra_info"] == row["extra_info"] == {"nan": "nan", "shape": [1, 2], "late": "torch.float16"}
+    assert json.dumps(saved["extra_info"]) == '{"nan": NaN, "shape": [1, 2], "late": "UNSERIALIZABLE[torch.float16]"}'
+    assert row["extra_info"] == {"nan": "nan", "shape": [1, 2], "late": "torch.float16"}
     project.run("--benchmark-cprofile=tottime").says("ncalls")
 
 
@@ -110,9 +111,9 @@ def test_only_skip_disable_and_off(project, scripted):
     project.pytest("--benchmark-skip").counts(passed=1, skipped=2)
     project.run("--benchmark-disable").refused("--benchmark-enable")
     assert list(project.run("--gpuperf-kernel=a").results) == ["test_a"]
-    project.pytest("--benchmark-max-time=0.001", "-m", "not gpuperf").counts(passed=2, deselected=1).says(
-        "Name (time in"
-    )
+    project.pytest("--benchmark-max-time=0.001", "-m", "gpuperf").counts(passed=2, deselected=1).says("Name (time in")
+    project.pytest("--benchmark-disable", "--gpuperf-kernel=a").counts(passed=1, deselected=2)
+    project.pytest("--benchmark-disable", "-k", "gpuperf").counts(passed=1, deselected=2)
 
 
 @pytest.mark.parametrize("command", [["accept", "--reason=moving over"], ["record"]])
@@ -131,3 +132,39 @@ def test_past_results_come_along(project, scripted, cli, command):
         project.run().counts(failed=1)
     cli(command[0], "old.json", *command[1:], "--device-key=h100")
     assert (project.path / "baselines/h100.json").exists()
+
+
+@pytest.mark.parametrize("spread", [[], ["-p", "xdist", "-n1"]], ids=["alone", "xdist"])
+def test_its_json_keeps_its_types(project, spread):
+    project.tests("""
+        @pytest.mark.parametrize("size,options,limit", [((128, 256), {"causal": True, 1: None, "1": 2}, float("inf"))])
+        @pytest.mark.parametrize("dtype", [torch.half])
+        def test_k(benchmark, size, options, limit, dtype):
+            benchmark.group = 7
+            benchmark.pedantic(sum, (range(99),), rounds=3, iterations=4)
+    """)
+    project.pytest("--benchmark-json=stock.json")
+    project.run("--benchmark-json=ours.json", *spread)
+    stock, ours = (
+        json.loads((project.path / f"{name}.json").read_text())["benchmarks"][0] for name in ("stock", "ours")
+    )
+    keys = ("group", "name", "fullname", "params", "param")
+    assert [ours[key] for key in keys] == [stock[key] for key in keys]
+    assert ours["stats"]["iterations"] == 4
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("async def lazy(): work()", "never-ran"),
+        ("def lazy(): yield work()", "never-ran"),
+        ("async def lazy(): yield work()", "never-ran"),
+        ("def lazy(): return map(work, [1])", "lazy-result"),
+        ("def lazy(): return (work() for _ in [1])", "lazy-result"),
+    ],
+)
+def test_work_that_never_ran_is_not_gated_in_silence(project, source, code):
+    project.tests(f"{source}\ndef test_k(benchmark): benchmark.pedantic(lazy, rounds=2)")
+    outcome = project.record("-Wignore").counts(passed=1).says("runs it to the end")
+    assert code in outcome.notes
+    assert outcome.says("0 of 1 recorded" if code == "never-ran" else "1 of 1 recorded")

@@ -78,7 +78,7 @@ def test_the_gate_is_monotonic_and_never_fails_within_the_tolerance(old, new, to
 def test_the_ratchet_never_loosens(series):
     entry, anchors = None, []
     for ms in series:
-        entry, _, _ = ratchet.step(entry, records.result("k", ms), records.run(0, {}), "ratchet", lost=True)
+        entry = ratchet.step(entry, records.result("k", ms), records.run(0, {}), "ratchet", lost=True).entry
         anchors.append(entry.anchor.median_s)
     assert anchors == sorted(anchors, reverse=True)
 

@@ -1,0 +1,126 @@
+import re
+import shlex
+
+import pytest
+from markdown_it import MarkdownIt
+
+pytestmark = pytest.mark.usefixtures("scripted")
+FILE = "gpuperf-allowances/mine.toml"
+GOOD = 'reason = "Safer"\nup_to = "30%"\nbenchmarks = ["test_k.py::test_k"]\n'
+
+
+@pytest.fixture
+def slowed(project):
+    project.one("gpuperf(work, 1)").record()
+    return project.one("gpuperf(work, 1.2)")
+
+
+def test_the_hint_of_a_branch_allows_what_was_measured_and_no_more(slowed, cli):
+    slowed.commit()
+    slowed.git("checkout", "-qb", "topic")
+    slowed.one("gpuperf(work, 1.5)", "confirm='rerun'")
+    hint = re.findall(r"intended\? gpuperf (.*)", slowed.pytest("--gpuperf").text)[-1]
+    assert "must say why" in cli(*shlex.split(hint), code=2)
+    assert "up to 55% slower" in cli(*shlex.split(hint.replace("...", "why")))
+    assert slowed.run().counts(passed=1).says("ALLOWED", "1 of 1 judged: 1 allowed").only["verdict"] == "slower"
+    slowed.run("--gpuperf-fail-on=slower,allowed").counts(failed=1)
+    slowed.one("gpuperf(work, 1.6)", "confirm='rerun'").run().counts(failed=1).says("allows up to 55% more time")
+
+
+def test_it_needs_no_run_and_is_inert_once_used(slowed, cli):
+    (slowed.path / ".pytest_cache/d/gpuperf/last-run.json").unlink()
+    assert "no last run" in cli("allow", "-k", "test_k", "--reason=why", code=2)
+    assert "ambiguous" in cli("allow", "-k", "test_k", "--reason=why", "--up-to=30", code=2)
+    cli("allow", "-k", "test_k", "--reason=why", "--up-to=30%")
+    slowed.run().counts(passed=1)
+    assert "not yet recorded" in cli("prune")
+    cli("record", slowed.run_file)
+    assert slowed.entries["test_k"]["anchor"] == {
+        **slowed.entries["test_k"]["anchor"],
+        "median_s": 0.0012,
+        "reason": "why",
+    }
+    slowed.one("gpuperf(work, 1.4)").run().counts(failed=1).says("is used up")
+    assert "removed gpuperf-allowances/why-" in cli("prune")
+    assert not list(slowed.path.glob("gpuperf-allowances/*"))
+
+
+def test_record_moves_no_anchor_beyond_the_bound(slowed, cli):
+    slowed.write(FILE, GOOD.replace("30%", "10%"))
+    slowed.run().counts(failed=1)
+    assert "slower than its allowance of 10%" in cli("record", slowed.run_file)
+    assert slowed.entries["test_k"]["anchor"]["median_s"] == 0.001
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"\xef\xbb\xbf" + GOOD.replace("\n", "\r\n").encode(),
+        b"Reason = 'Safer'  # See the review.\nup-to = 0.3\nbenchmarks = 'test_k'",
+        b'reason = "Safer"\n[benchmarks]\n" test_k " = "+30 %"',
+        b'reason = "Safer"\nup_to = "1%"\n[benchmarks]\ntest_k = { up_to = "30%" }',
+    ],
+)
+def test_as_people_write_it(slowed, raw):
+    slowed.write(FILE, "").write_bytes(raw)
+    slowed.run().counts(passed=1).says("allowed up to 30%: Safer")
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        (GOOD.replace('"30%"', "30%"), "percentages in quotes"),
+        (GOOD.replace('"30%"', "30"), "write 30% or 0.3"),
+        (GOOD.replace('"30%"', "inf"), "bad up_to inf"),
+        (GOOD.replace("30%", "-5%"), "negative"),
+        (GOOD.replace("up_to", "upto"), "did you mean 'up_to'"),
+        (GOOD + 'up-to = "900%"', "twice"),
+        (GOOD.replace("Safer", " "), "bad reason"),
+        (GOOD.replace("Safer", "..."), "must say why"),
+        (GOOD.replace('"test_k.py::test_k"', ""), "names no benchmark"),
+        (GOOD.replace("test_k.py::test_k", ""), "bad benchmark"),
+        ('reason = "x"\n[benchmarks]\ntest_k = "any"', "choose from new, changed, gone"),
+        ('reason = "x"\n[benchmarks]\ntest_k = "1%"\nup_to = "9%"', "must come before"),
+        ("format = 2", "upgrade"),
+        (GOOD.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_malformed_one_is_refused_by_name(project, cli, text, phrase):
+    project.one("gpuperf(work)").write(FILE, "").write_bytes(text if isinstance(text, bytes) else text.encode())
+    project.run().refused("mine.toml", phrase)
+    assert phrase in cli("validate", "gpuperf-allowances", code=1)
+
+
+@pytest.mark.parametrize("name", ["*", "test_k.py", "test_", "test_kk"])
+def test_one_that_matches_nothing_is_reported_and_allows_nothing(slowed, name):
+    slowed.write(FILE, GOOD.replace("test_k.py::test_k", name))
+    slowed.write(FILE + ".txt", GOOD)
+    slowed.run().counts(failed=1).says(f"allows {name}, which matches no benchmark", "mine.toml.txt is not read")
+
+
+def test_a_test_stands_for_its_cases_but_one_measurement_not_for_another(project):
+    source = "@pytest.mark.parametrize('n', [1, 2])\ndef test_a(gpuperf, n): gpuperf(work, {0})\ndef test_k(gpuperf): gpuperf(work, {0}); gpuperf.measure(work, {0}, name='back')"
+    project.tests(source.format(1)).record()
+    project.write(FILE, GOOD.replace('k"]', 'k", "test_a"]'))
+    results = project.tests(source.format(1.2)).run().results
+    assert [name for name, row in results.items() if row["reason"] != "allowed"] == ["test_k::back"]
+
+
+def test_memory_has_a_bound_of_its_own(project, gpu, cli):
+    call = "gpuperf(lambda: (sim.machine().kernel(50), torch.empty({}, device='cuda')))"
+    project.one(call.format(2**20)).record()
+    assert project.one(call.format(2**21)).run().only["reason"] == "more-memory"
+    assert "more memory" in cli("allow", "--reason=A workspace")
+    project.run().counts(passed=1)
+    cli("record", project.run_file)
+    assert project.run().only["verdict"] == "unchanged"
+
+
+def test_a_reason_stays_text(slowed, cli):
+    reason = '<b>@team</b> | [x](http://a.b) `$(y)` \x1b[31m "quoted"\nnext'
+    slowed.run()
+    cli("allow", f"--reason={reason}")
+    outcome = slowed.run("--gpuperf-markdown=out.md")
+    assert outcome.only["allowances"][0]["reason"] == reason and "\x1b[31m" not in outcome.text
+    html = MarkdownIt("gfm-like", {"linkify": False}).render((slowed.path / "out.md").read_text())
+    assert html.count("<tr>") == 2 and not re.search("<b>|<a |<code>|@team", html)

@@ -1,0 +1,45 @@
+import pytest
+
+from pytest_gpuperf.gate import bisection, pairs
+from tests.race.conftest import kernel
+
+
+@pytest.fixture(autouse=True)
+def _few_pairs(monkeypatch):
+    monkeypatch.setattr(pairs, "ON_HOST", pairs.Plan(1, 2, 8))
+
+
+def test_it_looks_inside_a_merge_and_past_a_broken_commit_and_touches_nothing(repo, cli):
+    good = repo.commit()
+    repo.git("checkout", "-qb", "topic")
+    for subject, source in (("Tidy", kernel("1.01")), ("Copy twice", kernel("1.5")), ("Oops", "import missing")):
+        repo.write("kernel.py", source)
+        repo.commit(subject)
+    repo.write("kernel.py", kernel("1.51"))
+    repo.commit("Mend")
+    repo.git("checkout", "-q", "main")
+    repo.commit("Elsewhere")
+    repo.git("merge", "-q", "--no-ff", "topic")
+    repo.write("kernel.py", kernel("7"))  # Work in progress.
+
+    def state():
+        return {path: path.read_bytes() for path in repo.path.rglob("*") if path.is_file()}
+
+    before = state()
+    said = cli("bisect", "-k", "test_k", good)
+    assert f"by this commit:\n  {repo.git('rev-parse', 'topic~2')} Copy twice\n" in said
+    assert state() == before
+
+
+def test_what_it_cannot_find(repo, cli):
+    good = repo.commit()
+    repo.commit()
+    assert "within the tolerance" in cli("bisect", "-k", "k", good, code=1)
+    assert "did you mean 'test_k'" in cli("bisect", "-k", "tst_k", good, code=2)
+    assert "give the fast commit first" in cli("bisect", "-k", "k", "HEAD", good, code=2)
+    assert "'v9' is not a commit" in cli("bisect", "-k", "k", "v9", code=2)
+
+
+def test_commits_that_cannot_be_timed_are_named_with_the_first_slow_one():
+    ratios = {"a": 1.0, "b": None, "c": None, "d": 2.0, "e": 2.0}
+    assert bisection.search(list(ratios), {"e": 2.0}, 1.4, ratios.get) == (["b", "c", "d"], 1.0, 2.0)
