@@ -103,6 +103,9 @@ class Anchor(Reading):
     """Why it was accepted."""
     launches: tuple[Launch, ...] = ()
     distributions: Mapping[str, str] = field(default_factory=dict)
+    compile_s: float | None = None
+    graph_breaks: tuple[str, ...] = ()
+    """Known only if ``compile_s`` is."""
 
     @property
     def all_versions(self) -> dict[str, str]:
@@ -169,6 +172,18 @@ class Entry:
     """The allowance files that have had their effect on it."""
 
 
+@dataclass(frozen=True)
+class Contest:
+    """A result's place in a ``compare``."""
+
+    implementation: str
+    implementations: tuple[str, ...]
+    """All of them as given, absent ones too."""
+    reference: str
+    backward: bool = False
+    name: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """One measurement and its verdict: an element of ``results`` in the run file."""
@@ -206,6 +221,14 @@ class Result:
     peak_bytes: int | None = None
     tflops: float | None = None
     gbps: float | None = None
+    peak_share: float | None = None
+    bound: str | None = None
+    """``memory`` or ``arithmetic``: the peak of which that is a share."""
+    compile_s: float | None = None
+    graph_breaks: tuple[str, ...] = ()
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    speedup: float | None = None
+    contest: Contest | None = None
     l2: str | None = None
     threads: int | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -305,3 +328,7 @@ class Measurement(Generic[T]):
     peak_bytes: int | None = None
     tflops: float | None = None
     gbps: float | None = None
+    speedup: float | None = None
+    compile_s: float | None = None
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    backward: "Measurement[Any] | None" = None

@@ -1,5 +1,13 @@
 """Numbers as people read them."""
 
+import re
+
+
+def in_order(text: str) -> tuple[list[str | float], str]:
+    """A sort key under which the numbers in a name count as numbers."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?)", text)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)], text
+
 
 def three_digits(value: float) -> str:
     rounded = float(f"{value:.3g}")

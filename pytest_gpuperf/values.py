@@ -28,6 +28,12 @@ def positive(value: object) -> float:
     return parsed
 
 
+def not_negative(value: object) -> float:
+    if (parsed := number(value, "a number of 0 or more")) < 0:
+        raise ValueError("expected a number of 0 or more")
+    return parsed
+
+
 def milliseconds(*, zero: bool) -> Callable[[object], float]:
     form = f"milliseconds as a plain number{'' if zero else ' above 0'}, such as 25"
 

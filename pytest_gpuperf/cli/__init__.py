@@ -8,14 +8,30 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import GpuperfError
-from . import accept, allow, bisect, common, compare, doctor, init, merge, mv, prune, record, tbe, trends, validate
+from . import (
+    accept,
+    allow,
+    bisect,
+    common,
+    compare,
+    doctor,
+    init,
+    merge,
+    mv,
+    prune,
+    record,
+    show,
+    tbe,
+    trends,
+    validate,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="gpuperf", description="Work with pytest-gpuperf's results and baselines.")
     parser.add_argument("--version", action="version", version=f"pytest-gpuperf {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (init, compare, allow, accept, record, bisect, trends, merge, mv, prune, validate, doctor, tbe):
+    for module in (init, show, compare, allow, accept, record, bisect, trends, merge, mv, prune, validate, doctor, tbe):
         module.declare(commands)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -5,6 +5,7 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
+from .. import units
 from ..errors import GpuperfError
 from ..records import Result, Run, run_prefix
 from ..render import summary
@@ -50,9 +51,9 @@ def merged(shards: dict[Path, Run]) -> Run:
         dirty=any(shard.dirty for shard in shards.values()),
         complete=complete,
         incomplete_because=None if complete else "it was merged from shards, and one may be missing",
-        unmeasured=tuple(unmeasured[key] for key in sorted(unmeasured)),
+        unmeasured=tuple(unmeasured[key] for key in sorted(unmeasured, key=units.in_order)),
         gone=next((shard.gone for shard in shards.values() if shard.complete), ()),
-        results=tuple(results[key][1] for key in sorted(results)),
+        results=tuple(results[key][1] for key in sorted(results, key=units.in_order)),
     )
 
 

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Collection
 
+from .. import units
 from ..errors import GpuperfError, suggest
 from ..gate.entries import renamed
 from . import common, targets
@@ -35,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _moves(ids: Collection[str], old: str, new: str) -> dict[str, str]:
     def under(start: str) -> list[str]:
-        return sorted(key for key in ids if key == start or key.startswith((f"{start}::", f"{start}[", f"{start}/")))
+        found = (key for key in ids if key == start or key.startswith((f"{start}::", f"{start}[", f"{start}/")))
+        return sorted(found, key=units.in_order)
 
     old, new = old.removesuffix("/"), new.removesuffix("/")
     if not new or new == old:

@@ -17,11 +17,16 @@ from ..provenance.distributions import Distributions
 from ..records import DeviceInfo, Note
 from . import heap, host, probes
 
+MOST_BYTES_A_CORE, MOST_FLOPS_A_CORE = 1e12, 1e13
+"""In a second: over a first-level cache, and a matrix unit."""
+
 
 class Device:
     """Creating one only reads facts; ``activate`` allocates."""
 
     asynchronous = False
+    has_peaks = False
+    """Whether its peaks are its own, and not merely what nothing of its kind can exceed."""
 
     def __init__(self, device: torch.device) -> None:
         self.torch = device
@@ -116,6 +121,13 @@ class Device:
 
     def _overwrite(self, buffer: torch.Tensor) -> None:
         buffer.add_(1)  # A large memset may bypass a CPU's caches.
+
+    def peak_bandwidth(self) -> float | None:
+        """Bytes a second."""
+        return None if self.asynchronous else MOST_BYTES_A_CORE * torch.get_num_threads()
+
+    def peak_flops(self, dtype: torch.dtype) -> float | None:
+        return None if self.asynchronous else MOST_FLOPS_A_CORE * torch.get_num_threads()
 
     def probe(self, includes_host: bool) -> dict[str, float]:
         return {name: probe() for name, probe in self._probes.items()}

@@ -17,9 +17,12 @@ from .blocker import Blocker, launches_block
 from .nvml import Monitor
 
 UNKNOWN_L2_BYTES = 128 * 2**20
+MATMUL_SIDE, MATMULS = 4096, 5
 
 
 class CudaDevice(Accelerator):
+    has_peaks = True
+
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         self.index: int = device.index
@@ -27,6 +30,7 @@ class CudaDevice(Accelerator):
         self.broken: str | None = None
         """Set when something short of a sticky error has left torch's CUDA state unusable."""
         self._others: list[int] = []
+        self._matmuls: dict[torch.dtype, float | None] = {}
 
     @property
     def identity(self) -> str:
@@ -119,6 +123,30 @@ class CudaDevice(Accelerator):
 
     def _overwrite(self, buffer: torch.Tensor) -> None:
         buffer.zero_()
+
+    def peak_bandwidth(self) -> float | None:
+        kilohertz, bits = (getattr(self.properties, name, 0) for name in ("memory_clock_rate", "memory_bus_width"))
+        # Two transfers a cycle. AMD's memory clocks do not all mean that.
+        return None if torch.version.hip else 2 * kilohertz * 1e3 * bits / 8 or None
+
+    def peak_flops(self, dtype: torch.dtype) -> float | None:
+        if dtype.itemsize == 1:  # These have no plain matmul, and run at twice the rate of 16 bits.
+            return 2 * (self.peak_flops(torch.float16) or 0) or None
+        if dtype not in self._matmuls:
+            self._matmuls[dtype] = None
+            with contextlib.suppress(RuntimeError):  # No room, or no such matmul on this card.
+                self._matmuls[dtype] = 2 * MATMUL_SIDE**3 / self._matmul_s(dtype)
+        return self._matmuls[dtype]
+
+    def _matmul_s(self, dtype: torch.dtype) -> float:
+        """The best of a short burst. Varied values, since zeros draw less power, and none from the user's seed."""
+        with self.current(), torch.no_grad():
+            square = torch.arange(MATMUL_SIDE**2, device=self.torch, dtype=torch.float32).sin_().to(dtype)
+            square = square.view(MATMUL_SIDE, MATMUL_SIDE)
+            multiply = functools.partial(torch.mm, square, square, out=torch.empty_like(square))
+            multiply()
+            self.wake()
+            return min(self.blocker.time(multiply) for _ in range(MATMULS))
 
     def probe(self, includes_host: bool) -> dict[str, float]:
         readings = {"clock": self.blocker.spin_time()}

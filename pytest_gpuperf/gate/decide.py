@@ -8,6 +8,7 @@ from .rules import (
     allowed,
     budget,
     comparable,
+    graph_breaks,
     inherited,
     launch_time,
     memory,
@@ -38,6 +39,7 @@ ON_TIME: tuple[Rule, ...] = (
 AFTER_TIME: tuple[Amendment, ...] = (
     unseen.amend,
     second_look.explain,
+    graph_breaks.explain,
     second_look.say_limit,
     allowed.amend,
     inherited.amend,

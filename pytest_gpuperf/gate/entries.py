@@ -36,7 +36,7 @@ Policy = Callable[[Entry | None, Result], Move]
 def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy: Policy) -> list[Change]:
     """The one way in which results reach baselines: an update, ``accept`` and ``record`` differ only in policy."""
     changes = []
-    for result in results:
+    for result in (each for each in results if each.min_speedup is None):
         source = next((key for key in (result.id, *(each.was for each in result.allowances)) if key in entries), None)
         old = renamed(entries[source], source, result.id) if source else None
         move = policy(old, result) if recordable(result) else Move(None, "skipped", result.detail)
@@ -84,6 +84,8 @@ def fresh(result: Result, run: Run, old: Entry | None = None, seconds: float | N
         sources=result.sources,
         versions=run.versions,
         distributions=result.distributions,
+        compile_s=result.compile_s,
+        graph_breaks=result.graph_breaks,
         launches=result.launches or (old.anchor.launches if old and result.verdict == "unchanged" else ()),
     )
     entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
@@ -94,7 +96,9 @@ def with_run(entry: Entry, result: Result) -> Entry:
     """Add a run to the noise figures. The anchor stays, or small slowdowns would add up unseen."""
     runs_s = (*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:]
     traced = entry.anchor.launches or (result.launches if result.verdict == "unchanged" else ())
-    return replace(entry, anchor=replace(entry.anchor, launches=traced), runs_s=runs_s, kernel=result.kernel)
+    workload = entry.workload if result.imported or entry.workload.imported else result.workload
+    anchor = replace(entry.anchor, launches=traced)
+    return replace(entry, anchor=anchor, runs_s=runs_s, kernel=result.kernel, workload=workload)
 
 
 def rehomed(entry: Entry, result: Result, run: Run) -> Entry:

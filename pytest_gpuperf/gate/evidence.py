@@ -57,6 +57,7 @@ class Heat(NamedTuple):
     """Given when the old side has an environment of its own."""
     blind: str = ""
     """What the two sides share, or may, though it may have changed."""
+    old_graph_breaks: tuple[str, ...] = ()
 
 
 class Look(NamedTuple):
@@ -105,6 +106,7 @@ class Evidence:
     no_race: NoRace | None = None
     traces: Traces | None = None
     launch_heats: tuple[Heat, ...] = ()
+    graph_breaks: tuple[str, ...] = ()
     out_of_time: bool = False
     main: Main | None = None
     main_heats: tuple[Heat, ...] = ()

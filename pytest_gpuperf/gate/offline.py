@@ -27,9 +27,8 @@ def judge(
     versions = {**result.distributions, **run.versions}
     case = Case(entry=entry, workload=result.workload, settings=settings, versions=versions, devices=devices)
     passes, look = (stats.reading_of(result),), Look(launches=result.launches) if result.launches else None
-    step = decide(
-        case, Evidence(passes=passes, notes=result.notes, peak_bytes=result.peak_bytes, host_s=result.host_s, look=look)
-    )
+    figures = {name: getattr(result, name) for name in ("notes", "peak_bytes", "host_s", "graph_breaks")}
+    step = decide(case, Evidence(passes=passes, look=look, **figures))
     assert isinstance(step, Judgement)
     return step
 

@@ -130,13 +130,14 @@ class Recording:
         }
 
     def _point(self, result: Result, entry: Entry | None) -> dict[str, Any]:
-        workload = json.dumps(to_json(result.workload, sparse=True), sort_keys=True)
+        workload = json.dumps(to_json(comparable.tensors_alone(result.workload), sparse=True), sort_keys=True)
         point = {
             "kernel": result.kernel,
             "median_s": stats.rounded(typical_s(result)),
             "verdict": self._verdicts.get(result.id, result.verdict),
             "versions_changed": self._versions.get(result.id) or None,
             "tolerance": result.tolerance,
+            "metrics": {name: value for name, value in result.metrics.items() if value is not None} or None,
             "workload": None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],
         }
         if entry:

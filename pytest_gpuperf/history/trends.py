@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import units
 from ..errors import GpuperfError
 from ..records import Entry, run_prefix
 from ..settings import Settings
@@ -36,6 +37,7 @@ class Point(NamedTuple):
     accepted: str | None
     accepted_commit: str | None
     versions_changed: str | None
+    metrics: dict[str, float] | None
 
 
 @dataclass
@@ -83,7 +85,9 @@ class Trends:
             last = trend.points[-1]
             return last.median_s / (last.baseline_s or last.median_s) if trend.status != "ok" else 0.0
 
-        return sorted(self._trends.values(), key=lambda t: (STATUSES.index(t.status), -excess(t), t.id, t.device))
+        return sorted(
+            self._trends.values(), key=lambda t: (STATUSES.index(t.status), -excess(t), units.in_order(t.id), t.device)
+        )
 
     def _add(self, summary: dict[str, Any]) -> None:
         number, device, get = len(self.runs), summary["device"]["key"], summary.get
@@ -94,7 +98,7 @@ class Trends:
         for key, row in summary["points"].items():
             if (trend := self._trends.get((device, key))) is None:
                 trend = self._trends[device, key] = Trend(device, key)
-            optional = map(row.get, ("workload", "accepted", "accepted_commit", "versions_changed"))
+            optional = map(row.get, ("workload", "accepted", "accepted_commit", "versions_changed", "metrics"))
             trend.points.append(Point(number, row["median_s"], row.get("baseline_s"), row["verdict"], *optional))
             trend.was.update(row.get("was", ()))
             if age >= self._latest.get((device, key), age):

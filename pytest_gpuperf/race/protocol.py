@@ -62,6 +62,7 @@ class Ready(NamedTuple):
     files: Sequence[str]
     """Those that it has read since it last said."""
     versions: Mapping[str, str] | None = None
+    graph_breaks: tuple[str, ...] = ()
 
 
 class Pass(NamedTuple):

@@ -84,7 +84,8 @@ class Racer:
             old, new = (functools.partial(turn, helper) for helper in pair)
             done = functools.partial(pairs.heat_is_over, tolerance=tolerance)
             rounds = turns.take_rounds(old, new, done, self._starter.waiting)
-        return Heat(want.pair, rounds, commit, ready[0].peak_bytes, ready[0].versions, self._blind(entrant, pair))
+        theirs, blind = ready[0], self._blind(entrant, pair)
+        return Heat(want.pair, rounds, commit, theirs.peak_bytes, theirs.versions, blind, theirs.graph_breaks)
 
     def _blind(self, entrant: Entrant, pair: Pair) -> str:
         anchor, now = entrant.anchor, entrant.sources

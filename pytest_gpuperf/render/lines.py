@@ -45,8 +45,21 @@ def figures(result: Result) -> str:
     parts = [
         result.tflops and f"{units.three_digits(result.tflops)} TFLOP/s",
         result.gbps and f"{units.three_digits(result.gbps)} GB/s",
+        result.peak_share and f"{result.peak_share:.0%} of peak" + _bound(result),
         result.host_s
         and f"launch {units.roughly(result.host_s)}" + " (launch-bound)" * (result.host_s > result.median_s),
         result.peak_bytes and f"peak {units.size(result.peak_bytes)}",
+        result.compile_s and f"compiled in {units.seconds(result.compile_s)}",
+        *(
+            f"{printable(name)} {'not finite' if value is None else f'{value:.4g}'}"
+            for name, value in result.metrics.items()
+        ),
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def _bound(result: Result) -> str:
+    """Which of the two binds can be said only when both are known."""
+    if result.tflops and result.gbps:
+        return f" ({result.bound}-bound)"
+    return " memory bandwidth" if result.bound == "memory" else " arithmetic"

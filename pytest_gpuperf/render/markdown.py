@@ -9,7 +9,7 @@ from ..gate import proposal
 from ..provenance.sources import ALLOWANCES
 from ..records import JUDGED, Run
 from ..store import allowances
-from . import lines, summary
+from . import lines, summary, sweeps
 from .hints import Hints, is_acceptable
 
 MAX_CHARACTERS = 60_000
@@ -49,6 +49,10 @@ def render(whole: summary.Summary) -> str:
             break
         tables[_is_quiet(row)].append(line)
     parts += ["\n".join([_HEAD, *tables[False]]) if tables[False] else "", *advice, *footer]
+    for sweep in summary.contests(run):
+        head, *body = (f"| {' | '.join(map(escaped, row))} |" for row in sweeps.table(sweep))
+        text = "\n".join([escaped(sweeps.caption(sweep)), "", head, "|--:" * len(sweeps.table(sweep)[0]) + "|", *body])
+        parts += [text] * ((room := room - len(text) - 2) >= 0)
     if tables[True]:
         parts.append(f"<details><summary>{len(tables[True])} within tolerance</summary>")
         parts += ["\n".join([_HEAD, *tables[True]]), "</details>"]

@@ -1,7 +1,8 @@
 """The terminal summary: a row for every benchmark, judged or not, with what needs attention first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from .. import units
@@ -9,7 +10,7 @@ from ..gate import proposal
 from ..gate.entries import Change
 from ..records import EXCUSED, JUDGED, Result, Run
 from ..values import VERDICTS
-from . import lines
+from . import lines, sweeps
 from .hints import UNGATED, Hints, is_acceptable
 
 _COLOURS = {"slower": "red", "faster": "green", "unchanged": None, "added": "green", "kept": None}
@@ -47,6 +48,8 @@ def terminal(summary: Summary) -> Iterator[Line]:
     names = names_of(run)
     yield Line(f"gpuperf: {heading(run, baselines)}")
     yield from _table(rows(run, changes, names))
+    for sweep in (found := contests(run)):
+        yield from map(Line, ("", *sweeps.as_text(sweep), *[""] * (sweep is found[-1])))
     yield from (Line(text) for text in notes(run, names))
     yield from (Line(f"warning: {lines.printable(text)}", "yellow") for text in warnings)
     if changes is None and hints and hints.in_review:
@@ -62,12 +65,17 @@ def terminal(summary: Summary) -> Iterator[Line]:
     yield from (Line(f"ERROR: gpuperf: {problem}", "red") for problem in problems)
 
 
-def failure(results: Sequence[Result], nodeid: str, hints: Hints | None) -> str:
+def contests(run: Run) -> list[sweeps.Sweep]:
+    return sweeps.sweeps({"": replace(run, results=tuple(each for each in run.results if each.contest))})
+
+
+def failure(results: Sequence[Result], fail_on: Collection[str], nodeid: str, hints: Hints | None) -> str:
     """A failing test's message. The first line carries the numbers, because CI annotations show only that."""
     said = []
     for result in results:
         name = lines.printable(result.id.removeprefix(nodeid).removeprefix("::"))
-        said.append(f"{f'{name} ' if name else ''}{result.verdict}: {lines.times(result)}  {lines.findings(result)}")
+        why = ", ".join(dict.fromkeys((*(note.code for note in result.notes if note.code in fail_on), result.verdict)))
+        said.append(f"{f'{name} ' if name else ''}{why}: {lines.times(result)}  {lines.findings(result)}")
         more = [result.cause, *(f"note: {n.text}" for n in result.notes if not n.spoils), hints and hints.about(result)]
         said += [f"  {lines.printable(text)}" for text in more if text]
     return "gpuperf: " + "\n".join(said)
@@ -98,6 +106,7 @@ def outcome(run: Run, changes: Sequence[Change] | None) -> str:
 
 
 def rows(run: Run, changes: Sequence[Change] | None, names: Mapping[str, str]) -> list[Row]:
+    gone = sorted(run.gone, key=lambda each: units.in_order(each.id))
     missing = [
         Row(
             kind,
@@ -105,10 +114,11 @@ def rows(run: Run, changes: Sequence[Change] | None, names: Mapping[str, str]) -
             f"was {units.seconds(each.baseline_s)}" if each.baseline_s else "",
             lines.printable(each.why),
         )
-        for kind, absent in (("not measured", run.unmeasured), ("gone", run.gone))
+        for kind, absent in (("not measured", run.unmeasured), ("gone", gone))
         for each in absent
     ]
-    return [*(_verdict_rows(run, names) if changes is None else _change_rows(run, changes, names)), *missing]
+    judged = run if changes is None else replace(run, results=tuple(each for each in run.results if each.min_speedup))
+    return [*_change_rows(run, changes or (), names), *_verdict_rows(judged, names), *missing]
 
 
 def _table(table: Sequence[Row]) -> Iterator[Line]:
@@ -122,7 +132,7 @@ def _table(table: Sequence[Row]) -> Iterator[Line]:
 
 
 def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
-    for result in sorted(run.results, key=lambda result: (_LABELS.index(label(result)), result.id)):
+    for result in sorted(run.results, key=lambda result: (_LABELS.index(label(result)), units.in_order(result.id))):
         rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
         yield Row(
             label(result), names[result.id], lines.times(result), rest, lines.printable(result.cause), _warnings(result)
@@ -131,7 +141,7 @@ def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
 
 def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[Row]:
     results = {result.id: result for result in run.results}
-    for change in sorted(changes, key=lambda change: (_ACTIONS.index(change.action), change.id)):
+    for change in sorted(changes, key=lambda change: (_ACTIONS.index(change.action), units.in_order(change.id))):
         times, parts = units.seconds(change.new_s), [lines.printable(change.why)]
         if (result := results.get(change.id)) is None:
             yield Row(change.action, names.get(change.id, lines.printable(change.id)), times, parts[0])
@@ -182,6 +192,8 @@ def _recorded(run: Run, changes: Sequence[Change]) -> str:
         for action in ("added", "replaced", "kept", "removed", "skipped")
         if action in counts
     ]
+    versus = sum(each.min_speedup is not None for each in run.results)
+    parts += [f"{versus} held to versus, which needs no baseline"] if versus else []
     parts += [f"{len(run.unmeasured)} not measured"] if run.unmeasured else []
     recorded = len(changes) - counts["skipped"]
     return f"{recorded} of {len(changes) + len(run.unmeasured)} recorded: {', '.join(parts) or 'it has no results'}"

@@ -3,24 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timezone
-from importlib import resources
 from typing import Any
 
-import jinja2
 import numpy as np
-import plotly.offline
 
 from .. import units
 from ..history.trends import STATUSES, Trend, Trends
-from . import lines
+from . import lines, pages
 
 SPARK_POINTS = 60
 
 
 def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
-    def asset(name: str) -> str:
-        return resources.files("pytest_gpuperf.render").joinpath(f"page/{name}").read_text(encoding="utf-8")
-
     ordered = trends.by_attention()
     names, counts = lines.short_names({trend.id for trend in ordered}), Counter(trend.status for trend in ordered)
     prefixes = sorted({run.prefix for run in trends.runs})
@@ -28,9 +22,8 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
     prefix_of = [numbers[run.prefix] for run in trends.runs]
     axes = {device: [_commit(trends, number) for number in axis] for device, axis in trends.axes.items()}
     runs = [[trends.places[number], prefix] for number, prefix in enumerate(prefix_of)]
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.from_string(asset("trends.html")).render(
+    return pages.filled(
+        "trends",
         source=source,
         problems=problems,
         run_count=units.plural(len(trends.runs), "run"),
@@ -40,9 +33,6 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
         prefixes=prefixes,
         rows=[_row(t, names[t.id], axes[t.device], {prefix_of[p.run] for p in t.points}) for t in ordered],
         shared={"runs": runs, "axes": axes},
-        style=asset("trends.css"),
-        script=asset("trends.js"),
-        plotly=plotly.offline.get_plotlyjs(),
     )
 
 
@@ -60,6 +50,9 @@ def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> 
     findings += [f"accepted: {lines.printable(reason)}" for at, reason in trend.accepted[-1:] if at >= since]
     upgrades = [each for each in trend.upgrades if each[0] == since] or trend.upgrades
     findings += [f"{lines.printable(text)} at {axis[at][0]}" for at, text in upgrades[-1:]]
+    names = dict.fromkeys(name for point in points for name in point.metrics or ())
+    metrics = {lines.printable(name): [(point.metrics or {}).get(name) for point in points] for name in names}
+    findings += [f"{name} {values[-1]:.4g}" for name, values in metrics.items() if values[-1] is not None]
     baselines = [point.baseline_s for point in points]
     moves = [(at, seconds) for at, seconds in enumerate(baselines) if not at or seconds != baselines[at - 1]]
     return {
@@ -76,6 +69,7 @@ def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> 
             "runs": [point.run for point in points],
             "times": [point.median_s for point in points],
             "baselines": moves,  # Only where it changes.
+            "metrics": metrics,
             "noise": trend.noise,
             "steps": [(step.at, units.change(step.ratio)) for step in trend.steps],
             "restarts": trend.restarts,

@@ -50,7 +50,10 @@ class Bisector:
         self._lock.close()
         self._gatherer.close()
 
-    def measure(self, request: Request) -> Measurement[Any]:
+    def measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
+        return list(map(self._measure, requests))
+
+    def _measure(self, request: Request) -> Measurement[Any]:
         if not self._is_wanted(request.id):
             return call_once(request)
         context, device = self._context, self._context.device

@@ -15,7 +15,7 @@ from ..errors import GpuperfError
 from ..history import lookup
 from ..provenance.git import GitError, Repo
 from ..records import new_run_id
-from ..render import FORMATS
+from ..render import FORMATS, renderer
 from ..render.hints import Hints
 from ..reports.schedule import Schedule
 from ..reports.sink import Sink
@@ -41,6 +41,8 @@ class Context:
         if clock.now() == began:
             raise GpuperfError("the clock was frozen before this plugin was loaded, so nothing can be timed")
         self.outputs = {name: path for name in FORMATS if (path := self._output(f"--gpuperf-{name}"))}
+        for name in self.outputs:
+            renderer(name)  # It may need an extra.
         self.device = open_device(selection.device(config))
         self._usual_key = self.device_key()
         self.device_info = self.device.info(self._usual_key)

@@ -1,20 +1,43 @@
 """The object behind the ``gpuperf`` fixture."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import pytest
 
 from .. import settings, values
-from ..errors import GpuperfError
-from ..records import Measurement
+from ..errors import GpuperfError, suggest
+from ..records import Contest, Measurement
 from ..timing.subject import Subject
+from . import metrics as user_metrics
+from . import options
 from .request import Request, submit, unique_name
 
 __tracebackhide__ = True
 T = TypeVar("T")
 _SOURCE = "gpuperf.measure()"
-_KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes", "versus", "min_speedup")
+_KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes", "reference", "rtol", "atol", "backward", "metrics")
+BACKWARD = "backward"
+
+
+class _Held(NamedTuple):
+    """What outputs are held to."""
+
+    reference: Callable[..., Any] | None
+    rtol: float | None
+    atol: float | None
+
+
+class _Comparison(dict[str, Measurement[Any]]):
+    def __missing__(self, key: str) -> Measurement[Any]:
+        """A backward pass can also be had by the name in its id."""
+        name = key.removesuffix(f".{BACKWARD}")
+        if name in self and (found := self[name].backward):
+            return found
+        raise KeyError(key)
 
 
 class GpuperfFixture:
@@ -39,10 +62,15 @@ class GpuperfFixture:
         kwargs: Mapping[str, Any] | None = None,
         name: str | None = None,
         setup: Callable[[], object] | None = None,
-        flops: float | None = None,
+        flops: float | Literal["auto"] | None = None,
         nbytes: float | None = None,
         versus: Callable[..., object] | None = None,
         min_speedup: float | None = None,
+        reference: Callable[..., object] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        backward: bool = False,
+        metrics: Mapping[str, Any] | None = None,
         **given: Any,
     ) -> Measurement[T]:
         """Time ``function(*args, **kwargs)`` with settings of its own, and return the measurement.
@@ -50,29 +78,118 @@ class GpuperfFixture:
         ``name`` tells a test's measurements apart. ``setup`` runs before every call, untimed. ``flops`` and ``nbytes``
         are one call's work, and add TFLOP/s and GB/s to the output. ``versus`` is timed in turns with
         ``function``, on the same arguments, and the test is gated on ``min_speedup`` (by default 1) instead of on a
-        baseline. Any other keyword is a setting.
+        baseline. Outputs must be close to those of ``reference``, by ``rtol`` and ``atol``. ``backward`` also times
+        and checks the backward pass. ``metrics`` are numbers, or functions of the measurement, to store with it.
+        Any other keyword is a setting.
         """
-        try:
+        with _as_failure():
             _check_callable("the first argument", function)
-            for keyword, value in (("setup", setup), ("versus", versus)):
+            for keyword, value in (("setup", setup), ("versus", versus), ("reference", reference)):
                 if value is not None:
                     _check_callable(keyword, value)
             if min_speedup is not None and versus is None:
                 raise GpuperfError("min_speedup needs versus=, the function to be faster than")
-            request = Request(
-                self._item,
-                Subject(function, args, kwargs, setup),
-                unique_name(self._item, self._claim(_optional(values.text, "name", name))),
-                _optional(values.positive, "flops", flops),
-                _optional(values.positive, "nbytes", nbytes),
-                settings.from_keywords(given, _SOURCE, others=_KEYWORDS),
-                None if versus is None else Subject(versus, args, kwargs, setup),
-                None if versus is None else _optional(values.positive, "min_speedup", min_speedup) or 1.0,
+            layer = settings.from_keywords(given, _SOURCE, others=(*_KEYWORDS, "versus", "min_speedup"))
+            request = replace(
+                self._request(Subject(function, args, kwargs, setup), name, flops, nbytes, layer, metrics),
+                versus=None if versus is None else Subject(versus, args, kwargs, setup),
+                min_speedup=None if versus is None else _optional(values.positive, "min_speedup", min_speedup) or 1.0,
             )
-            return submit(request)
-        except GpuperfError as error:
-            message = f"gpuperf: {error}"
-        pytest.fail(message, pytrace=False)
+            return self._run([request], _held(reference, rtol, atol, reference or versus), backward)[0]
+
+    def compare(
+        self,
+        implementations: Mapping[str, Callable[..., Any] | None],
+        /,
+        *args: Any,
+        kwargs: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        setup: Callable[[], object] | None = None,
+        flops: float | Literal["auto"] | None = None,
+        nbytes: float | None = None,
+        reference: str | Callable[..., object] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        backward: bool = False,
+        metrics: Mapping[str, Any] | None = None,
+        **given: Any,
+    ) -> dict[str, Measurement[Any]]:
+        """Time several implementations in turns on the same arguments, and return their measurements by name.
+
+        Each is an ordinary measurement with a baseline of its own. One given as None is shown as absent. ``reference``
+        names the one that the others must be close to, and that speedups are against. The rest is as for ``measure``.
+        """
+        with _as_failure():
+            present = _present(implementations)
+            if isinstance(reference, str) and reference not in present:
+                advice = "it is None" if reference in implementations else suggest(reference, present)
+                raise GpuperfError(f"reference={reference!r} is not an implementation that can be run; {advice}")
+            truth = present[reference] if isinstance(reference, str) else reference
+            for keyword, value in (("setup", setup), ("reference", truth)):
+                if value is not None:
+                    _check_callable(keyword, value)
+            same = (key for key, function in present.items() if function is truth)
+            base = reference if isinstance(reference, str) else next(same, next(iter(present)))
+            layer, requests = settings.from_keywords(given, "gpuperf.compare()", others=_KEYWORDS), []
+            name = _optional(values.text, "name", name)
+            for key, function in present.items():
+                own = f"{name}.{key}" if name else key
+                request = self._request(Subject(function, args, kwargs, setup), own, flops, nbytes, layer, metrics)
+                requests.append(replace(request, contest=Contest(key, tuple(implementations), base, name=name)))
+            found = dict(zip(present, self._run(requests, _held(truth, rtol, atol, truth), backward), strict=True))
+            return _Comparison({key: found.get(key, Measurement(None)) for key in implementations})
+
+    def _request(
+        self, subject: Subject, name: object, flops: object, nbytes: object, layer: settings.Layer, metrics: object
+    ) -> Request:
+        return Request(
+            self._item,
+            subject,
+            unique_name(self._item, self._claim(_optional(values.text, "name", name))),
+            "auto" if isinstance(flops, str) and flops == "auto" else _optional(values.positive, "flops", flops),
+            _optional(values.positive, "nbytes", nbytes),
+            layer,
+            metrics={} if metrics is None else user_metrics.checked(metrics),
+        )
+
+    def _backward_of(self, request: Request) -> Request:
+        """The figures that were given are the forward pass's."""
+        from ..timing.backward import Backward
+
+        forward, name = request.subject, f"{request.name}.{BACKWARD}" if request.name else BACKWARD
+        subject = Backward(forward.function, forward.args, forward.kwargs, forward.setup)
+        made = self._request(subject, name, "auto" if request.flops == "auto" else None, None, request.settings, None)
+        return replace(made, contest=request.contest and replace(request.contest, backward=True))
+
+    def _run(self, forward: Sequence[Request], held: _Held, backward: bool) -> list[Measurement[Any]]:
+        config, test_file = self._item.config, str(self._item.path)
+        groups = [list(forward), *([list(map(self._backward_of, forward))] if backward else ())]
+        reference = None if options.IN_HELPER in config.stash else held.reference  # The parent has checked it.
+        has_arrays = "torch" in sys.modules or "numpy" in sys.modules
+        shares = reference is not None or backward or (len(forward) > 1 and has_arrays)
+        if not (shares or options.is_on(config)):
+            return submit(*forward)
+        from . import checking
+
+        tolerances, is_timed = checking.Tolerances(held.rtol, held.atol), options.is_on(config)
+        groups = [
+            [
+                replace(each, checks=checking.Checks(each.subject, test_file, tolerances, is_timed=is_timed))
+                for each in group
+            ]
+            for group in groups
+        ]
+        entrants = {
+            each.name or "the function": (each.subject, each.checks)
+            for group in groups
+            for each in group
+            if each.checks
+        }
+        with checking.first_calls(entrants, reference, tolerances, test_file) if shares else contextlib.nullcontext():
+            found = [submit(*group) for group in groups]
+        results = iter([checks.first_result() for _, checks in entrants.values()])
+        first, *rest = ([replace(each, result=next(results)) for each in group] for group in found)
+        return [replace(each, backward=rest[0][at]) for at, each in enumerate(first)] if rest else first
 
     def _claim(self, name: str | None) -> str | None:
         if name is None and name in self._names:
@@ -90,3 +207,30 @@ def _optional(parse: Callable[[object], Any], name: str, value: object) -> Any:
 def _check_callable(what: str, value: object) -> None:
     if not callable(value):
         raise GpuperfError(f"{what} must be a function, not {type(value).__name__}: pass it without calling it")
+
+
+def _present(implementations: object) -> dict[str, Callable[..., Any]]:
+    if not isinstance(implementations, Mapping):
+        raise GpuperfError("compare takes a dict of functions by name, as in compare({'ours': f, 'eager': g}, x)")
+    for name, function in implementations.items():
+        if not isinstance(name, str) or not name or name != name.strip():
+            raise GpuperfError(f"an implementation's name must be text with no space around it, not {name!r}")
+        if function is not None:
+            _check_callable(f"the implementation {name!r}", function)
+    if not (present := {name: function for name, function in implementations.items() if function is not None}):
+        raise GpuperfError("compare has no implementation to run; skip the test if none is available")
+    return present
+
+
+def _held(reference: Callable[..., Any] | None, rtol: object, atol: object, other: object) -> _Held:
+    if other is None and (rtol is not None or atol is not None):
+        raise GpuperfError("rtol and atol need reference=, the function to be close to")
+    return _Held(reference, _optional(values.not_negative, "rtol", rtol), _optional(values.not_negative, "atol", atol))
+
+
+@contextlib.contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except GpuperfError as error:
+        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None

@@ -1,8 +1,12 @@
 """From one call of a fixture to its result."""
 
-from dataclasses import replace
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
 
 from .. import stats
+from ..checks import ceilings, operators
 from ..gate.device_noise import is_device_time
 from ..gate.evidence import Case, Evidence
 from ..gate.judgement import Judgement
@@ -11,10 +15,11 @@ from ..gate.rules.inherited import INHERITED
 from ..gate.rules.spoiled import SPOILED
 from ..gate.rules.stored import STEADY
 from ..notes import note
-from ..records import Note, Result
+from ..records import Measurement, Note, Result
 from ..settings import Settings
-from ..timing.sampler import sampling
-from . import selection, workloads
+from ..timing import inputs
+from ..timing.sampler import Pass, Sampler, sampling, take_passes
+from . import metrics, selection, workloads
 from .changes import Changes
 from .context import Context
 from .gathering import Asking, Gatherer
@@ -22,6 +27,42 @@ from .iterations import IterationReports
 from .progress import announce
 from .renames import Guess, Renames
 from .request import Request
+
+__tracebackhide__ = True
+
+
+class _Begun(NamedTuple):
+    request: Request
+    case: Case
+    sampler: Sampler
+    reports: IterationReports | None
+
+
+def measurement_of(result: object, figures: Mapping[str, Any]) -> Measurement[Any]:
+    return Measurement(
+        result, True, **{spec.name: figures[spec.name] for spec in fields(Measurement) if spec.name in figures}
+    )
+
+
+def _checked(request: Request, sampler: Sampler) -> list[Note]:
+    if request.checks is None:
+        return []
+    notes = request.checks.after_timing(may_add_calls=sampler.timer.may_add_calls and request.subject.calls > 1)
+    notes += request.checks.against(request.versus) if request.versus else []
+    sampler.timer.device.synchronize()
+    return notes
+
+
+def _rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[str, Any], list[Note]]:
+    flops, notes = operators.count_flops(request.subject) if request.flops == "auto" else (request.flops, [])
+    if not (flops or request.nbytes):
+        return {}, notes
+    device, given = sampler.timer.device, inputs.tensors(request.subject, str(request.item.path))
+    dtype = ceilings.arithmetic_of(given[0] or given[1], device)
+    share = ceilings.share(device, median_s, sampler.plan.l2, request.nbytes, flops, dtype)
+    rates = {"tflops": flops and flops / 1e12 / median_s, "gbps": request.nbytes and request.nbytes / 1e9 / median_s}
+    rounded = {name: rate and stats.rounded(rate) for name, rate in rates.items()}
+    return {**rounded, "peak_share": share.share, "bound": share.bound}, [*notes, *share.notes]
 
 
 class Measuring:
@@ -33,8 +74,22 @@ class Measuring:
         self.benchmark_files: set[str] = set()
         self.gatherer = Gatherer(context, self.changes, self.benchmark_files)
 
-    def measure(self, request: Request, settings: Settings, notes: tuple[Note, ...]) -> Result:
-        __tracebackhide__ = True
+    def measure(self, requests: Sequence[Request], settings: Settings, notes: tuple[Note, ...]) -> list[Result]:
+        device = self._context.device
+        device.wait_until_free(self._say_waiting)
+        with contextlib.ExitStack() as stack:
+            begun = [self._begin(request, settings, stack) for request in requests]
+            passes = take_passes([each.sampler for each in begun])
+            medians = {
+                each.contest and each.contest.implementation: p.reading.median_s
+                for each, p in zip(requests, passes, strict=True)
+            }
+            base_s = medians[requests[0].contest.reference] if requests[0].contest else None
+            return [
+                self._finish(each, first, settings, notes, base_s) for each, first in zip(begun, passes, strict=True)
+            ]
+
+    def _begin(self, request: Request, settings: Settings, stack: contextlib.ExitStack) -> _Begun:
         context, device = self._context, self._context.device
         plan = replace(request.plan(settings, device), lockstep=workloads.lockstep(request))
         alone = context.update or plan.lockstep.active  # A rank cannot go off by itself to gather more evidence.
@@ -50,33 +105,59 @@ class Measuring:
             exact_calls=plan.exact,
         )
         reports = IterationReports(context, request, settings, case.workload) if settings.report_dir else None
-        device.wait_until_free(self._say_waiting)
-        with sampling(request.subject, device, plan, reports) as sampler:
-            first, peak_bytes = sampler.take_pass(), sampler.timer.peak_bytes
-            found = self.changes.of(request.item, case.entry.anchor if case.entry else None)
-            case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
-            own_notes = first.notes + found.notes + request.notes()
-            host_s = sampler.launch_time(first.reading.median_s)
-            evidence = Evidence(passes=(first.reading,), notes=own_notes, peak_bytes=peak_bytes, host_s=host_s)
-            judgement, evidence = self.gatherer.judge(Asking(request, case, found.read), sampler, evidence)
-            untimed = evidence.look is not None and evidence.look.reading is None
-            if not (evidence.look or evidence.traces) and self._wants_launches(settings, case, evidence, judgement):
-                evidence = self.gatherer.traced(Asking(request, case, found.read), evidence)
-            with sampler.aside():
-                request.finish()
+        return _Begun(request, case, stack.enter_context(sampling(request.subject, device, plan, reports)), reports)
+
+    def _finish(
+        self, begun: _Begun, first: Pass, settings: Settings, notes: tuple[Note, ...], base_s: float | None
+    ) -> Result:
+        request, case, sampler, reports = begun
+        entry, subject, peak_bytes = case.entry, request.subject, sampler.timer.peak_bytes
+        with sampler.aside():
+            checked = _checked(request, sampler)
+        found = self.changes.of(request.item, entry.anchor if entry else None)
+        case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
+        own_notes, asking = (*first.notes, *found.notes, *request.notes(), *checked), Asking(request, case, found.read)
+        host_s, breaks = sampler.launch_time(first.reading.median_s), subject.graph_breaks
+        evidence = Evidence(
+            passes=(first.reading,), notes=own_notes, peak_bytes=peak_bytes, host_s=host_s, graph_breaks=breaks
+        )
+        judgement, evidence = self.gatherer.judge(asking, sampler, evidence)
+        untimed = evidence.look is not None and evidence.look.reading is None
+        if not (evidence.look or evidence.traces) and self._wants_launches(settings, case, evidence, judgement):
+            evidence = self.gatherer.traced(asking, evidence)
+        median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
+        with sampler.aside():
+            rates, rate_notes = _rates(request, sampler, median_s)
+            request.finish()
         failure = evidence.look.failure if evidence.look else ""
         code, what = ("no-second-look", "second look") if untimed else ("no-trace", "trace")
         look_notes = [note(code, f"no {what}: {failure}")] if failure else []
         guess = Guess()
         if judgement.verdict in ("new", "incomparable") and not case.against:
             guess = self.renames.guess(request.id, case.workload, is_new=entry is None)
-            judgement = judgement.adding(guess.words)
-        judgement = judgement.adding("", *(reports.finish() if reports else ()), *notes, *look_notes)
-        median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
+        judgement = judgement.adding(
+            guess.words, *(reports.finish() if reports else ()), *notes, *look_notes, *rate_notes
+        )
+        speedup = (
+            base_s / first.reading.median_s if base_s else None if gated else judgement.ratio and 1 / judgement.ratio
+        )
+        figures = {
+            **vars(case.workload),
+            **rates,
+            "median_s": median_s,
+            "samples_s": first.samples_s,
+            "calls": sampler.calls,
+            "host_s": host_s,
+            "peak_bytes": peak_bytes,
+            "speedup": speedup and stats.rounded(speedup),
+            "compile_s": subject.compile_s and stats.rounded(subject.compile_s, 3),
+        }
+        wants_result = request.checks and any(map(callable, request.metrics.values()))
+        result = request.checks.first_result() if request.checks and wants_result else subject.result
         return Result(
             id=request.id,
             kernel=selection.marked(request.item).kernel,
-            baseline_s=case.entry.anchor.median_s if case.entry else None,
+            baseline_s=entry.anchor.median_s if entry else None,
             baseline_bytes=entry.anchor.peak_bytes if entry else next((h.old_peak_bytes for h in evidence.heats), None),
             allowances=case.grants,
             renamed_from=guess.was,
@@ -85,21 +166,17 @@ class Measuring:
             launch_tolerance=settings.launch_tolerance if gated else None,
             budget_s=settings.budget,
             min_speedup=request.min_speedup,
-            median_s=median_s,
             jitter=None if first.reading.jitter is None else stats.rounded(first.reading.jitter, 3),
-            calls=sampler.calls,
-            host_s=host_s,
-            peak_bytes=peak_bytes,
-            tflops=stats.rounded(request.flops / 1e12 / median_s) if request.flops else None,
-            gbps=stats.rounded(request.nbytes / 1e9 / median_s) if request.nbytes else None,
             cpu_share=first.reading.cpu_share,
             probes_s=first.reading.probes_s,
             sources=found.sources,
             distributions=found.distributions,
             launches=(evidence.launches or ()) if is_device_time(first.reading) else (),
+            graph_breaks=breaks,
+            contest=request.contest,
+            metrics=metrics.evaluated(request.metrics, measurement_of(result, figures)),
             attempt=getattr(request.item, "execution_count", 1),
-            samples_s=first.samples_s,
-            **vars(case.workload),
+            **figures,
             **judgement.fields(*own_notes),
         )
 

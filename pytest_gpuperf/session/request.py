@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import pytest
 
 from ..errors import GpuperfError
-from ..records import Measurement, Note
+from ..records import Contest, Measurement, Note
 from ..settings import Layer, Settings, Timing
 from ..timing.subject import Subject
 from . import selection
@@ -19,6 +20,7 @@ __tracebackhide__ = True
 if TYPE_CHECKING:
     from ..devices.cpu import Device
     from ..timing.methods import Plan
+    from .checking import Checks
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,14 @@ class Request:
     item: pytest.Item
     subject: Subject
     name: str | None = None
-    flops: float | None = None
+    flops: float | Literal["auto"] | None = None
     nbytes: float | None = None
     settings: Layer = field(default_factory=dict)
     versus: Subject | None = None
     min_speedup: float | None = None
+    checks: Checks | None = None
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    contest: Contest | None = None
 
     @property
     def id(self) -> str:
@@ -60,7 +65,8 @@ def unique_name(item: pytest.Item, wanted: str | None) -> str | None:
 
 
 class Measurer(Protocol):
-    def measure(self, request: Request) -> Measurement[Any]: ...
+    def measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
+        """Several are timed in turns."""
 
 
 MEASURER = pytest.StashKey[Measurer]()
@@ -68,15 +74,16 @@ MEASURER = pytest.StashKey[Measurer]()
 
 
 def call_once(request: Request) -> Measurement[Any]:
-    request.subject.prepare()
-    request.subject.call()
+    if not request.subject.calls:
+        request.subject.prepare()
+        request.subject.call()
     return Measurement(request.subject.result)
 
 
-def submit(request: Request) -> Measurement[Any]:
-    measurer = request.item.config.stash.get(MEASURER, None)
+def submit(*requests: Request) -> list[Measurement[Any]]:
+    measurer = requests[0].item.config.stash.get(MEASURER, None)
     try:
-        return call_once(request) if measurer is None else measurer.measure(request)
+        return list(map(call_once, requests)) if measurer is None else measurer.measure(requests)
     except GpuperfError as error:
         message = f"gpuperf: {error}"
     pytest.fail(message, pytrace=False)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from ..render.summary import failure
 from ..timing.sampler import trace_once
 from . import options, params, selection, workloads
 from .context import Context
-from .measuring import Measuring
+from .measuring import Measuring, measurement_of
 from .output.payload import Payload
 from .progress import announce
 from .request import Request
@@ -28,6 +28,7 @@ from .request import Request
 class _Attempt:
     results: list[Result] = field(default_factory=list)
     failing: list[Result] = field(default_factory=list)
+    fail_on: frozenset[str] = frozenset()
     over: bool = False
     gated: bool = False
     traced: bool = False
@@ -92,28 +93,30 @@ class Runner:
         item.user_properties[:] = [pair for pair in item.user_properties if not pair[0].startswith("gpuperf.")]
         return (yield)
 
-    def measure(self, request: Request) -> Measurement[Any]:
+    def measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
         __tracebackhide__ = True
-        item, context = request.item, self._context
+        item, context = requests[0].item, self._context
         attempt = item.stash[_ATTEMPT]
         if attempt.over:
             raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
-        settings = request.resolved(context.settings_for(item))
+        settings = requests[0].resolved(context.settings_for(item))
         if context.trace:
             attempt.traced = True
-            plan = replace(request.plan(settings, context.device), lockstep=workloads.lockstep(request))
-            trace_once(request.subject, context.device, plan, request.id)
-            return Measurement(request.subject.result)
+            for request in requests:
+                plan = replace(request.plan(settings, context.device), lockstep=workloads.lockstep(request))
+                trace_once(request.subject, context.device, plan, request.id)
+            return [Measurement(request.subject.result) for request in requests]
         context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
         # The ranks of a distributed test wait for each other, so none of them can wait for the device alone.
         with contextlib.nullcontext(()) if workloads.is_distributed() else self._lock.measuring() as notes:
-            result = self._measuring.measure(request, settings, notes)
-        attempt.results.append(result)
-        # An update replaces the baseline that the verdict is about.
-        if not context.update and fails(result, settings.fail_on, strict=context.strict):
-            attempt.failing.append(result)
-        names = ("method", "l2", "median_s", "samples_s", "calls", "host_s", "peak_bytes", "tflops", "gbps")
-        return Measurement(request.subject.result, True, **{name: getattr(result, name) for name in names})
+            results = self._measuring.measure(requests, settings, notes)
+        attempt.results += results
+        if not context.update:  # An update replaces the baseline that the verdict is about.
+            attempt.fail_on |= settings.fail_on
+            attempt.failing += [each for each in results if fails(each, settings.fail_on, strict=context.strict)]
+        return [
+            measurement_of(each.subject.result, vars(result)) for each, result in zip(requests, results, strict=True)
+        ]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -127,7 +130,7 @@ class Runner:
             item.user_properties.extend(_properties(result, nodeid))
         if attempt.failing:
             attempt.gated = True
-            pytest.fail(failure(attempt.failing, nodeid, self._context.hints), pytrace=False)
+            pytest.fail(failure(attempt.failing, attempt.fail_on, nodeid, self._context.hints), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, MutableMapping
 from pathlib import Path
 from typing import Any
 
+from .. import units
 from ..errors import GpuperfError
 from ..gate import entries
 from ..records import DeviceInfo, Entry, Result, Run
@@ -92,7 +93,9 @@ class Baselines(MutableMapping[str, Entry]):
         old = self._text.replace("\r\n", "\n")
         members = _members(old)
         kept = _members(members.pop("entries")[1]) if members else {}
-        lines = [self._line(key) if key in self._assigned else "".join(kept[key]) for key in sorted(self)]
+        lines = [
+            self._line(key) if key in self._assigned else "".join(kept[key]) for key in sorted(self, key=units.in_order)
+        ]
         members.pop("distributions", None)
         if members and self.device and self.device.facts and "facts" not in json.loads(members["device"][1]):
             members["device"] = (_member("device", self.device), "")

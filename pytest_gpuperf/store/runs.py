@@ -17,6 +17,7 @@ IN_CACHE = "d/gpuperf/last-run.json"
 def dumps(run: Run) -> str:
     """One line a result, so that a file with thousands of samples stays small and can still be grepped."""
     data = {"format": formats.NUMBERS["run"], **to_json(run)}
+    data |= {name: to_json(getattr(run, name), sparse=True) for name in ("unmeasured", "gone")}
     results = ",\n".join(json.dumps(result, allow_nan=False) for result in data.pop("results"))
     head = "".join(f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)},\n" for key, value in data.items())
     return f'{{\n{head}"results": [\n{results}\n]\n}}\n'

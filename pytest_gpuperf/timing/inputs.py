@@ -5,31 +5,51 @@ import dataclasses
 import functools
 import hashlib
 import inspect
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import torch
 
 from ..errors import GpuperfError
 from .subject import Subject
 
-T = TypeVar("T")
+_LIBRARIES = {"numpy": "numpy", "cupy": "cupy", "jax": "jax", "jaxlib": "jax"}
 MAX_DEPTH = 4
 MAX_LISTED = 24
 
 
 def tensors(subject: Subject, test_file: str) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
     """Return the tensors passed as arguments, and those that a lambda or helper in the test's file refers to."""
-    given, referred = _reachable(subject, test_file)
-    return list(_walk(given, torch.Tensor, 0)), list(_walk(referred, torch.Tensor, 0))
+    given, referred = reachable(subject, test_file)
+    return list(walk(given, _is_tensor)), list(walk(referred, _is_tensor))
+
+
+def arrays(subject: Subject, test_file: str) -> tuple[str, ...]:
+    """Shapes and dtypes of NumPy, CuPy and JAX arrays, found in the same places."""
+    given, referred = (
+        [f"{_library(each)}:{each.dtype}[{','.join(map(str, each.shape))}]" for each in walk(values, _library)]
+        for values in reachable(subject, test_file)
+    )
+    found = [*given, *sorted(set(referred))]
+    return (*found[:MAX_LISTED], *[f"more:{digest(found)}"] * (len(found) > MAX_LISTED))
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, torch.Tensor)
+
+
+def _library(value: object) -> str | None:
+    name = _LIBRARIES.get(type(value).__module__.partition(".")[0])
+    shape = getattr(value, "shape", None) if name else None
+    return name if isinstance(shape, tuple) and shape else None
 
 
 def modules(subject: Subject, test_file: str | None = None) -> list[torch.nn.Module]:
     """The modules that are passed to the fixture, and with ``test_file`` those that the function refers to."""
-    return list(dict.fromkeys(_walk(_reachable(subject, test_file), torch.nn.Module, -1)))
+    return list(dict.fromkeys(walk(reachable(subject, test_file), lambda each: isinstance(each, torch.nn.Module), -1)))
 
 
-def _reachable(subject: Subject, test_file: str | None) -> tuple[list[Any], list[Any]]:
+def reachable(subject: Subject, test_file: str | None) -> tuple[list[Any], list[Any]]:
     function, given = subject.function, [subject.args, subject.kwargs]
     while isinstance(function, functools.partial):
         given = [function.args, function.keywords, *given]
@@ -71,8 +91,8 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:8]
 
 
-def _walk(value: Any, kind: type[T], depth: int) -> Iterator[T]:
-    if isinstance(value, kind):
+def walk(value: Any, is_wanted: Callable[[Any], object], depth: int = 0) -> Iterator[Any]:
+    if is_wanted(value):
         yield value
     elif depth < MAX_DEPTH:
         if isinstance(value, dict):
@@ -81,4 +101,4 @@ def _walk(value: Any, kind: type[T], depth: int) -> Iterator[T]:
             value = [getattr(value, spec.name, None) for spec in dataclasses.fields(value)]
         if isinstance(value, (list, tuple)) and not (len(value) > 1000 and isinstance(value[0], (int, float, str))):
             for item in value:
-                yield from _walk(item, kind, depth + 1)
+                yield from walk(item, is_wanted, depth + 1)

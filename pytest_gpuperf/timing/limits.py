@@ -13,6 +13,8 @@ DEVICE_WINDOW_S = 0.002
 STILL_FALLING = 0.98
 
 DEFAULT_MAX_S = 0.1
+IN_TURNS_MAX_S = 0.04
+"""Implementations that take turns are spread over the time of all of them."""
 STRETCHED_MAX_S = 2.0
 WANTED_SAMPLES = 5
 PRECISE_SAMPLES = 10
@@ -66,6 +68,7 @@ class Sampling:
     tolerance: float
     least: int = 1
     """Samples that are taken whatever the time or the precision."""
+    usual_s: float = DEFAULT_MAX_S
     _next_check: int = PRECISE_SAMPLES
 
     def room(self, calls: int) -> int:
@@ -85,11 +88,12 @@ class Sampling:
         return self.capped(len(samples), calls, elapsed) or (elapsed >= after_s and self._precise(samples, share))
 
     def capped(self, samples: int, calls: int, elapsed: float) -> bool:
-        if self.max_iters is not None and calls >= self.max_iters:
-            return True
-        if self.max_ms is not None:
-            return elapsed >= self.max_ms / 1000
-        return elapsed >= (DEFAULT_MAX_S if samples >= WANTED_SAMPLES else STRETCHED_MAX_S)
+        by_default = self.max_ms is None and elapsed >= (self.usual_s if samples >= WANTED_SAMPLES else STRETCHED_MAX_S)
+        return by_default or self.is_at_given_cap(calls, elapsed)
+
+    def is_at_given_cap(self, calls: int, elapsed: float) -> bool:
+        is_spent = self.max_iters is not None and calls >= self.max_iters
+        return is_spent or (self.max_ms is not None and elapsed >= self.max_ms / 1000)
 
     def _precise(self, samples: Sequence[float], share: float) -> bool:
         """Whether the median is known to within this share of the tolerance."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import clock, stats
@@ -12,7 +12,7 @@ from ..gate import noise
 from ..notes import note
 from ..records import Calls, Note, Reading
 from ..settings import Timing
-from . import limits
+from . import compiled, limits
 from .disturbances import CpuShare, Probes, drift, traced
 from .methods import Plan, choose
 from .observer import Observer, Phase, Step
@@ -29,6 +29,8 @@ LONG_CALL_S = 1.5e-3
 """Above this a turn is one sample after the refilling call."""
 SLOW_CALL_S = 0.05
 """Above this the caches do not matter, and a turn is a single call."""
+SLICE_S, FEWEST_IN_SLICE, FEWEST_SLICES = 0.002, 3, 4
+"""Passes that are taken together change places this often."""
 BURST_S, FEWEST_IN_BURST, MOST_IN_BURST, LONGEST_IN_BURST_S = 0.003, 3, 32, 0.005
 
 
@@ -42,6 +44,8 @@ class Pass(NamedTuple):
 def sampling(subject: Subject, device: Device, plan: Plan, observer: Observer | None = None) -> Iterator[Sampler]:
     """Warm the subject up, and yield a sampler for it."""
     with device.current():
+        if subject.calls:
+            device.look_around()
         device.synchronize()
         device.wake()
         timer = plan.timer(subject, device, plan.l2)
@@ -70,6 +74,20 @@ def measure_once(function: Callable[[], object], device: Device, timing: Timing)
         return sampler.take_pass()
 
 
+def take_passes(samplers: Sequence[Sampler]) -> list[Pass]:
+    """One pass each, in short slices by turns, so that a change in the machine's speed hits all alike."""
+    unfinished, found = set(samplers), dict[Sampler, Pass]()
+    running = {sampler: sampler.passing(unfinished, is_alone=len(samplers) == 1) for sampler in samplers}
+    while running:
+        for sampler in list(running):
+            try:
+                next(running[sampler])
+            except StopIteration as end:
+                found[sampler] = end.value
+                del running[sampler]
+    return [found[sampler] for sampler in samplers]
+
+
 class Sampler:
     def __init__(self, timer: Timer, plan: Plan, observer: Observer | None = None) -> None:
         self.timer, self.plan, self._timing = timer, plan, plan.timing
@@ -80,6 +98,7 @@ class Sampler:
         self._timed_calls: int | None = None
         self._notes: list[Note] = []
         self._turn_s = 0.0
+        self._recompiles = 0
 
     @property
     def calls(self) -> Calls:
@@ -97,9 +116,11 @@ class Sampler:
         if not (room := self._observer.room(room)):
             self._untimed_call("other")
             return Sample(None, 0)
-        launches = len(self.timer.host_times)
+        self._subject.take_turn()
+        launches, graphs, is_first = len(self.timer.host_times), compiled.graphs(), not self._subject.calls
         with self._observer.step(step):
             sample = self.timer.sample(room)
+        self._recompiles += 0 if is_first else compiled.graphs() - graphs
         self.timer.read_peak()
         if sample.seconds is None:
             step.phase = "other"
@@ -123,6 +144,7 @@ class Sampler:
             if began is None:
                 if wake:
                     self._device.wake()  # The device may idle through a long compile in the first call.
+                self._subject.settle()
                 began = clock.now()
             if not rule.done:
                 rule.add(seconds, clock.now() - began)
@@ -135,17 +157,39 @@ class Sampler:
             self._notes.append(note("tracer", text))
 
     def take_pass(self) -> Pass:
+        return take_passes([self])[0]
+
+    def passing(self, unfinished: set[Sampler], *, is_alone: bool) -> Generator[None, None, Pass]:
+        """Yields when it is another's turn. It samples on until ``unfinished`` is empty, unless it has a cap."""
         conditions = self._device.conditions()
         probes, share = Probes(self.timer), CpuShare()
-        samples, timed = self._take_samples(probes, share)
+        takes_turns = self.timer.can_pause and not (is_alone or self._lockstep.active)
+        samples, timed = yield from self._take_samples(probes, share, unfinished if takes_turns else None)
+        unfinished.discard(self)
         probes.take_if_due()
         if self._timed_calls is None:
             self._timed_calls = timed
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
         with self.aside():
             notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]
+            notes += self._about_compiling()
         notes += drift(samples) if not self.timer.includes_host else []
         return Pass(tuple(samples), reading, tuple({note.code: note for note in notes}.values()))
+
+    def _about_compiling(self) -> Iterator[Note]:
+        if self._recompiles:
+            yield note(
+                "recompiled", "torch.compile compiled again while it was sampled; TORCH_LOGS=recompiles says why"
+            )
+        if compiled.has_hit_limit() and self.timer.may_add_calls:
+            self._subject.prepare()
+            eager = compiled.run_eagerly(self._subject.call)
+            self._device.synchronize()
+            if eager:
+                advice = "call torch.compiler.reset() at the start of the test"
+                yield note(
+                    "not-compiled", f"{eager[0]} ran eagerly, as torch.compile hit its recompile limit; {advice}"
+                )
 
     def launch_time(self, median_s: float) -> float | None:
         """How long a call takes to return: from a burst where the limits allow one, or else from the samples."""
@@ -189,19 +233,37 @@ class Sampler:
         self._turn_s = stats.median(samples[1:] or samples)
         return self._turn_s / self.plan.batch
 
-    def _take_samples(self, probes: Probes, share: CpuShare) -> tuple[list[float], int]:
+    def _take_samples(
+        self, probes: Probes, share: CpuShare, unfinished: set[Sampler] | None
+    ) -> Generator[None, None, tuple[list[float], int]]:
         timing, least = self._timing, self.plan.least
-        rule = limits.Sampling(timing.max_ms, timing.max_iters, timing.tolerance, least)
+        usual_s = limits.DEFAULT_MAX_S if unfinished is None else limits.IN_TURNS_MAX_S
+        rule = limits.Sampling(timing.max_ms, timing.max_iters, timing.tolerance, least, usual_s)
         samples: list[float] = []
         steps: list[Step] = []
         with self.aside():
+            self._subject.take_turn()
             spent, timed = 0, self.timer.begin(rule.room(0))
         began = clock.now()
-        shaken, shake_due = 0, began + SHAKE_EVERY_S
-        while not self._lockstep.all_done(
-            len(samples) >= max(self.timer.max_samples, least)
-            or rule.done(samples, spent, clock.now() - began, on_device=not self.timer.includes_host)
-        ):
+        shaken, shake_due, sliced, slice_due = 0, began + SHAKE_EVERY_S, 0, began + SLICE_S
+        while True:
+            is_full, elapsed = len(samples) >= max(self.timer.max_samples, least), clock.now() - began
+            if self._lockstep.all_done(
+                is_full or rule.done(samples, spent, elapsed, on_device=not self.timer.includes_host)
+            ):
+                (unfinished or set()).discard(self)
+                if not unfinished or is_full or rule.is_at_given_cap(spent, elapsed):
+                    break
+            if unfinished and self._is_slice_over(samples[sliced:], slice_due):
+                paused = clock.now()
+                yield
+                if not unfinished:
+                    break
+                if not (self.timer.cold or timing.max_iters or samples[-1] > SLOW_CALL_S):
+                    self._untimed_call("other")  # The others have emptied the caches.
+                began, sliced, slice_due = began + clock.now() - paused, len(samples), clock.now() + SLICE_S
+            if self._subject.onlooker and timing.max_iters and spent + rule.room(spent) >= timing.max_iters:
+                self._subject.kept = []  # For the checks, which may not add a call.
             if not samples and rule.capped(0, spent, clock.now() - began):
                 self._observer.stand_back()
             before, step = self._subject.calls, Step("timed" if self._timed_calls is None else "other", is_sample=True)
@@ -224,3 +286,8 @@ class Sampler:
         for step, seconds in zip(steps, final if len(final) == len(steps) else [None] * len(steps), strict=True):
             step.device_s = seconds
         return [stats.rounded(seconds, 6) for seconds in final], timed - (len(samples) - len(final))
+
+    def _is_slice_over(self, samples: Sequence[float], due: float) -> bool:
+        if self._timing.max_iters and len(samples) >= max(1, min(self._timing.max_iters, 12) // FEWEST_SLICES):
+            return True
+        return bool(samples) and clock.now() >= due and (len(samples) >= FEWEST_IN_SLICE or samples[-1] > LONG_CALL_S)

@@ -6,14 +6,29 @@ from collections.abc import Callable, Mapping, Sequence
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
+from .. import clock
 from ..errors import GpuperfError
+from . import compiled
 
 __tracebackhide__ = True
 NOT_RUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
 
 
+class Onlooker:
+    """Is told of a subject's first call, outside any sample."""
+
+    def before_first(self) -> None:
+        """Setup has run."""
+
+    def after_first(self) -> None:
+        """Nothing has run since."""
+
+
 class Subject:
     after_setup: Callable[[], None] | None = None
+    on_turn: Callable[[], None] | None = None
+    """Puts back what another subject has changed."""
+    onlooker: Onlooker | None = None
 
     def __init__(
         self,
@@ -27,19 +42,56 @@ class Subject:
         self.calls = 0
         self.result: Any = None
         """What the first call returned, which is what the test would see with the plugin off."""
+        self.kept: list[Any] | None = None
+        """While this is a list, it holds what the latest call returned."""
+        self.compile_s: float | None = None
+        self.graph_breaks: tuple[str, ...] = ()
+        self._has_told = False
+
+    def settle(self) -> None:
+        """Have the first call's result looked at, if that is due."""
+        if self.calls == 1 and self.onlooker and not self._has_told:
+            self._has_told = True
+            self.onlooker.after_first()
+
+    def take_turn(self) -> None:
+        self.settle()
+        if self.on_turn is not None:
+            self.on_turn()
 
     def prepare(self) -> None:
+        self.take_turn()
         if self.setup is not None:
             self.setup()
         if self.after_setup is not None:
             self.after_setup()
+        if self.onlooker and not self.calls:
+            self.onlooker.before_first()
 
     def call(self) -> None:
         self.calls += 1
-        if self.calls > 1:
+        if self.calls == 1:
+            self._call_first()
+        elif self.kept is None:
             self._bound()
-            return
+        else:
+            self.kept[:] = [self._bound()]
+
+    def returned(self) -> Any:
+        """Make a call, and return what it does."""
+        self.kept = kept = list[Any]()
+        try:
+            self.call()
+        finally:
+            self.kept = None
+        return kept[0] if kept else self.result
+
+    def _call_first(self) -> None:
+        graphs, breaks, began = compiled.graphs(), compiled.breaks(), clock.real_now()
         self.result = self._bound()
+        if compiled.graphs() > graphs:
+            self.compile_s = clock.real_now() - began
+            self.graph_breaks = tuple(compiled.breaks() - breaks)[: compiled.MAX_BREAKS]
         self._check_result()
 
     def _check_result(self) -> None:
@@ -53,6 +105,8 @@ class Subject:
     def repeat(self, times: int) -> None:
         """Call with as little overhead as Python allows. The first call must have been made."""
         self.calls += times
-        bound = self._bound
-        for _ in itertools.repeat(None, times):
+        bound, is_kept = self._bound, self.kept is not None
+        for _ in itertools.repeat(None, times - is_kept):
             bound()
+        if self.kept is not None:
+            self.kept[:] = [bound()]

@@ -1,5 +1,3 @@
-import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ from pytest_gpuperf.history import access, changes
 from pytest_gpuperf.history.trends import Trends
 from pytest_gpuperf.render import markdown
 from pytest_gpuperf.render.summary import Summary
+from tests import browser
 from tests.unit import records
 
 HERE = Path()
@@ -95,18 +94,8 @@ def test_a_damaged_file_is_named_and_the_rest_reports(history, cli):
 
 
 def test_in_a_browser(history, cli):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        assert not os.environ.get("REQUIRE_TOOLS")
-        pytest.skip("needs chromium")
-    from playwright.sync_api import expect, sync_playwright
-
     cli("report", "--history=h", "--html=out.html")
-    with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=chromium).new_page(offline=True), []
-        for event in ("pageerror", "dialog", "requestfailed"):
-            page.on(event, lambda fault: faults.append(fault))
-        expect.set_options(timeout=60_000)
-        page.goto(Path("out.html").resolve().as_uri(), timeout=120_000)
+    with browser.opened("out.html") as (page, expect):
         shown = page.locator("tbody tr:visible")
         expect(page.locator("#title")).to_have_text("test_k.py::creep on h100")
         page.select_option("#kernel", "stepped")
@@ -122,7 +111,6 @@ def test_in_a_browser(history, cli):
         expect(shown).to_have_count(1)
         page.select_option("#device", "h100")
         expect(page.locator("#title")).to_have_text("No benchmark matches")
-        assert (faults, page.locator("img").count()) == ([], 0)
 
 
 def test_markdown_keeps_text_as_text_and_fits_a_comment():

@@ -31,3 +31,11 @@ def test_gelu(gpuperf, x):
     out = gpuperf.measure(F.gelu, x, nbytes=2 * x.nbytes).result
 
     torch.testing.assert_close(out, x * (1 + torch.erf(x / 2**0.5)) / 2, rtol=1e-2, atol=1e-2)
+
+
+def test_dropout(gpuperf, randn, sized):
+    x = randn(*sized(cpu=(64, 1024), gpu=(16384, 4096)))
+
+    out = gpuperf.measure(F.dropout, x, 0.25, nbytes=2 * x.nbytes).result
+
+    assert out.shape == x.shape

@@ -1,6 +1,7 @@
 """Whether there is a baseline, and whether it measured the same thing."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ...records import Workload
 from ..evidence import Case, Evidence
@@ -26,9 +27,15 @@ def differences(old: Workload, new: Workload) -> str:
     if not (old.imported or new.imported):
         names = {**old.params, **new.params}
         pairs += [(name, old.params.get(name, absent), new.params.get(name, absent)) for name in names]
-        pairs.append(("inputs", " ".join(old.inputs) or absent, " ".join(new.inputs) or absent))
+        # An entry that lists no arrays may be from before they were recorded.
+        now = tensors_alone(new).inputs if tensors_alone(old) == old else new.inputs
+        pairs.append(("inputs", " ".join(old.inputs) or absent, " ".join(now) or absent))
         pairs.append(("threads", old.threads, new.threads))
     return ", ".join(f"{name} {before} -> {after}" for name, before, after in pairs if before != after)
+
+
+def tensors_alone(workload: Workload) -> Workload:
+    return replace(workload, inputs=tuple(each for each in workload.inputs if ":" not in each))
 
 
 def changed_library(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:

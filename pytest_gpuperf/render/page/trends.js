@@ -1,4 +1,5 @@
 "use strict";
+const METRIC_COLOURS = ["#9a6700", "#bf3989", "#0a7d8c", "#57606a"];
 const byId = (id) => document.getElementById(id);
 const shared = JSON.parse(byId("shared").textContent);
 const rows = [...document.querySelectorAll("tbody tr")];
@@ -32,7 +33,7 @@ function pointsOf(series) {
   let baseline = null;
   const points = series.runs.map((run, at) => {
     if (changes.has(at)) baseline = changes.get(at);
-    return { x: shared.runs[run][0], prefix: shared.runs[run][1], time: series.times[at], baseline };
+    return { x: shared.runs[run][0], prefix: shared.runs[run][1], time: series.times[at], baseline, at };
   });
   return points.filter((point) => !prefix || point.prefix === Number(prefix));
 }
@@ -86,6 +87,17 @@ function traces(series, points, scale, unit) {
     marks("change point", series.steps, "diamond-open", "#cf222e", 15),
     marks("accepted", accepted, "star", "#1a7f37", 9),
     marks("new workload", series.restarts.map((place) => [place, "not comparable"]), "square-open", "#8250df", 12),
+    ...Object.entries(series.metrics).map(([name, values], place) => ({
+      name: clipped(name),
+      x,
+      y: points.map((point) => values[point.at]),
+      yaxis: "y2",
+      visible: place ? "legendonly" : true,
+      mode: points.length > 300 ? "lines" : "lines+markers",
+      hoverinfo: "y+name",
+      line: { width: 1, dash: "dot", color: METRIC_COLOURS[place % METRIC_COLOURS.length] },
+      marker: { size: 3 },
+    })),
   ];
 }
 
@@ -110,6 +122,7 @@ function draw() {
     hoverlabel: { align: "left" },
     xaxis: { tickvals: ticks, ticktext: ticks.map((at) => `${plain(axis[at][0])}<br>${axis[at][2]}`), zeroline: false },
     yaxis: { title: { text: `time (${unit})` } },
+    yaxis2: { title: { text: "metric" }, overlaying: "y", side: "right", showgrid: false, automargin: true },
   };
   const buttons = [["toImage", "zoom2d", "pan2d", "resetScale2d"]];
   Plotly.react("chart", traces(series, points, scale, unit), layout, { responsive: true, displaylogo: false, modeBarButtons: buttons });

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import os
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -14,7 +13,7 @@ from ...gate import entries
 from ...gate.judgement import is_answered
 from ...provenance.anchors import Finder
 from ...records import Anchor, Result, Run
-from ...render import FORMATS
+from ...render import renderer
 from ...render.summary import Summary, terminal
 from ...settings import TUNABLEOP
 from ...store import baselines, runs, writing
@@ -108,7 +107,12 @@ class Controller:
                 runs.save(run, context.cached_run)
         changes = self._update(run) if context.update and run.results else None
         self._problems += dict.fromkeys(n.text for each in run.results for n in each.notes if n.code == "report-failed")
-        if context.strict and context.update and not any(change.action != "skipped" for change in changes or ()):
+        has_versus = any(each.min_speedup and is_answered(each) for each in run.results)
+        if (
+            context.strict
+            and context.update
+            and not (has_versus or any(each.action != "skipped" for each in changes or ()))
+        ):
             self._problems.append("--gpuperf-strict: nothing was recorded")
         elif context.strict and not context.update and not any(map(is_answered, run.results)):
             self._problems.append("--gpuperf-strict: nothing was judged")
@@ -117,7 +121,7 @@ class Controller:
             run, shown, changes, self._problems, context.hints, list(absences.warnings(run, context))
         )
         for name, path in context.outputs.items():
-            text = importlib.import_module(f"...render.{FORMATS[name][0]}", __package__).render(self._summary)
+            text = renderer(name).render(self._summary)
             with self._reporting_problems():  # One failure must not cost the other files.
                 if str(path) == os.environ.get("GITHUB_STEP_SUMMARY"):
                     writing.append_text(path, f"\n{text}")  # Other commands of the step write there too.

@@ -6,7 +6,7 @@ import contextlib
 import gc
 import os
 import pickle
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -18,6 +18,7 @@ from ...race import protocol, redirect
 from ...race.serving import Line
 from ...records import Measurement, Note, Workload
 from ...store import project
+from ...timing import compiled
 from .. import options, project_options, selection
 from ..project_options import ProjectOptions
 from ..request import MEASURER, Request, call_once
@@ -139,7 +140,10 @@ class _Server:
         if call.excinfo:
             drop_locals(call.excinfo.tb)
 
-    def measure(self, request: Request) -> Measurement[Any]:
+    def measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
+        return list(map(self._measure, requests))
+
+    def _measure(self, request: Request) -> Measurement[Any]:
         if request.id not in self._job.ids or self._closed:
             return call_once(request)
         from ...timing.sampler import sampling
@@ -161,7 +165,9 @@ class _Server:
         line, spoiled = self._line, _spoilers(sampler.timer.notes(sampler.turn()) if sampler else ())
         versions = line.start.lent and {**self._distributions.loaded(line.reads.libraries), **self._device.versions()}
         peak_bytes = sampler.timer.peak_bytes if sampler else None
-        line.reply(protocol.Ready(workload, spoiled, peak_bytes, line.new_files(), versions or None))
+        line.reply(
+            protocol.Ready(workload, spoiled, peak_bytes, line.new_files(), versions or None, tuple(compiled.breaks()))
+        )
         while not isinstance(asked := line.receive(), protocol.Close):
             if sampler and isinstance(asked, protocol.Turn):
                 # Several threads are on every core anyway, and device time does not depend on which.

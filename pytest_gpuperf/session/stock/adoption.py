@@ -133,7 +133,7 @@ def _measure(fixture: Any, subject: Plain, **given: Any) -> Any:
     item.stash.setdefault(_FIXTURES, {})[request.id] = fixture
     with _gc_off() if fixture._disable_gc else contextlib.nullcontext(), request.untraced:
         request.untraced.enter_context(PauseInstrumentation())
-        measurement = submit(request)
+        (measurement,) = submit(request)
     subject.tear_down()
     if measurement.measured:
         fixture.stats = metadata_of(fixture, str(measurement.method), measurement.samples_s, session_of(item.config))

@@ -26,6 +26,8 @@ class Timer(ABC):
     includes_host = True
     """Whether the host's speed shows in the samples."""
     max_samples = 2000
+    can_pause = True
+    """Whether another timer may work between two of its samples."""
     may_add_calls = True
     """Whether it may make calls of its own to check on a suspicion."""
 

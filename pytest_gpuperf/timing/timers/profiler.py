@@ -18,7 +18,7 @@ class ProfilerTimer(Timer):
     """Device records arrive only when the trace ends. Until then, host times stand in for the stopping rule."""
 
     needs_cuda, default_l2, includes_host = True, "cold", False
-    max_samples = 100
+    max_samples, can_pause = 100, False
     _trace: traces.Trace | None = None
     _problem: Note | None = None
 

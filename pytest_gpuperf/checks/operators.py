@@ -1,0 +1,63 @@
+"""Which of torch's operators a call runs, and how much arithmetic they do."""
+
+import contextlib
+import re
+import sys
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..notes import note
+from ..records import Note
+from ..timing import compiled
+from ..timing.subject import Subject
+
+_ARITHMETIC = re.compile(r"attention|mm\b|conv|rnn|lstm|\.(mv|dot|addmv)\b|fft|linalg")
+
+
+class _Seeing(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
+        self.seen: set[Any] = set()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.seen.add(func)
+        return func(*args, **(kwargs or {}))
+
+
+def _uncompiled() -> contextlib.AbstractContextManager[object]:
+    stance = getattr(torch.compiler, "set_stance", None) if "torch._dynamo" in sys.modules else None
+    return stance("force_eager") if stance else contextlib.nullcontext()
+
+
+def called_by(subject: Subject) -> set[Any]:
+    with _uncompiled():
+        subject.prepare()
+        with _Seeing() as mode:
+            subject.call()
+    return set(mode.seen)
+
+
+def count_flops(subject: Subject) -> tuple[float | None, list[Note]]:
+    """A count that leaves a kernel out would be wrong, so then there is none."""
+    from torch.utils.flop_counter import FlopCounterMode, flop_registry
+
+    with _uncompiled():
+        subject.prepare()
+        with _Seeing() as mode, FlopCounterMode(display=False) as counter:
+            codes = compiled.code_run_by(subject.call)
+    unseen = sorted(
+        str(each.overloadpacket)
+        for each in mode.seen
+        if each.overloadpacket not in flop_registry and (_ARITHMETIC.search(str(each)) or not _is_torchs(each))
+    )
+    unseen += ["a Triton kernel"] * any(re.search(r"triton[/\\]runtime", code.co_filename) for code in codes)
+    if (total := counter.get_total_flops()) and not unseen:
+        return float(total), []
+    why = f"cannot see into {unseen[0]}" if unseen else "saw no matmul, convolution or attention"
+    return None, [note("flops-unknown", f"torch's counter {why}, so there is no TFLOP/s; give flops= a number")]
+
+
+def _is_torchs(operator: Any) -> bool:
+    return operator.namespace in ("aten", "prim", "prims", "profiler")

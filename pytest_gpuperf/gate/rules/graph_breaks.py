@@ -1,0 +1,18 @@
+"""A graph break that the old code did not have is the likeliest cause of a compiled function's slowdown."""
+
+from dataclasses import replace
+
+from ..evidence import Case, Evidence
+from ..judgement import Judgement
+
+
+def explain(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
+    anchor = case.entry.anchor if case.entry and case.entry.anchor.compile_s else None
+    if judgement.verdict != "slower" or not (anchor or evidence.heats):
+        return judgement
+    old = {
+        *(anchor.graph_breaks if anchor else ()),
+        *(each for heat in evidence.heats for each in heat.old_graph_breaks),
+    }
+    new = [f"new graph break: {each}" for each in evidence.graph_breaks if each not in old]
+    return replace(judgement, cause="; ".join(filter(None, (*new[:2], judgement.cause))))

@@ -1,0 +1,57 @@
+"""Runs as CSV: a row for each measurement."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from .. import units
+from ..records import Result, Run
+from . import sweeps
+from .summary import Summary
+
+_FIGURES = ("median_s", "speedup", "tflops", "gbps", "peak_share", "bound", "peak_bytes", "host_s", "compile_s")
+_VERDICT = ("verdict", "reason", "baseline_s", "ratio", "kernel", "method", "l2")
+_FIRST, _LAST = ("id", "test", "implementation", "direction"), ("notes", "device", "commit", "run_id")
+
+
+def render(summary: Summary) -> str:
+    return of([summary.run])
+
+
+def of(runs: Sequence[Run]) -> str:
+    rows = [(run, each) for run in runs for each in sorted(run.results, key=lambda each: units.in_order(each.id))]
+    taken = {*_FIRST, *_FIGURES, *_VERDICT, *_LAST}
+    params = _columns((name for _, each in rows for name in each.params), "param", taken)
+    metrics = _columns((name for _, each in rows for name in each.metrics), "metric", taken)
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(map(_inert, (*_FIRST, *params.values(), *_FIGURES, *metrics.values(), *_VERDICT, *_LAST)))
+    writer.writerows(map(_inert, _row(run, each, params, metrics)) for run, each in rows)
+    return text.getvalue()
+
+
+def _columns(names: Iterable[str], kind: str, taken: set[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        column = name
+        while column in taken:
+            column = f"{kind}.{column}"
+        taken.add(found.setdefault(name, column))
+    return found
+
+
+def _row(run: Run, result: Result, params: Iterable[str], metrics: Iterable[str]) -> list[object]:
+    name = sweeps.name_of(result)
+    is_backward = name.backward or name.implementation.rpartition(".")[2] == "backward"
+    return [
+        *(result.id, name.test, name.implementation, "backward" if is_backward else "forward"),
+        *map(result.params.get, params),
+        *(getattr(result, each) for each in _FIGURES),
+        *map(result.metrics.get, metrics),
+        *(getattr(result, each) for each in _VERDICT),
+        *(" ".join(note.code for note in result.notes), run.device.key, run.commit, run.run_id),
+    ]
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run text that begins like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

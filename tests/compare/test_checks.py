@@ -1,0 +1,136 @@
+import pytest
+import torch
+
+pytestmark = pytest.mark.usefixtures("scripted")
+FEW = ("--gpuperf-max-iters=20", "--gpuperf-warmup-iters=2")
+SETUP = "import itertools, numpy, random; x, g, n = torch.rand(64) + 1, torch.Generator(), itertools.count(); "
+NOTED = {
+    "gpuperf(lambda x: work() and x / (next(n) < 1), x)": "non-finite",
+    "gpuperf(lambda x: work() and x.mul_(1e10), x)": "non-finite",
+    "a = numpy.ones(4); gpuperf(lambda a: work() and a * (numpy.nan if next(n) else 1), a)": "non-finite",
+    "gpuperf(lambda x: work() and x * next(n), x)": "result-changed",
+    "gpuperf(lambda: work() and x * next(n))": "result-changed",
+    "gpuperf.measure(lambda x: work() and x * 2, x, versus=lambda x: work(2) and x * 3)": "wrong-result",
+    "gpuperf.measure(work, nbytes=1e15)": "beyond-peak",
+    "gpuperf.measure(lambda x: work() and x + 1, x, flops='auto')": "flops-unknown",
+    "gpuperf(lambda x: work() and torch.nn.functional.dropout(x), x)": None,
+    "gpuperf(lambda x: work() and x + torch.rand(64, generator=g), x)": None,
+    "gpuperf(lambda x: work() and x * random.random(), x)": None,
+    "gpuperf(lambda x: work() and x * numpy.random.rand(), x)": None,
+    "gpuperf(lambda x: work() and x.add_(1), x)": None,
+    "gpuperf(lambda x: work() and x * (1 + 1e-6 * next(n)), x)": None,
+    "gpuperf(lambda x: work() and (x * 0).log(), x)": None,
+    "xs = itertools.cycle(torch.rand(7, 64)); gpuperf(lambda: work() and next(xs) * 2)": None,
+    "xs = list(torch.rand(50, 64)); gpuperf(lambda: work() and xs[next(n)] * 2)": None,
+    "gpuperf.measure(lambda x: work() and x * 2, x, setup=x.normal_)": None,
+    "gpuperf.measure(lambda x: work() and x * 2, x, versus=lambda x: work(2) and x + x)": None,
+}
+
+
+@pytest.mark.parametrize("flags", [FEW, ("--gpuperf-max-ms=20", "--gpuperf-warmup-iters=2")], ids=["counted", "free"])
+def test_what_the_timed_calls_computed_is_noted_and_fails_only_on_request(project, flags):
+    project.tests("".join(f"def test_{at}(gpuperf):\n    {SETUP}{call}\n" for at, call in enumerate(NOTED)))
+    outcome = project.run(*flags, "--gpuperf-fail-on=wrong-result").counts(passed=len(NOTED) - 1, failed=1)
+    outcome.says("gpuperf: wrong-result, unchanged")
+    found = {
+        call: [note["code"] for note in result["notes"]]
+        for call, result in zip(NOTED, outcome.results.values(), strict=True)
+    }
+    assert found == {call: [code] if code else [] for call, code in NOTED.items()}
+
+
+def test_the_first_result_is_returned_whatever_later_calls_do(project):
+    project.tests("""
+        import numpy
+        def test_in_place(gpuperf):
+            x = torch.ones(8)
+            assert gpuperf(lambda x: work() and x.add_(1), x) is x and x.tolist() == [2] * 8
+        def test_out(gpuperf):
+            out, first = torch.zeros(8), time.calls + 1
+            found = gpuperf(lambda: {"y": [torch.add(torch.zeros(8), work(), out=out)]})
+            assert found["y"][0].tolist() == [first] * 8
+        def test_unseen_by_autograd(gpuperf):
+            x = numpy.ones(8)
+            assert gpuperf(lambda x: work() and numpy.add(x, 1, out=x), x).tolist() == [2] * 8
+        def test_autograd_and_identity(gpuperf):
+            x, made = torch.ones(8, requires_grad=True), []
+            out = gpuperf(lambda x: work() and (made.append(x.exp()) or made[-1]), x)
+            out.sum().backward()
+            assert out is made[0] and torch.equal(x.grad, out)
+        def test_taken_back_as_by_a_cuda_graph(gpuperf):
+            made = []
+            def replay():
+                if made:
+                    made[-1].resize_(0).untyped_storage().resize_(0)
+                made.append(torch.full((8,), float(len(made))))
+                return work() and made[-1]
+            assert gpuperf(replay).tolist() == [0] * 8
+    """).run(*FEW).counts(passed=5)
+
+
+@pytest.fixture
+def dynamo():
+    import torch._dynamo
+
+    yield
+    torch.compiler.reset()
+    torch._dynamo.utils.counters.clear()
+
+
+def test_an_eager_fallback_is_named_and_not_recorded(project, dynamo):
+    outcome = project.tests("""
+        @torch.compile(backend="eager", dynamic=False)
+        def kernel(x):
+            return x + 1
+        @pytest.mark.parametrize("n", [2, 3, 4, 5])
+        def test_k(gpuperf, n):
+            with torch._dynamo.config.patch(cache_size_limit=2):
+                gpuperf(lambda x: work() and kernel(x), torch.ones(n))
+        def test_compiled_earlier(gpuperf):
+            gpuperf(lambda x: work() and kernel(x), torch.ones(2))
+    """).record(*FEW)
+    outcome.says("kernel ran eagerly", "torch.compiler.reset()")
+    assert sorted(project.entries) == ["test_compiled_earlier", "test_k[2]", "test_k[3]"]
+    assert outcome.results["test_k[2]"]["compile_s"] > 0 and not outcome.results["test_compiled_earlier"].get(
+        "compile_s"
+    )
+
+
+def test_a_compile_among_the_samples_is_noted(project, dynamo):
+    project.one(
+        "f = torch.compile(lambda x: x + 1, backend='eager', dynamic=False); gpuperf(lambda: f(torch.ones(2 + (work() > 9))).sum() > 0)"
+    )
+    assert project.run(*FEW).notes == {"recompiled"}
+
+
+def test_a_new_graph_break_is_named_as_the_cause(project, dynamo):
+    source = """
+        @torch.compile(backend="eager")
+        def kernel(x):
+            BREAK
+            return x + 1
+        def test_k(gpuperf):
+            gpuperf(lambda x: work(MS) and kernel(x), torch.ones(2))
+    """
+    project.tests(source.replace("BREAK", "pass").replace("MS", "1")).record(*FEW)
+    torch.compiler.reset()
+    project.tests(source.replace("BREAK", "x = x * 2; torch._dynamo.graph_break()").replace("MS", "2"))
+    assert "new graph break" in project.run(*FEW).counts(failed=1).only["cause"]
+
+
+def test_rates_against_the_simulated_cards_limits(project, gpu):
+    outcome = project.tests("""
+        def test_k(gpuperf):
+            a, x = (torch.empty(n, 4096, device="cuda", dtype=torch.float16) for n in (2048, 65536))
+            gpuperf.measure(torch.matmul, a, a.T, name="matmul", flops="auto", nbytes=2 * a.nbytes)
+            gpuperf.measure(torch.neg, x, name="neg", nbytes=2 * x.nbytes, flops=x.numel())
+            gpuperf.measure(torch.neg, x, name="impossible", nbytes=20 * x.nbytes)
+            gpuperf.measure(torch.neg, x[:1024], name="cached", nbytes=x.nbytes // 8, l2="warm")
+    """).run()
+    matmul, neg, impossible, cached = outcome.says("(arithmetic-bound)", "(memory-bound)").results.values()
+    assert matmul["tflops"] * 1e12 * matmul["median_s"] == pytest.approx(2 * 2048 * 4096 * 2048, rel=1e-3)
+    assert 0.8 < matmul["peak_share"] <= 1 and neg["peak_share"] == pytest.approx(neg["gbps"] / 4814, rel=0.01)
+    beyond = [
+        any(note["code"] == "beyond-peak" for note in each["notes"]) for each in (matmul, neg, impossible, cached)
+    ]
+    assert beyond == [False, False, True, False] and cached["peak_share"] > 1
