@@ -55,6 +55,8 @@ def steps(out: Path, simulate: bool) -> dict[str, list[str]]:
         "methods": tests("methods"),
         "neighbours": tests("neighbours"),
         "survival": tests("survival"),
+        "compare": tests("compare"),
+        "sweep": ["-m", "benchmarks.sweep", *rehearsal],
         "accuracy": timers("accuracy"),
         "host": timers("host"),
         "baselines": record,

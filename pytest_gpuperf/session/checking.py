@@ -23,7 +23,8 @@ class Checks:
 
     def after_timing(self, *, may_add_calls: bool) -> list[Note]:
         subject, values = self._subject, self._values
-        assert values is not None
+        if values is None:
+            return []
         kept, subject.kept = subject.kept, None
         last = kept[0] if kept else None
         if not kept and values.has_outputs and may_add_calls and not self.reference:
