@@ -30,7 +30,7 @@ NOTES = SPOILING | {
     "beyond-peak": "`nbytes` or `flops` implies a rate that the device cannot reach",
     "flops-unknown": "`flops='auto'` could not count all of the work",
     "tracer": "Coverage or a debugger is running",
-    "shared-device": "Another test was still busy on the device after a wait of ten minutes",
+    "shared-device": "Another test was still busy on the device after a wait of ten minutes, or ranks share a card",
     "no-race": "Why a suspect was not raced, and what would allow it",
     "no-second-look": "The helper process could not time a suspect again",
     "no-trace": "The helper process could not trace it, so nothing says which kernels it launched",

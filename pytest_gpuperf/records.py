@@ -44,6 +44,9 @@ class Workload:
     inputs: tuple[str, ...] = ()
     imported: bool | None = None
     """It came from pytest-benchmark, which records no threads or inputs, and other text for parameters."""
+    world_size: int | None = None
+    backend: str | None = None
+    """These two are given for a function that communicates."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +187,16 @@ class Contest:
     name: str | None = None
 
 
+@dataclass(frozen=True)
+class RankTime:
+    """One rank's part in a measurement that several took in step."""
+
+    rank: int
+    median_s: float
+    late_s: float | None = None
+    """How far it is behind the first rank at each collective and at the end, summed over a call."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """One measurement and its verdict: an element of ``results`` in the run file."""
@@ -221,6 +234,9 @@ class Result:
     peak_bytes: int | None = None
     tflops: float | None = None
     gbps: float | None = None
+    bus_gbps: float | None = None
+    ranks: tuple[RankTime, ...] = ()
+    straggler: int | None = None
     peak_share: float | None = None
     bound: str | None = None
     """``memory`` or ``arithmetic``: the peak of which that is a share."""
@@ -234,6 +250,8 @@ class Result:
     params: Mapping[str, Any] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
     imported: bool | None = None
+    world_size: int | None = None
+    backend: str | None = None
     cpu_share: float | None = None
     probes_s: Mapping[str, float] = field(default_factory=dict)
     sources: Sources | None = None
@@ -332,3 +350,6 @@ class Measurement(Generic[T]):
     compile_s: float | None = None
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     backward: "Measurement[Any] | None" = None
+    bus_gbps: float | None = None
+    ranks: tuple[RankTime, ...] = ()
+    straggler: int | None = None

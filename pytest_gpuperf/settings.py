@@ -85,6 +85,13 @@ class Settings(Timing):
     race_timeout: float = _setting(
         120.0, values.duration, "120s", "How long a helper process may take to reach the measurement"
     )
+    ranks: str = _setting(
+        "auto",
+        values.choice("auto", "together", "alone"),
+        "auto",
+        "Whether the ranks of a process group measure in step. auto does so if the function communicates",
+    )
+    rank_timeout: float = _setting(120.0, values.duration, "120s", "How long a rank may keep a measurement waiting")
     report_dir: str | None = _setting(None, values.text, "off", "A folder or fsspec URL. Switches iteration reports on")
     report_interval: int | None = _setting(None, values.count(least=1), "none", "Report every nth iteration")
     report_start: int | None = _setting(None, _COUNT, "0", "The first iteration to report")

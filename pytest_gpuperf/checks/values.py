@@ -67,6 +67,7 @@ class Values(Onlooker):
                 return [
                     note("non-finite", "the first call's output was finite, and a later call's holds NaN or infinity")
                 ]
+            changed = [] if self._subject.lockstep.backend else changed  # Other ranks' inputs may have.
             if any(differ_clearly(*pair) for pair in changed) and self._has_same_inputs() and not self._draws():
                 text = "a later call gave a clearly different result than the first, from the same inputs"
                 return [note("result-changed", text)]
@@ -108,6 +109,8 @@ class Values(Onlooker):
         held = inputs.walk(inputs.reachable(self._subject, source), lambda each: isinstance(each, kinds), -1)
         if self._is_random or any(True for _ in held):
             return True
+        if self._subject.lockstep.active:
+            return False  # One rank cannot make a call to find out.
         return any(torch.Tag.nondeterministic_seeded in each.tags for each in operators.called_by(self._subject))
 
     def first_result(self) -> Any:

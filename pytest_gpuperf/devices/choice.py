@@ -1,5 +1,7 @@
 """From the ``device`` setting to a device."""
 
+import os
+
 import torch
 
 from ..errors import GpuperfError
@@ -10,7 +12,7 @@ from .cuda import CudaDevice
 
 
 def resolve(name: str, share: int = 0) -> torch.device:
-    """Return a device that is present. Without an index, xdist's workers spread over the cards."""
+    """Return a device that is present. Without an index, ranks and xdist's workers spread over the cards."""
     present = _accelerator()
     if name == "auto":
         name = present or "cpu"
@@ -25,7 +27,11 @@ def resolve(name: str, share: int = 0) -> torch.device:
     if device.type != present or (device.index or 0) >= torch.get_device_module(present).device_count():
         problem = f"device {name!r} is not available: with torch {torch.__version__} this machine has {have}"
         raise GpuperfError(f"{problem}. Name one that it has, or use auto")
-    return torch.device(device.type, _card_for(device.type, share) if device.index is None else device.index)
+    if device.index is not None:
+        return device
+    if (rank := os.environ.get("LOCAL_RANK", "")).isdecimal():  # A scheduler may show each rank only its own card.
+        return torch.device(device.type, int(rank) % torch.get_device_module(present).device_count())
+    return torch.device(device.type, _card_for(device.type, share))
 
 
 def _card_for(kind: str, share: int) -> int:

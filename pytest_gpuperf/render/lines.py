@@ -7,6 +7,8 @@ from .. import units
 from ..gate.rules import launch_time
 from ..records import Result
 
+MAX_RANKS = 8
+
 
 def short_names(ids: Iterable[str]) -> dict[str, str]:
     """Drop the file from each id, unless that would make two the same."""
@@ -45,6 +47,7 @@ def figures(result: Result) -> str:
     parts = [
         result.tflops and f"{units.three_digits(result.tflops)} TFLOP/s",
         result.gbps and f"{units.three_digits(result.gbps)} GB/s",
+        result.bus_gbps and f"bus {units.three_digits(result.bus_gbps)} GB/s",
         result.peak_share and f"{result.peak_share:.0%} of peak" + _bound(result),
         result.host_s
         and f"launch {units.roughly(result.host_s)}" + " (launch-bound)" * (result.host_s > result.median_s),
@@ -63,3 +66,20 @@ def _bound(result: Result) -> str:
     if result.tflops and result.gbps:
         return f" ({result.bound}-bound)"
     return " memory bandwidth" if result.bound == "memory" else " arithmetic"
+
+
+def ranks(result: Result) -> str:
+    """Each one's median, or their range where there are many."""
+    if not result.ranks:
+        return ""
+    medians = [each.median_s for each in result.ranks]
+    shown = ", ".join(map(units.seconds, medians))
+    shown = shown if len(medians) <= MAX_RANKS else f"{units.seconds(min(medians))} to {units.seconds(max(medians))}"
+    text = printable(" ".join(filter(None, (str(len(medians)), result.backend, f"ranks: {shown}"))))
+    for each in (each for each in result.ranks if each.rank == result.straggler):
+        text += f"; straggler: rank {each.rank}" + (f", {units.seconds(each.late_s)} late" if each.late_s else "")
+    return text
+
+
+def explanation(result: Result) -> str:
+    return printable("; ".join(filter(None, (result.cause, ranks(result)))))

@@ -9,8 +9,19 @@ from ..records import Result, Run
 from . import sweeps
 from .summary import Summary
 
-_FIGURES = ("median_s", "speedup", "tflops", "gbps", "peak_share", "bound", "peak_bytes", "host_s", "compile_s")
-_VERDICT = ("verdict", "reason", "baseline_s", "ratio", "kernel", "method", "l2")
+_FIGURES = (
+    "median_s",
+    "speedup",
+    "tflops",
+    "gbps",
+    "bus_gbps",
+    "peak_share",
+    "bound",
+    "peak_bytes",
+    "host_s",
+    "compile_s",
+)
+_VERDICT = ("verdict", "reason", "baseline_s", "ratio", "kernel", "method", "l2", "world_size", "backend", "straggler")
 _FIRST, _LAST = ("id", "test", "implementation", "direction"), ("notes", "device", "commit", "run_id")
 
 

@@ -76,7 +76,11 @@ def failure(results: Sequence[Result], fail_on: Collection[str], nodeid: str, hi
         name = lines.printable(result.id.removeprefix(nodeid).removeprefix("::"))
         why = ", ".join(dict.fromkeys((*(note.code for note in result.notes if note.code in fail_on), result.verdict)))
         said.append(f"{f'{name} ' if name else ''}{why}: {lines.times(result)}  {lines.findings(result)}")
-        more = [result.cause, *(f"note: {n.text}" for n in result.notes if not n.spoils), hints and hints.about(result)]
+        more = [
+            lines.explanation(result),
+            *(f"note: {n.text}" for n in result.notes if not n.spoils),
+            hints and hints.about(result),
+        ]
         said += [f"  {lines.printable(text)}" for text in more if text]
     return "gpuperf: " + "\n".join(said)
 
@@ -135,7 +139,7 @@ def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
     for result in sorted(run.results, key=lambda result: (_LABELS.index(label(result)), units.in_order(result.id))):
         rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
         yield Row(
-            label(result), names[result.id], lines.times(result), rest, lines.printable(result.cause), _warnings(result)
+            label(result), names[result.id], lines.times(result), rest, lines.explanation(result), _warnings(result)
         )
 
 
@@ -150,7 +154,14 @@ def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) 
             times = f"{units.seconds(change.old_s)} -> {times}"
             parts.insert(0, units.change(change.new_s / change.old_s))
         parts += [result.detail if result.reason == "over-budget" else "", lines.figures(result)]
-        yield Row(change.action, names[change.id], times, "; ".join(filter(None, parts)), "", _warnings(result))
+        yield Row(
+            change.action,
+            names[change.id],
+            times,
+            "; ".join(filter(None, parts)),
+            lines.ranks(result),
+            _warnings(result),
+        )
 
 
 def _warnings(result: Result) -> list[str]:

@@ -1,6 +1,9 @@
 """DistributedDataParallel's own figures, in this project's units."""
 
+from collections.abc import Iterable
 from typing import Any
+
+import torch
 
 _TIMES = {
     "forward_s": "forward_compute_time",
@@ -9,6 +12,11 @@ _TIMES = {
     "overlap_s": "backward_compute_comm_overlap_time",
 }
 _FACTS = ("world_size", "bucket_cap_bytes", "find_unused_parameters", "gradient_as_bucket_view", "broadcast_buffers")
+
+
+def find(modules: Iterable[torch.nn.Module]) -> Any:
+    kind = torch.nn.parallel.DistributedDataParallel
+    return next((inner for module in modules for inner in module.modules() if isinstance(inner, kind)), None)
 
 
 def _sizes(text: str) -> list[int]:

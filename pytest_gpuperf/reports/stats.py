@@ -9,7 +9,6 @@ import torch
 
 from ..devices.cpu import Device
 from ..store.formats import NUMBERS
-from ..timing import lockstep
 from ..timing.observer import Step
 from . import ddp, sink
 
@@ -17,7 +16,7 @@ from . import ddp, sink
 class StatsLog:
     def __init__(self, facts: Mapping[str, Any], modules: Sequence[torch.nn.Module], device: Device) -> None:
         self._facts, self._modules, self._device = facts, modules, device
-        self._ddp = lockstep.parallel_module(modules)
+        self._ddp = ddp.find(modules)
         self._rows: list[tuple[int, Step, dict[str, Any]]] = []
 
     def __len__(self) -> int:

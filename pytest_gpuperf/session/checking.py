@@ -21,13 +21,13 @@ class Checks:
         self.shared: Shared | None = None
         self._values = subject.onlooker = Values(subject, test_file) if is_timed else None
 
-    def after_timing(self, *, may_add_calls: bool) -> list[Note]:
+    def after_timing(self) -> list[Note]:
         subject, values = self._subject, self._values
         if values is None:
             return []
         kept, subject.kept = subject.kept, None
         last = kept[0] if kept else None
-        if not kept and values.has_outputs and may_add_calls and not self.reference:
+        if subject.lockstep.any(not kept and values.has_outputs and subject.calls > 1 and not self.reference):
             subject.prepare()
             last = subject.returned()
         notes, last = values.notes(last), None
@@ -37,7 +37,7 @@ class Checks:
         return notes
 
     def against(self, versus: Subject) -> list[Note]:
-        if not (self._values and self._values.has_outputs):
+        if not (self._values and self._subject.lockstep.any(self._values.has_outputs)):
             return []
         versus.prepare()
         versus.call()

@@ -14,7 +14,7 @@ from ..records import Contest, Measurement
 from ..timing.subject import Subject
 from . import metrics as user_metrics
 from . import options
-from .request import Request, submit, unique_name
+from .request import Request, making_calls, submit, unique_name
 
 __tracebackhide__ = True
 T = TypeVar("T")
@@ -185,7 +185,10 @@ class GpuperfFixture:
             for each in group
             if each.checks
         }
-        with checking.first_calls(entrants, reference, tolerances, test_file) if shares else contextlib.nullcontext():
+        with (
+            making_calls([each for group in groups for each in group]),
+            checking.first_calls(entrants, reference, tolerances, test_file) if shares else contextlib.nullcontext(),
+        ):
             found = [submit(*group) for group in groups]
         results = iter([checks.first_result() for _, checks in entrants.values()])
         first, *rest = ([replace(each, result=next(results)) for each in group] for group in found)

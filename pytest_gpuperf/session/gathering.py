@@ -3,12 +3,12 @@
 import functools
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import clock
 from ..gate import evidence as wants
 from ..gate import paired
-from ..gate.decide import decide
+from ..gate.decide import REASONS, decide
 from ..gate.evidence import Case, Evidence, Heat, NoRace, RaceBroke
 from ..gate.judgement import Judgement
 from ..gate.rules import raced, versus
@@ -18,6 +18,7 @@ from ..race.protocol import Open
 from ..race.racer import Entrant, Racer
 from ..race.second_look import Looker
 from ..race.starting import Starter
+from ..store.codec import from_json, to_json
 from ..timing import turns
 from ..timing.sampler import Sampler, sampling
 from .changes import Changes
@@ -27,6 +28,7 @@ from .race.origin import origin
 from .request import Request
 
 __tracebackhide__ = True
+_IN_STEP: dict[str, type[Any]] = {kind.__name__: kind for kind in (wants.WantPass, wants.WantVersus, Judgement)}
 
 
 class Asking(NamedTuple):
@@ -69,7 +71,7 @@ class Gatherer:
     def judge(self, asking: Asking, sampler: Sampler, evidence: Evidence) -> tuple[Judgement, Evidence]:
         """Runs inside the fixture call, so that the test's autocast and no_grad still hold."""
         self._progress.begin(asking.request.id)
-        while not isinstance(step := decide(asking.case, replace(evidence, out_of_time=self._left_s <= 0)), Judgement):
+        while not isinstance(step := self._next(asking, evidence), Judgement):
             began = clock.real_now()
             self._deadline = began + self._left_s
             try:
@@ -79,6 +81,18 @@ class Gatherer:
             self._deadline = math.inf
             self._left_s -= 0 if isinstance(step, wants.WantVersus) else clock.real_now() - began
         return step, evidence
+
+    def _next(self, asking: Asking, evidence: Evidence) -> wants.Step:
+        """Of ranks in step, the first decides. The others are told the verdict, and whatever takes calls."""
+        lockstep = asking.request.subject.lockstep
+        step = decide(asking.case, replace(evidence, out_of_time=self._left_s <= 0)) if lockstep.leads else None
+        if step and not (lockstep.active and isinstance(step, tuple(_IN_STEP.values()))):
+            return step
+        kind, fields = lockstep.lead((type(step).__name__, step))
+        if step or kind != Judgement.__name__:
+            return step or from_json(_IN_STEP[kind], fields)
+        told = to_json(fields)
+        return Judgement(REASONS[told["reason"][0]], told["detail"], told["old_s"], told["new_s"])
 
     def duel(self, asking: Asking, known: Evidence, commit: str) -> Judgement:
         """Race ``commit``, in place of the work tree, against the case's ``against``."""
@@ -102,7 +116,7 @@ class Gatherer:
                 assert request.versus is not None
                 with sampling(request.versus, self._context.device, sampler.plan) as theirs:
                     done = functools.partial(versus.is_over, min_speedup=min_speedup)
-                    rounds = turns.take_rounds(theirs.turn, sampler.turn, done)
+                    rounds = turns.take_rounds(theirs.turn, sampler.turn, done, lockstep=request.subject.lockstep)
                     found = theirs.timer.notes(paired.estimate(rounds).old_s)
                 notes = (replace(note, text=f"{note.text}; that is the versus function") for note in found)
                 return replace(known, versus=tuple(rounds), notes=(*known.notes, *notes))
@@ -150,4 +164,5 @@ class Gatherer:
         self._context.device.make_room()
         call_s = max(known.passes[0].median_s, known.host_s or 0.0)
         anchor = case.entry.anchor if case.entry else None
-        return Entrant(job, case.workload, call_s, case.settings.race_timeout, on_cpu, read, anchor, case.sources)
+        workload = replace(case.workload, world_size=None, backend=None)  # A helper does not watch a group of one.
+        return Entrant(job, workload, call_s, case.settings.race_timeout, on_cpu, read, anchor, case.sources)

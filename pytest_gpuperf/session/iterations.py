@@ -20,6 +20,8 @@ from .context import Context
 from .request import Request
 from .tbe_fixture import WATCHLIST
 
+_LEFT_OUT = ("imported", "world_size", "backend")
+
 
 class IterationReports(Observer):
     def __init__(self, context: Context, request: Request, settings: Settings, workload: Workload) -> None:
@@ -31,7 +33,7 @@ class IterationReports(Observer):
             "run_id": context.run_id,
             "id": request.id,
             "kernel": selection.marked(request.item).kernel,
-            **{key: value for key, value in to_json(workload).items() if key != "imported"},
+            **{key: value for key, value in to_json(workload).items() if key not in _LEFT_OUT},
             "device": to_json(context.device_info),
             "versions": dict(context.versions),
             "commit": context.commit,

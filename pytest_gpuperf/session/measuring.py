@@ -6,7 +6,8 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from .. import stats
-from ..checks import ceilings, operators
+from ..checks import bus, ceilings, operators
+from ..gate import stragglers
 from ..gate.device_noise import is_device_time
 from ..gate.evidence import Case, Evidence
 from ..gate.judgement import Judgement
@@ -15,9 +16,11 @@ from ..gate.rules.inherited import INHERITED
 from ..gate.rules.spoiled import SPOILED
 from ..gate.rules.stored import STEADY
 from ..notes import note
+from ..ranks import groups
 from ..records import Measurement, Note, Result
 from ..settings import Settings
-from ..timing import inputs
+from ..timing import across, inputs
+from ..timing.lockstep import Lockstep
 from ..timing.sampler import Pass, Sampler, sampling, take_passes
 from . import metrics, selection, workloads
 from .changes import Changes
@@ -25,6 +28,7 @@ from .context import Context
 from .gathering import Asking, Gatherer
 from .iterations import IterationReports
 from .progress import announce
+from .ranks.job import Job
 from .renames import Guess, Renames
 from .request import Request
 
@@ -47,7 +51,7 @@ def measurement_of(result: object, figures: Mapping[str, Any]) -> Measurement[An
 def _checked(request: Request, sampler: Sampler) -> list[Note]:
     if request.checks is None:
         return []
-    notes = request.checks.after_timing(may_add_calls=sampler.timer.may_add_calls and request.subject.calls > 1)
+    notes = request.checks.after_timing()
     notes += request.checks.against(request.versus) if request.versus else []
     sampler.timer.device.synchronize()
     return notes
@@ -59,15 +63,31 @@ def _rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[st
         return {}, notes
     device, given = sampler.timer.device, inputs.tensors(request.subject, str(request.item.path))
     dtype = ceilings.arithmetic_of(given[0] or given[1], device)
-    share = ceilings.share(device, median_s, sampler.plan.l2, request.nbytes, flops, dtype)
+    lockstep = request.subject.lockstep
+    in_memory = None if lockstep.active else request.nbytes  # Else it is the links that bind.
+    share = ceilings.share(device, median_s, sampler.plan.l2, in_memory, flops, dtype)
     rates = {"tflops": flops and flops / 1e12 / median_s, "gbps": request.nbytes and request.nbytes / 1e9 / median_s}
+    if rates["gbps"] and lockstep.active and (collective := lockstep.collective(request.subject)):
+        rates["bus_gbps"] = rates["gbps"] * bus.factor(*collective)
     rounded = {name: rate and stats.rounded(rate) for name, rate in rates.items()}
     return {**rounded, "peak_share": share.share, "bound": share.bound}, [*notes, *share.notes]
 
 
+def _ranks(sampler: Sampler, first: Pass, judgement: Judgement) -> dict[str, Any]:
+    """Looking for a straggler takes more calls, which a cap on them allows only to explain a slowdown."""
+    if not (lockstep := sampler.timer.lockstep).active:
+        return {}
+    is_free = sampler.plan.timing.max_iters is None and not sampler.plan.exact
+    lateness = (
+        sampler.lateness(first.reading.median_s) if lockstep.all(is_free or judgement.verdict == "slower") else []
+    )
+    ranks, straggler = stragglers.of(lockstep.members, first.rank_medians_s, lateness)
+    return {"ranks": ranks, "straggler": straggler}
+
+
 class Measuring:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, job: Job) -> None:
+        self._context, self._job = context, job
         self.renames = Renames(context.baselines, context.config.rootpath)
         self.changes = Changes(context)
         self._said_waiting = False
@@ -91,15 +111,14 @@ class Measuring:
 
     def _begin(self, request: Request, settings: Settings, stack: contextlib.ExitStack) -> _Begun:
         context, device = self._context, self._context.device
-        plan = replace(request.plan(settings, device), lockstep=workloads.lockstep(request))
-        alone = context.update or plan.lockstep.active  # A rank cannot go off by itself to gather more evidence.
+        plan = request.plan(settings, device)
         entry = context.baselines.get(request.id)
         case = Case(
             entry=entry,
             grants=context.branch.grants(request.id),
             on_branch=bool(entry and not context.update and context.branch.base(entry)),
             workload=workloads.describe(request, device, plan),
-            settings=replace(settings, confirm="off") if alone else settings,
+            settings=replace(settings, confirm="off") if context.update else settings,
             against=context.against,
             min_speedup=request.min_speedup,
             exact_calls=plan.exact,
@@ -111,24 +130,30 @@ class Measuring:
         self, begun: _Begun, first: Pass, settings: Settings, notes: tuple[Note, ...], base_s: float | None
     ) -> Result:
         request, case, sampler, reports = begun
-        entry, subject, peak_bytes = case.entry, request.subject, sampler.timer.peak_bytes
+        entry, subject, lockstep = case.entry, request.subject, request.subject.lockstep
         with sampler.aside():
-            checked = _checked(request, sampler)
+            own = _checked(request, sampler)
+        peak_bytes, checked = across.most(lockstep, sampler.timer.peak_bytes), across.notes(lockstep, own)
+        case = self._among_ranks(case, lockstep)
         found = self.changes.of(request.item, entry.anchor if entry else None)
         case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
         own_notes, asking = (*first.notes, *found.notes, *request.notes(), *checked), Asking(request, case, found.read)
-        host_s, breaks = sampler.launch_time(first.reading.median_s), subject.graph_breaks
+        host_s, breaks = across.most(lockstep, sampler.launch_time(first.reading.median_s)), subject.graph_breaks
         evidence = Evidence(
             passes=(first.reading,), notes=own_notes, peak_bytes=peak_bytes, host_s=host_s, graph_breaks=breaks
         )
         judgement, evidence = self.gatherer.judge(asking, sampler, evidence)
         untimed = evidence.look is not None and evidence.look.reading is None
-        if not (evidence.look or evidence.traces) and self._wants_launches(settings, case, evidence, judgement):
+        if not (evidence.look or evidence.traces) and self._wants_launches(
+            self._confirm(settings, lockstep), case, evidence, judgement
+        ):
             evidence = self.gatherer.traced(asking, evidence)
         median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
         with sampler.aside():
             rates, rate_notes = _rates(request, sampler, median_s)
             request.finish()
+        rates |= _ranks(sampler, first, judgement)
+        lockstep.share(None)  # No rank has a result unless all have.
         failure = evidence.look.failure if evidence.look else ""
         code, what = ("no-second-look", "second look") if untimed else ("no-trace", "trace")
         look_notes = [note(code, f"no {what}: {failure}")] if failure else []
@@ -180,10 +205,21 @@ class Measuring:
             **judgement.fields(*own_notes),
         )
 
-    def _wants_launches(self, settings: Settings, case: Case, evidence: Evidence, judgement: Judgement) -> bool:
+    def _confirm(self, settings: Settings, lockstep: Lockstep) -> str:
+        """A helper process would wait in vain for the other ranks of its group."""
+        is_rank = lockstep.active or (groups.is_distributed() and self._job.board.links)
+        return "rerun" if is_rank and settings.confirm != "off" else settings.confirm
+
+    def _among_ranks(self, case: Case, lockstep: Lockstep) -> Case:
+        workload = replace(case.workload, world_size=lockstep.world_size, backend=lockstep.backend)
+        return replace(
+            case, workload=workload, settings=replace(case.settings, confirm=self._confirm(case.settings, lockstep))
+        )
+
+    def _wants_launches(self, confirm: str, case: Case, evidence: Evidence, judgement: Judgement) -> bool:
         """Whether this result is likely to become an anchor, and its test may be run in another process."""
         context = self._context
-        if settings.confirm in ("rerun", "off") or case.against or case.min_speedup or workloads.is_distributed():
+        if confirm in ("rerun", "off") or case.against or case.min_speedup or groups.is_distributed():
             return False
         if judgement.reason == SPOILED or not is_device_time(evidence.passes[0]):
             return False

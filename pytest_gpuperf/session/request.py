@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -80,10 +81,21 @@ def call_once(request: Request) -> Measurement[Any]:
     return Measurement(request.subject.result)
 
 
+IN_STEP = pytest.StashKey[Callable[[Sequence[Request]], contextlib.AbstractContextManager[None]]]()
+
+
+@contextlib.contextmanager
+def making_calls(requests: Sequence[Request]) -> Iterator[None]:
+    """Around all of their calls, which other ranks may have to match."""
+    in_step = requests[0].item.config.stash.get(IN_STEP, None)
+    try:
+        with in_step(requests) if in_step else contextlib.nullcontext():
+            yield
+    except GpuperfError as error:
+        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
+
+
 def submit(*requests: Request) -> list[Measurement[Any]]:
     measurer = requests[0].item.config.stash.get(MEASURER, None)
-    try:
+    with making_calls(requests):
         return list(map(call_once, requests)) if measurer is None else measurer.measure(requests)
-    except GpuperfError as error:
-        message = f"gpuperf: {error}"
-    pytest.fail(message, pytrace=False)

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import re
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,35 +12,25 @@ import pytest
 from ..devices.lock import DeviceLock
 from ..errors import GpuperfError
 from ..gate.judgement import fails
+from ..ranks import groups
+from ..ranks.team import BeginAgain
 from ..records import Measurement, Result
 from ..render.summary import failure
 from ..timing.sampler import trace_once
-from . import options, params, selection, workloads
+from . import options, params, selection
+from .attempt import ATTEMPT, Attempt
 from .context import Context
 from .measuring import Measuring, measurement_of
 from .output.payload import Payload
 from .progress import announce
+from .ranks.job import Job
 from .request import Request
 
 
-@dataclass
-class _Attempt:
-    results: list[Result] = field(default_factory=list)
-    failing: list[Result] = field(default_factory=list)
-    fail_on: frozenset[str] = frozenset()
-    over: bool = False
-    gated: bool = False
-    traced: bool = False
-    sent: bool = False
-
-
-_ATTEMPT = pytest.StashKey[_Attempt]()
-
-
 class Runner:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._measuring = Measuring(context)
+    def __init__(self, context: Context, job: Job) -> None:
+        self._context, self._job = context, job
+        self._measuring = Measuring(context, job)
         self._test_files: set[str] = set()
         waiting = functools.partial(announce, context.config, f"waiting for another run to free {context.device.torch}")
         self._lock = DeviceLock(context.device.identity, None if hasattr(context.config, "workerinput") else waiting)
@@ -89,38 +78,45 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        item.stash[_ATTEMPT] = _Attempt()
+        item.stash[ATTEMPT] = Attempt()
         item.user_properties[:] = [pair for pair in item.user_properties if not pair[0].startswith("gpuperf.")]
         return (yield)
 
     def measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
         __tracebackhide__ = True
+        with contextlib.suppress(BeginAgain):
+            return self._measure(requests)
+        return self._measure(requests)
+
+    def _measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
+        __tracebackhide__ = True
         item, context = requests[0].item, self._context
-        attempt = item.stash[_ATTEMPT]
+        attempt = item.stash[ATTEMPT]
         if attempt.over:
             raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
         settings = requests[0].resolved(context.settings_for(item))
         if context.trace:
             attempt.traced = True
             for request in requests:
-                plan = replace(request.plan(settings, context.device), lockstep=workloads.lockstep(request))
-                trace_once(request.subject, context.device, plan, request.id)
+                trace_once(request.subject, context.device, request.plan(settings, context.device), request.id)
             return [Measurement(request.subject.result) for request in requests]
         context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
         # The ranks of a distributed test wait for each other, so none of them can wait for the device alone.
-        with contextlib.nullcontext(()) if workloads.is_distributed() else self._lock.measuring() as notes:
+        has_ranks = groups.is_distributed() or self._job.board.links
+        with contextlib.nullcontext(self._job.notes()) if has_ranks else self._lock.measuring() as notes:
             results = self._measuring.measure(requests, settings, notes)
-        attempt.results += results
+        own = results if requests[0].subject.lockstep.leads else []
+        attempt.results += own
         if not context.update:  # An update replaces the baseline that the verdict is about.
             attempt.fail_on |= settings.fail_on
-            attempt.failing += [each for each in results if fails(each, settings.fail_on, strict=context.strict)]
+            attempt.failing += [each for each in own if fails(each, settings.fail_on, strict=context.strict)]
         return [
             measurement_of(each.subject.result, vars(result)) for each, result in zip(requests, results, strict=True)
         ]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        attempt = item.stash[_ATTEMPT]
+        attempt = item.stash[ATTEMPT]
         try:
             yield
         finally:
@@ -135,13 +131,13 @@ class Runner:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        attempt = item.stash.get(_ATTEMPT, None) or _Attempt()
+        attempt = item.stash.get(ATTEMPT, None) or Attempt()
         # Subtests report while the test is still running, under its id.
         if report.when == "call" and attempt.over and (attempt.results or attempt.traced) and not attempt.sent:
             attempt.sent = True
             Payload(tuple(attempt.results), attempt.gated, attempt.traced).attach(report)
         elif report.when == "teardown":
-            item.stash[_ATTEMPT] = _Attempt(over=True)
+            item.stash[ATTEMPT] = Attempt(over=True)
         elif report.when == "setup" and selection.is_benchmark(item):
             Payload(fail_on=tuple(self._context.settings_for(item).fail_on)).attach(report)
         return report

@@ -1,5 +1,6 @@
 """Switching the plugin on: one object measures in the process that runs tests, and one gathers and writes."""
 
+import os
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from . import options
-from .request import MEASURER
+from .request import IN_STEP, MEASURER
 from .stock import adoption, flags
 
 if TYPE_CHECKING:
@@ -34,18 +35,25 @@ class Startup:
             from .device_errors import DeviceErrors
             from .output.collection import Collection
             from .output.controller import Controller
+            from .ranks.outcomes import Ranks
             from .runner import Runner
 
             context = Context(config)
-        if hasattr(config, "workerinput"):
+        if hasattr(config, "workerinput") or "LOCAL_RANK" in os.environ:
             context.device.select()  # Before collection, since a test module may make tensors as it is imported.
         # Registered first, so that its wrappers run inside the runner's: a lost device comes before any verdict.
         config.pluginmanager.register(DeviceErrors(context.device), "gpuperf-device-errors")
         if other := config.stash.get(IN_PLACE_OF_THE_GATE, None):
             config.pluginmanager.register(other(context))
             return
-        config.stash[MEASURER] = runner = Runner(context)
+        config.pluginmanager.register(ranks := Ranks(context), "gpuperf-ranks")  # Inside the runner's too.
+        ranks.job.begin()
+        runner = Runner(context, ranks.job)
+        config.stash[MEASURER], config.stash[IN_STEP] = runner, ranks.in_step
         config.pluginmanager.register(runner, "gpuperf-runner")
         config.pluginmanager.register(collection := Collection(config), "gpuperf-collection")
         if not hasattr(config, "workerinput"):
-            config.pluginmanager.register(Controller(context, collection), "gpuperf-controller")
+            config.pluginmanager.register(
+                controller := Controller(context, collection, ranks.job), "gpuperf-controller"
+            )
+            config.pluginmanager.register(controller.ending, "gpuperf-ending")

@@ -1,24 +1,57 @@
-"""Keeping the ranks of a DistributedDataParallel module in step. One call more on one rank would hang them all."""
+"""Deciding with the other ranks. Whatever changes the number of calls must be agreed: one more would hang them all."""
 
-from collections.abc import Iterable
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
-import torch
-
-
-def parallel_module(modules: Iterable[torch.nn.Module]) -> Any:
-    kind = torch.nn.parallel.DistributedDataParallel
-    return next((inner for module in modules for inner in module.modules() if isinstance(inner, kind)), None)
+T = TypeVar("T")
+Number = TypeVar("Number", int, float)
 
 
 class Lockstep:
-    def __init__(self, modules: Iterable[torch.nn.Module] = ()) -> None:
-        self._module = parallel_module(modules)
-        self.active: bool = self._module is not None and self._module.process_group.size() > 1
+    """This base class is a process by itself."""
 
-    def all_done(self, done: bool) -> bool:
-        if not self.active:
-            return done
-        flag = torch.tensor([int(done)], device=self._module.device)
-        torch.distributed.all_reduce(flag, torch.distributed.ReduceOp.MIN, self._module.process_group)
-        return bool(flag.item())
+    members: Sequence[int] = (0,)
+    """The ranks that measure in step. The first of them leads."""
+    world_size: int | None = None
+    backend: str | None = None
+    """These two are known once the function has communicated."""
+    leads = True
+
+    @property
+    def active(self) -> bool:
+        return len(self.members) > 1
+
+    def share(self, value: T) -> list[T]:
+        """Every member's value, once all have given theirs. It travels as JSON."""
+        return [value]
+
+    def start(self) -> None:
+        """Return at the same moment on every member."""
+
+    def turn_of(self, subject: object) -> None:
+        """Whatever is communicated from now on is this subject's."""
+
+    def collective(self, subject: object) -> tuple[str, int] | None:
+        """The one kind of collective that a call makes, and the size of its group."""
+        return None
+
+    @contextlib.contextmanager
+    def marking(self, mark: Callable[[], Any]) -> Iterator[list[Any]]:
+        """Collect a mark at the start of a sample, and one before each time that it communicates."""
+        yield []
+
+    def all(self, flag: object) -> bool:
+        return all(self.share(bool(flag)))
+
+    def any(self, flag: object) -> bool:
+        return any(self.share(bool(flag)))
+
+    def least(self, number: Number) -> Number:
+        return min(self.share(number))
+
+    def most(self, number: Number) -> Number:
+        return max(self.share(number))
+
+    def lead(self, value: T) -> T:
+        return self.share(value)[0]

@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..devices.cpu import Device
 from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError, suggest
 from ..settings import Timing
-from .lockstep import Lockstep
 from .subject import Subject
 from .timers import events, graph, profiler, wall
 from .timers.base import Timer
@@ -28,7 +27,6 @@ class Plan:
     l2: str
     timer: Callable[[Subject, Any, str], Timer]
     timing: Timing
-    lockstep: Lockstep = field(default_factory=Lockstep)
     least: int = 1
     """Samples that are taken whatever the limits say."""
     exact: bool = False

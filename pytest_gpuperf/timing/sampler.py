@@ -12,7 +12,7 @@ from ..gate import noise
 from ..notes import note
 from ..records import Calls, Note, Reading
 from ..settings import Timing
-from . import compiled, limits
+from . import across, compiled, limits
 from .disturbances import CpuShare, Probes, drift, traced
 from .methods import Plan, choose
 from .observer import Observer, Phase, Step
@@ -32,12 +32,14 @@ SLOW_CALL_S = 0.05
 SLICE_S, FEWEST_IN_SLICE, FEWEST_SLICES = 0.002, 3, 4
 """Passes that are taken together change places this often."""
 BURST_S, FEWEST_IN_BURST, MOST_IN_BURST, LONGEST_IN_BURST_S = 0.003, 3, 32, 0.005
+LOOKS_S, FEWEST_LOOKS, MOST_LOOKS = 0.03, 3, 9
 
 
 class Pass(NamedTuple):
     samples_s: tuple[float, ...]
     reading: Reading
     notes: tuple[Note, ...]
+    rank_medians_s: tuple[float, ...] = ()
 
 
 @contextlib.contextmanager
@@ -91,8 +93,7 @@ def take_passes(samplers: Sequence[Sampler]) -> list[Pass]:
 class Sampler:
     def __init__(self, timer: Timer, plan: Plan, observer: Observer | None = None) -> None:
         self.timer, self.plan, self._timing = timer, plan, plan.timing
-        self._observer, self._lockstep = observer or Observer(), plan.lockstep
-        timer.may_add_calls = not self._lockstep.active
+        self._observer, self._lockstep = observer or Observer(), timer.lockstep
         self._subject, self._device = timer.subject, timer.device
         self._warmup_calls = 0
         self._timed_calls: int | None = None
@@ -113,7 +114,7 @@ class Sampler:
         return step.device_s
 
     def _sample(self, step: Step, room: int) -> Sample:
-        if not (room := self._observer.room(room)):
+        if not (room := self._lockstep.least(self._observer.room(room))):
             self._untimed_call("other")
             return Sample(None, 0)
         self._subject.take_turn()
@@ -139,7 +140,7 @@ class Sampler:
     def warm_up(self, *, wake: bool = True) -> None:
         window_s = limits.WINDOW_S if self.timer.includes_host else limits.DEVICE_WINDOW_S
         rule, began = limits.Warmup(self._timing.warmup_ms, self._timing.warmup_iters, window_s), None
-        while not self._lockstep.all_done(rule.done):
+        while not self._lockstep.all(rule.done):
             seconds = self._untimed_call("warmup")
             if began is None:
                 if wake:
@@ -163,25 +164,26 @@ class Sampler:
         """Yields when it is another's turn. It samples on until ``unfinished`` is empty, unless it has a cap."""
         conditions = self._device.conditions()
         probes, share = Probes(self.timer), CpuShare()
-        takes_turns = self.timer.can_pause and not (is_alone or self._lockstep.active)
+        takes_turns = self.timer.can_pause and not is_alone
         samples, timed = yield from self._take_samples(probes, share, unfinished if takes_turns else None)
         unfinished.discard(self)
         probes.take_if_due()
         if self._timed_calls is None:
             self._timed_calls = timed
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
+        kept, reading, medians = across.slowest(self._lockstep, samples, reading)
         with self.aside():
             notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]
             notes += self._about_compiling()
         notes += drift(samples) if not self.timer.includes_host else []
-        return Pass(tuple(samples), reading, tuple({note.code: note for note in notes}.values()))
+        return Pass(kept, reading, tuple(across.notes(self._lockstep, {n.code: n for n in notes}.values())), medians)
 
     def _about_compiling(self) -> Iterator[Note]:
         if self._recompiles:
             yield note(
                 "recompiled", "torch.compile compiled again while it was sampled; TORCH_LOGS=recompiles says why"
             )
-        if compiled.has_hit_limit() and self.timer.may_add_calls:
+        if self._lockstep.all(compiled.has_hit_limit()):
             self._subject.prepare()
             eager = compiled.run_eagerly(self._subject.call)
             self._device.synchronize()
@@ -193,12 +195,9 @@ class Sampler:
 
     def launch_time(self, median_s: float) -> float | None:
         """How long a call takes to return: from a burst where the limits allow one, or else from the samples."""
-        times, free = self.timer.host_times, self._timing.max_iters is None and self.timer.may_add_calls
-        if (
-            free
-            and not self.timer.includes_host
-            and (call_s := max(median_s, min(times, default=0))) < LONGEST_IN_BURST_S
-        ):
+        times = self.timer.host_times
+        call_s = self._lockstep.most(max(median_s, min(times, default=0)))
+        if self._timing.max_iters is None and not self.timer.includes_host and call_s < LONGEST_IN_BURST_S:
             return stats.rounded(self.burst(call_s), 3)
         return stats.rounded(stats.quantile(times, 0.1) / self.plan.batch, 3) if times else None
 
@@ -216,6 +215,17 @@ class Sampler:
         self._device.synchronize()
         return max(stats.quantile(times, 0.1) / self.plan.batch, 1e-9)
 
+    def lateness(self, median_s: float) -> list[list[float]]:
+        """For each of a few more calls, how late each rank was."""
+        found = []
+        for _ in range(max(FEWEST_LOOKS, min(round(LOOKS_S / median_s), MOST_LOOKS)) * self.timer.can_pause):
+            with self._lockstep.marking(self._device.mark) as marks:
+                seconds = self._sample(Step("other", is_sample=True), 1).seconds
+            if seconds is not None:
+                arrivals = [self._device.between(marks[0], mark) for mark in marks[1:]]
+                found.append(across.lateness(self._lockstep, [*arrivals, seconds]))
+        return found
+
     def turn(self) -> float:
         """One short turn of a race: a call to refill the caches, then the median of a few samples."""
         samples: list[float] = []
@@ -224,19 +234,21 @@ class Sampler:
         self._observer.stand_back()
         self.timer.begin(room)
         began = clock.now()
-        while not samples or (not slow and len(samples) < 20 and (len(samples) < 4 or clock.now() - began < TURN_S)):
+        while not samples or self._lockstep.all(
+            not slow and len(samples) < 20 and (len(samples) < 4 or clock.now() - began < TURN_S)
+        ):
             if (seconds := self._sample(Step("other", is_sample=True), room).seconds) is not None:
                 samples.append(seconds)
             if self._turn_s > LONG_CALL_S and len(samples) == 2:
                 break
         samples = self.timer.end(samples)
-        self._turn_s = stats.median(samples[1:] or samples)
+        self._turn_s = self._lockstep.most(stats.median(samples[1:] or samples))
         return self._turn_s / self.plan.batch
 
     def _take_samples(
         self, probes: Probes, share: CpuShare, unfinished: set[Sampler] | None
     ) -> Generator[None, None, tuple[list[float], int]]:
-        timing, least = self._timing, self.plan.least
+        timing, least, agreed, was_done = self._timing, self.plan.least, self._lockstep, False
         usual_s = limits.DEFAULT_MAX_S if unfinished is None else limits.IN_TURNS_MAX_S
         rule = limits.Sampling(timing.max_ms, timing.max_iters, timing.tolerance, least, usual_s)
         samples: list[float] = []
@@ -248,18 +260,18 @@ class Sampler:
         shaken, shake_due, sliced, slice_due = 0, began + SHAKE_EVERY_S, 0, began + SLICE_S
         while True:
             is_full, elapsed = len(samples) >= max(self.timer.max_samples, least), clock.now() - began
-            if self._lockstep.all_done(
-                is_full or rule.done(samples, spent, elapsed, on_device=not self.timer.includes_host)
-            ):
+            is_done = is_full or rule.done(samples, spent, elapsed, on_device=not self.timer.includes_host) or was_done
+            was_done = is_done and agreed.active  # It may have to wait for other ranks.
+            if agreed.all(is_done):
                 (unfinished or set()).discard(self)
-                if not unfinished or is_full or rule.is_at_given_cap(spent, elapsed):
+                if not unfinished or agreed.any(is_full or rule.is_at_given_cap(spent, elapsed)):
                     break
-            if unfinished and self._is_slice_over(samples[sliced:], slice_due):
+            if unfinished and agreed.any(self._is_slice_over(samples[sliced:], slice_due)):
                 paused = clock.now()
                 yield
                 if not unfinished:
                     break
-                if not (self.timer.cold or timing.max_iters or samples[-1] > SLOW_CALL_S):
+                if not agreed.any(self.timer.cold or timing.max_iters or samples[-1] > SLOW_CALL_S):
                     self._untimed_call("other")  # The others have emptied the caches.
                 began, sliced, slice_due = began + clock.now() - paused, len(samples), clock.now() + SLICE_S
             if self._subject.onlooker and timing.max_iters and spent + rule.room(spent) >= timing.max_iters:

@@ -9,6 +9,7 @@ from typing import Any
 from .. import clock
 from ..errors import GpuperfError
 from . import compiled
+from .lockstep import Lockstep
 
 __tracebackhide__ = True
 NOT_RUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
@@ -29,6 +30,7 @@ class Subject:
     on_turn: Callable[[], None] | None = None
     """Puts back what another subject has changed."""
     onlooker: Onlooker | None = None
+    lockstep = Lockstep()
 
     def __init__(
         self,
@@ -56,6 +58,7 @@ class Subject:
 
     def take_turn(self) -> None:
         self.settle()
+        self.lockstep.turn_of(self)
         if self.on_turn is not None:
             self.on_turn()
 

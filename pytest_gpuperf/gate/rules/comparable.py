@@ -8,7 +8,9 @@ from ..evidence import Case, Evidence
 from ..judgement import Judgement, reason
 
 NO_BASELINE = reason("no-baseline", "new", "The device's baseline file has no entry for it")
-CHANGED = reason("workload-changed", "incomparable", "Parameters, inputs, method, L2 mode or thread count differ")
+CHANGED = reason(
+    "workload-changed", "incomparable", "Parameters, inputs, method, L2 mode, threads, world size or back end differ"
+)
 LIBRARIES = ("torch", "triton", "cuda", "rocm")
 
 
@@ -31,6 +33,9 @@ def differences(old: Workload, new: Workload) -> str:
         now = tensors_alone(new).inputs if tensors_alone(old) == old else new.inputs
         pairs.append(("inputs", " ".join(old.inputs) or absent, " ".join(now) or absent))
         pairs.append(("threads", old.threads, new.threads))
+    if old.world_size:  # An entry without one may be from before it was recorded.
+        pairs.append(("world size", old.world_size, new.world_size or absent))
+        pairs.append(("back end", old.backend or absent, new.backend or absent))
     return ", ".join(f"{name} {before} -> {after}" for name, before, after in pairs if before != after)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import pytest
@@ -19,6 +19,8 @@ from ...settings import TUNABLEOP
 from ...store import baselines, runs, writing
 from .. import selection
 from ..context import Context
+from ..ranks.ending import Ending
+from ..ranks.job import Job
 from ..stock import publishing
 from . import absences
 from .collection import Collection
@@ -26,11 +28,12 @@ from .results import Results
 
 
 class Controller:
-    def __init__(self, context: Context, collection: Collection) -> None:
+    def __init__(self, context: Context, collection: Collection, job: Job) -> None:
         self._context, self._config = context, context.config
         self._results, self._collection = Results(functools.partial(selection.plain_id, context.config)), collection
+        self.ending = Ending(job, self._results)
         self._summary: Summary | None = None
-        self._problems: list[str] = []
+        self._problems = self.ending.problems
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -44,6 +47,8 @@ class Controller:
         self._collection.take(getattr(node, "workeroutput", {}))
 
     def pytest_report_header(self) -> list[str]:
+        if not self.ending.writes:
+            return []
         context = self._context
         header = [f"gpuperf: {context.device.name}; {context.baselines_shown}; run {context.run_id}"]
         for name, variable in TUNABLEOP.items():
@@ -66,20 +71,29 @@ class Controller:
         return self._collection.gap or ("it was stopped early" if stopped else None)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        for result in self._results.add(report):
+        self._announce(self._results.add(report))
+
+    def _announce(self, results: Iterable[Result]) -> None:
+        for result in results if self.ending.writes else ():
             self._config.hook.pytest_gpuperf_result(config=self._config, result=result)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
-    def pytest_sessionfinish_around_benchmark(self) -> Generator[None, None, None]:
+    def pytest_sessionfinish_around_benchmark(self, session: pytest.Session) -> Generator[None, None, None]:
+        self._announce(self.ending.gather(session))
         self._expect_all()
         # pytest-benchmark saves at the very start of this hook.
-        publishing.publish(self._config, self._results.results, self._context.run_id, self._context.device_info.key)
+        publishing.publish(
+            self._config,
+            self._results.results * self.ending.writes,
+            self._context.run_id,
+            self._context.device_info.key,
+        )
         return (yield)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         publishing.hide_table(self._config)
         dry = any(self._config.getoption(name, False) for name in ("collectonly", "setuponly", "showfixtures"))
-        if dry or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+        if dry or not self.ending.writes or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         context = self._context
         committed, subject = context.repo.facts(context.commit) if context.repo and context.commit else (None, None)
@@ -118,7 +132,12 @@ class Controller:
             self._problems.append("--gpuperf-strict: nothing was judged")
         shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
         self._summary = Summary(
-            run, shown, changes, self._problems, context.hints, list(absences.warnings(run, context))
+            run,
+            shown,
+            changes,
+            self._problems,
+            context.hints,
+            [*absences.warnings(run, context), *self.ending.warnings],
         )
         for name, path in context.outputs.items():
             text = renderer(name).render(self._summary)

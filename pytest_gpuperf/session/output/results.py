@@ -22,7 +22,7 @@ class Results:
     def __init__(self, plain_id: Callable[[str], str]) -> None:
         self._plain_id = plain_id
         self._open: dict[str, _Test] = {}
-        self._results: dict[str, tuple[Result, ...]] = {}
+        self.by_test: dict[str, tuple[Result, ...]] = {}
         self._missing: dict[str, str] = {}
         self._places: dict[str, int] = {}
         self.fail_on: dict[str, tuple[str, ...]] = {}
@@ -33,7 +33,7 @@ class Results:
 
     def expect(self, nodeid: str, why: str = NOT_RUN) -> None:
         self._places.setdefault(nodeid, len(self._places))
-        if nodeid not in self._results:
+        if nodeid not in self.by_test:
             self._missing.setdefault(nodeid, why)
 
     def add(self, report: pytest.TestReport) -> tuple[Result, ...]:
@@ -60,12 +60,23 @@ class Results:
             self._missing[report.nodeid] = test.why_not or "made no measurement"
             return ()
         del self._missing[report.nodeid]
-        self._results[report.nodeid] = test.results
+        self.by_test[report.nodeid] = test.results
         return test.results
+
+    def adopt(self, nodeid: str, results: tuple[Result, ...]) -> tuple[Result, ...]:
+        """Take those of another rank, unless there are some. Returns the ones taken."""
+        if nodeid in self.by_test:
+            return ()
+        self._missing.pop(nodeid, None)
+        return self.by_test.setdefault(nodeid, results)
+
+    def withdraw(self, nodeid: str, why: str) -> None:
+        if self.by_test.pop(nodeid, None):
+            self._missing[nodeid] = why
 
     @property
     def results(self) -> tuple[Result, ...]:
-        return tuple(result for nodeid in self._order(self._results) for result in self._results[nodeid])
+        return tuple(result for nodeid in self._order(self.by_test) for result in self.by_test[nodeid])
 
     @property
     def unmeasured(self) -> tuple[Unmeasured, ...]:

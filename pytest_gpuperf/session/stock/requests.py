@@ -43,6 +43,7 @@ class StockRequest(Request):
         return settings.overlay({name: Given(defaults[name], "pytest-benchmark") for name in unset})
 
     def plan(self, timing: Timing, device: Device) -> Plan:
+        from ...ranks import groups
         from ...timing import methods
 
         own, pedantic = self.fixture._timer, isinstance(self.subject, Rounds)
@@ -50,7 +51,7 @@ class StockRequest(Request):
             plan = super().plan(timing, device)
         else:
             name = getattr(own, "__name__", type(own).__name__)
-            timer = _timer(own, 0 if pedantic else self.fixture._min_time)
+            timer = _timer(own, 0 if pedantic or groups.is_distributed() else self.fixture._min_time)
             plan = methods.choose(replace(timing, method=f"timer:{name}"), device, lambda _: timer)
         return replace(plan, least=self.rounds, exact=pedantic, batch=self.subject.iterations)
 

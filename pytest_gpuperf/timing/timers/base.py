@@ -28,11 +28,10 @@ class Timer(ABC):
     max_samples = 2000
     can_pause = True
     """Whether another timer may work between two of its samples."""
-    may_add_calls = True
-    """Whether it may make calls of its own to check on a suspicion."""
 
     def __init__(self, subject: Subject, device: Device, l2: str) -> None:
         self.subject, self.device, self.l2, self.cold = subject, device, l2, l2 != "warm"
+        self.lockstep = subject.lockstep
         self.host_times: list[float] = []
         """How long calls took to return, where that differs from how long their work took."""
         self.peak_bytes: int | None = None
@@ -50,6 +49,12 @@ class Timer(ABC):
         if self._watched < 2:
             self._watched += 1
             self._level = self.device.reset_peak()
+
+    def line_up(self) -> None:
+        """Start with the other ranks, once every device has finished preparing."""
+        if self.lockstep.active:
+            self.device.synchronize()
+            self.lockstep.start()
 
     def read_peak(self) -> None:
         if self._level is not None:

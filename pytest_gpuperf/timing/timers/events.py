@@ -49,6 +49,7 @@ class EventsTimer(Timer):
         """Unblocked, because compiling, autotuning and loading a module all wait for the device."""
         self.subject.prepare()
         self.device.synchronize()
+        self.line_up()
         began = clock.now()
         self.subject.call()
         returned = clock.now()
@@ -67,8 +68,10 @@ class EventsTimer(Timer):
     def sample(self, room: int) -> Sample:
         stream, watch = torch.cuda.current_stream(), self._watch
         launch_s = stats.median(self._launch_times[-5:] or [0.0])
-        hold_s = min(max(self._hold_s, 2 * launch_s + HOLD_MARGIN_S), MAX_HOLD_S)
+        # A rank that was let go sooner would spend the difference inside its first collective.
+        hold_s = self.lockstep.most(min(max(self._hold_s, 2 * launch_s + HOLD_MARGIN_S), MAX_HOLD_S))
         self.prepare()
+        self.line_up()
         if not self.includes_host:
             self.device.blocker.hold(hold_s)
         watch.start.record(stream)
@@ -81,7 +84,7 @@ class EventsTimer(Timer):
         if self.subject.calls == 1:
             self.device.look_around()
             self.device.synchronize()
-        if not (held or self.includes_host):
+        if not self.lockstep.all(held or self.includes_host):
             self._missed(hold_s)
             return Sample(None)
         self._held_waits.append(clock.now() - returned - hold_s)
@@ -121,10 +124,10 @@ class EventsTimer(Timer):
     def _stray_work(self, median_s: float) -> float | None:
         """Work elsewhere can finish during the hold, so only unblocked calls prove it. They are made on suspicion."""
         explained = 1.25 * median_s + 2 * self.device.blocker.latency_s + 15e-6
-        if not self.may_add_calls or stats.median(self._waits[-STRAY_CHECKS:] or self._held_waits) <= explained:
-            return None
+        if self.lockstep.any(stats.median(self._waits[-STRAY_CHECKS:] or self._held_waits) <= explained):
+            return None  # A rank that launches sooner waits for the last, so it takes all of them to show it.
         for _ in range(STRAY_CHECKS):
             self.warm_call()
-            if self._waits[-1] <= explained:
+            if self.lockstep.any(self._waits[-1] <= explained):
                 return None
         return min(self._waits[-STRAY_CHECKS:])

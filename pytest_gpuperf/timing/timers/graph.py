@@ -59,27 +59,22 @@ class GraphTimer(Timer):
         if self._calls:
             return 0
         self.device.synchronize()
-        whole_s = min(self._eager_samples())
+        whole_s = self.lockstep.least(min(self._eager_samples()))
         # Our own stream context, because torch.cuda.graph leaves its stream current when a capture fails.
         with torch.cuda.stream(torch.cuda.Stream()):
             call_s = self._check(whole_s)
             # A flush cannot go between calls inside a graph without being timed, so a cold graph holds one call.
-            calls = 1 if self.cold else max(1, min(round(REPLAY_S / call_s), MAX_CALLS, room))
+            calls = 1 if self.cold else self.lockstep.least(max(1, min(round(REPLAY_S / call_s), MAX_CALLS, room)))
             self._replays.graph = self._capture(calls)
         self._calls = calls
         self._replays.graph.replay()  # The first replay also uploads the graph.
         self.device.synchronize()
-        self._refuse_less_work(self.device.blocker.time(self._replays.graph.replay) / calls, whole_s, self._gaps_s())
+        self._refuse_less_work(_first_sample(self._replays) / calls, whole_s, self._gaps_s())
         return calls
 
     def _eager_samples(self) -> list[float]:
         self._eager.warm_call()  # Libraries set up workspaces for each new stream.
-        samples: list[float] = []
-        while len(samples) < CHECKS:
-            if (seconds := self._eager.sample(1).seconds) is not None:
-                samples.append(seconds)
-            self._eager.read_peak()
-        return samples
+        return [_first_sample(self._eager) for _ in range(CHECKS)]
 
     def _gaps_s(self) -> float:
         """The most that a graph can save by closing gaps. The host's time bounds the number of launches."""
@@ -98,7 +93,7 @@ class GraphTimer(Timer):
         self.peak_bytes = eager.peak_bytes
         if eager.includes_host:
             raise GpuperfError(f"method='graph' cannot capture this: {SYNCHRONISES}; {ADVICE}")
-        for found in eager.notes(stats.median(samples)):
+        for found in eager.notes(self.lockstep.most(stats.median(samples))):
             if found.spoils:
                 raise GpuperfError(f"method='graph' cannot capture this: {found.text}")
         self._refuse_less_work(max(samples), whole_s, GAP_S)  # What this stream does not see, a capture will not.
@@ -167,6 +162,15 @@ class GraphTimer(Timer):
         if self._calls:
             with contextlib.suppress(RuntimeError):
                 self._replays.graph.reset()
+
+
+def _first_sample(timer: Timer) -> float:
+    """That can be trusted."""
+    while True:
+        seconds = timer.sample(1).seconds
+        timer.read_peak()
+        if seconds is not None:
+            return seconds
 
 
 def _captured(enqueue: Callable[[], None], pool: Any = None) -> tuple[torch.cuda.CUDAGraph, bool]:

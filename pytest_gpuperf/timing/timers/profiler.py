@@ -35,6 +35,7 @@ class ProfilerTimer(Timer):
         assert self._trace is not None
         self.prepare()
         self.device.synchronize()
+        self.line_up()
         with self._trace.call():
             began = clock.now()
             self.subject.call()

@@ -22,10 +22,12 @@ class WallTimer(Timer):
     def _ready(self) -> None:
         self.prepare()
         self.device.synchronize()
+        self.line_up()
 
     def sample(self, room: int) -> Sample:
-        calls = min(self._batch, room)
+        calls = self.lockstep.least(min(self._batch, room))
         if calls > 1 and not (self.cold or self.subject.setup or self.device.asynchronous):
+            self.line_up()
             began = clock.now()
             self.subject.repeat(calls)
             total = clock.now() - began

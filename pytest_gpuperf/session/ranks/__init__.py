@@ -1,0 +1,1 @@
+"""One pytest run in each rank of a job, acting as one."""

@@ -1,0 +1,52 @@
+"""Making one measurement of those that ranks took in step."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+from ..records import Note, Reading
+from ..store.codec import from_json
+from .lockstep import Lockstep, Number
+
+
+def slowest(
+    lockstep: Lockstep, samples: Sequence[float], reading: Reading
+) -> tuple[tuple[float, ...], Reading, tuple[float, ...]]:
+    """The slowest rank's samples and reading, and each rank's median."""
+    medians = lockstep.share(reading.median_s)
+    if not lockstep.active:
+        return tuple(samples), reading, ()
+    at = medians.index(max(medians))
+    found: list[list[object]] = lockstep.share([samples, reading] if reading.median_s == medians[at] else [])
+    return from_json(tuple[float, ...], found[at][0]), from_json(Reading, found[at][1]), tuple(medians)
+
+
+def notes(lockstep: Lockstep, own: Iterable[Note]) -> list[Note]:
+    """Each code once. One that only some ranks have says which."""
+    if not lockstep.active:
+        return list(own)
+    found: dict[str, tuple[Note, dict[int, None]]] = {}
+    for rank, theirs in zip(lockstep.members, lockstep.share(list(own)), strict=True):
+        for each in from_json(tuple[Note, ...], theirs):
+            found.setdefault(each.code, (each, {}))[1][rank] = None
+    return [
+        each
+        if len(ranks) == len(lockstep.members)
+        else dataclasses.replace(each, text=f"on rank {', '.join(map(str, ranks))}: {each.text}")
+        for each, ranks in found.values()
+    ]
+
+
+def most(lockstep: Lockstep, figure: Number | None) -> Number | None:
+    return max((each for each in lockstep.share(figure) if each is not None), default=None)
+
+
+def lateness(lockstep: Lockstep, moments: Sequence[float]) -> list[float]:
+    """How far each rank was behind the first, summed over the moments of one call.
+
+    A collective makes all wait for the last, so their times are equal, and only their arrivals tell them apart.
+    """
+    found = lockstep.share(list(moments))
+    if len(set(map(len, found))) > 1:  # As in a pipeline. Only the ends can be compared.
+        found = [each[-1:] for each in found]
+    first = list(map(min, zip(*found, strict=True)))
+    return [sum(own) - sum(first) for own in found]
