@@ -57,6 +57,7 @@ def steps(out: Path, simulate: bool) -> dict[str, list[str]]:
         "survival": tests("survival"),
         "compare": tests("compare"),
         "sweep": ["-m", "benchmarks.sweep", *rehearsal],
+        "ranks": ["-m", "benchmarks.ranks", "sizes", "--runs=2", f"--ranks={2 if simulate else 'gpu'}"],
         "accuracy": timers("accuracy"),
         "host": timers("host"),
         "baselines": record,

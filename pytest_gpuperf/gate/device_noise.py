@@ -18,6 +18,8 @@ SECOND_S = 0.8e-6
 EACH_S = 0.18e-6
 EACH_PROBED_S = 0.13e-6
 """What is left of each launch's share once the probe has been allowed for, or where events time no launch."""
+RANKS_APART_S = 30e-6
+"""How differently ranks may leave their barrier, which the first spends in its collective. It is not from a card."""
 RELATIVE = 0.048
 PRIOR_RUNS = 4
 """How many recorded runs it takes to count for as much as ``RELATIVE``."""
@@ -56,11 +58,12 @@ def launch_count(entry: Entry, traced: Sequence[Launch] | None) -> int:
 
 
 def fixed_s(workload: Workload, count: int, *, probed: bool = False) -> float:
+    apart_s = RANKS_APART_S * ((workload.world_size or 1) > 1)
     if workload.method == "profiler":
-        return EACH_PROBED_S
+        return EACH_PROBED_S + apart_s
     if workload.method == "graph" and workload.l2 == "warm":
         return EACH_PROBED_S * count
-    return FIRST_S + SECOND_S * (count > 1) + count * (EACH_PROBED_S if probed else EACH_S)
+    return apart_s + FIRST_S + SECOND_S * (count > 1) + count * (EACH_PROBED_S if probed else EACH_S)
 
 
 def estimate(entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch] | None = None) -> Noise:

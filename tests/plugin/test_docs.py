@@ -15,7 +15,12 @@ def examples(page):
     return re.findall(r"```python\n# (\S+\.py)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+RUN_ELSEWHERE = ("ranks.md",)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page.name not in RUN_ELSEWHERE], ids=lambda page: page.name
+)
 def test_examples_run(project, page):
     for name, source in examples(page):
         project.write(name, source)
