@@ -119,6 +119,8 @@ class Recorded:
     commit: str | None = None
     time: int = 0
     runs: tuple[str, ...] = ()
+    undecided: bool | None = None
+    """That run could not tell whether it was slower."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +132,8 @@ class Terms:
     admit: str | None = None
     """``new``, ``changed`` or ``gone``."""
     was: str | None = None
+    with_main: bool | None = None
+    """``up_to`` counts from the anchor even where main is slower than that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,9 +141,11 @@ class Grant(Terms):
     file: str
     reason: str
     arrived: str | None = None
-    """The commit of main that brought it, in a run of main."""
+    """The commit of main that brought it."""
     of_main: bool = False
     """In a run of a branch: it is not the branch's own."""
+    spent: bool = False
+    """It was for other benchmarks, which have used it up."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,12 +153,22 @@ class Lapse:
     """How main has departed from an anchor, with nobody's approval."""
 
     since: str | None = None
+    time: int | None = None
+    """That of ``since``."""
     commit: str | None = None
     """The last one in which it was seen."""
     ratio: float | None = None
     peak_bytes: int | None = None
     workload: Workload | None = None
-    gone: bool | None = None
+
+
+@dataclass(frozen=True)
+class Absence:
+    """Main skips a recorded benchmark or no longer has it, with nobody's approval."""
+
+    since: str
+    in_code: bool
+    """That commit did it, and not a runner that has lost something."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,6 +184,7 @@ class Entry:
     """Its earlier ids, newest first."""
     recorded: Recorded | None = None
     lapse: Lapse | None = None
+    absence: Absence | None = None
     used: tuple[str, ...] = ()
     """The allowance files that have had their effect on it."""
 
@@ -266,6 +283,8 @@ class Unmeasured:
     """Given if it has been recorded."""
     excuse: str | None = None
     """One of ``EXCUSED``."""
+    lacks: tuple[str, ...] = ()
+    """Distributions that its anchor had, and that are no longer installed."""
 
 
 @dataclass(frozen=True)

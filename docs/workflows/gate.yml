@@ -1,4 +1,5 @@
 # Fails a pull request for what it slows, skips or removes, unless it brings an allowance (`gpuperf allow`).
+# A hint that names run.json needs that file: gh run download RUN_ID --name gpuperf-run
 #
 # WARNING: a pull request from a fork runs its own code on your self-hosted runner, and can edit this file. Require
 # approval for all outside contributors (Settings, Actions, General), and use a runner that is wiped after each job.

@@ -40,7 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
         nonlocal source
         source = shelf.homed(source)
         if shelf.history and not target.folder:
-            return acceptance.accept(shelf.history, source, chosen, reason, position, _is_on_main(source, position))
+            is_on_main = _is_on_main(source, position, shared=arguments.push)
+            return acceptance.accept(shelf.history, source, chosen, reason, position, is_on_main)
         return shelf[source.device.key].take(source, chosen, functools.partial(accepted, source, reason)), False
 
     changes, waits = target.change(accept, f"Accept a change\n\n{reason}")
@@ -49,17 +50,19 @@ def run(arguments: argparse.Namespace) -> int:
         common.say(f"commit {location.shown(target.folder / source.device.key, Path.cwd())}.json with the change")
     elif waits:
         what = "those very edits" if source.dirty else str(source.commit)[:7]
-        common.say(f"that code is not on main, so this holds only for commits that have {what}")
+        main = "the remote's main" if source.on_main and not source.dirty else "main"
+        common.say(f"that code is not on {main}, so this holds only for commits that have {what}")
         common.say("a squash or a rebase loses it; `gpuperf allow` survives both")
     return 0
 
 
-def _is_on_main(source: Run, position: Position) -> bool:
-    if position.repo is None or source.on_main or any(each.imported for each in source.results):
+def _is_on_main(source: Run, position: Position, *, shared: bool) -> bool:
+    """To those who share a history, main is the remote's."""
+    if position.repo is None or any(each.imported for each in source.results):
         return source.on_main is not False
-    return bool(
-        Mainline(position.repo, Project(Path.cwd()).settings("main_branch").main_branch).contains(str(source.commit))
-    )
+    main = Mainline(position.repo, Project(Path.cwd()).settings("main_branch").main_branch)
+    published = main.has_published(str(source.commit)) if shared else None
+    return bool(source.on_main or main.contains(str(source.commit))) if published is None else published
 
 
 def _chosen(source: Run, expression: str | None, verdicts: str | None) -> list[Result]:

@@ -1,11 +1,12 @@
 """``gpuperf allow``."""
 
 import argparse
-import re
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from .. import settings, units, values
-from ..errors import GpuperfError, suggest
+from ..errors import GpuperfError, nearest, suggest
 from ..gate import proposal
 from ..records import Run, Terms
 from ..render import summary
@@ -33,22 +34,27 @@ def run(arguments: argparse.Namespace) -> int:
     reason, project = common.reason(arguments), Project(Path.cwd() / (arguments.rootdir or ""))
     given, root = arguments.up_to, arguments.rootdir or project.root
     up_to = None if given is None else settings.checked(values.fraction, "bound", given, "--up-to")
-    needs_no_run = up_to is not None and arguments.k and not (arguments.file or arguments.from_run)
-    wanted: dict[str, Terms] = {}
-    if not needs_no_run or project.last_run.exists():
+    name = (arguments.k or "").strip()
+    if up_to is not None and allowances.is_name(name) and not (arguments.file or arguments.from_run):
+        wanted = {name: Terms(up_to=up_to)}
+        common.say(*_doubts(name, project))
+    else:
         source = runs.load(path := common.run_file(arguments, project))
         common.check_run_id(source, path, arguments)
-        if not needs_no_run or keywords.select(_ids(source), arguments.k):
-            wanted = _from_run(source, arguments.k, up_to)
-    if not wanted:
-        if re.search(r"(^|\s)(and|or|not)\s", arguments.k):
-            raise GpuperfError("without a run that has it, -k must be the name of one test or benchmark")
-        wanted = {arguments.k.strip(): Terms(up_to=up_to)}
-        common.say("no run has that name, so it is taken as typed; the gate reports one that matches no benchmark")
+        wanted = _from_run(source, arguments.k, up_to)
     path = allowances.save(root, reason, wanted)
     common.say(*(f"{key}: {_words(terms)}" for key, terms in wanted.items()))
     common.say(f"commit {location.shown(path, Path.cwd())} with the change")
     return 0
+
+
+def _doubts(name: str, project: Project) -> Iterator[str]:
+    """The last run may be of another branch, so it only advises."""
+    with contextlib.suppress(GpuperfError):
+        known = {each for key in runs.load(project.last_run).ids for each, _ in allowances.names(key, ())}
+        if known and name not in known:
+            guess = f"; did you mean {match}?" if (match := nearest(name, known, 0.6)) else ""
+            yield f"note: {name} is taken as a whole name, and the last run has no such benchmark{guess}"
 
 
 def _ids(source: Run) -> list[str]:
@@ -66,6 +72,8 @@ def _from_run(source: Run, expression: str | None, up_to: float | None) -> dict[
     for result in (each for each in source.results if each.id in (chosen or ()) or each.verdict == "slower"):
         if not proposal.can_be_allowed(result):
             raise GpuperfError(f"{result.id} is held to a limit in its test, so change that: {result.detail}")
+    if up_to is not None and proposal.propose(source, chosen):
+        raise GpuperfError("--up-to is for a benchmark that still runs; leave it out to allow one to go")
     what = "nothing in that run is" if chosen is None else f"what -k {expression!r} matches is not"
     raise GpuperfError(f"{what} slower, new, changed or gone; to allow a slowdown all the same, give -k and --up-to")
 
@@ -75,6 +83,7 @@ def _words(terms: Terms) -> str:
         terms.was and f"renamed from {terms.was}",
         terms.admit and f"may be {terms.admit}",
         terms.up_to is not None and f"up to {units.percent(terms.up_to)} slower",
+        terms.with_main and "counting what main has added",
         terms.memory is not None and f"up to {units.percent(terms.memory)} more memory",
     )
     return ", ".join(part for part in parts if part)

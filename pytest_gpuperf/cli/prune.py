@@ -26,7 +26,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.file:
         _entries(arguments.file, target)
     if allowances.files:
-        common.say(*_allowances(allowances, target.read(lambda shelf: {key: shelf[key] for key in shelf.devices()})))
+        if devices := target.read(lambda shelf: {key: shelf[key] for key in shelf.devices()}):
+            common.say(*_allowances(allowances, devices))
+        else:
+            advice = "" if target.history else '; if main records into a history, give --history="$HISTORY"'
+            common.say(f"kept every allowance: no device is recorded in {target.shown}{advice}")
     elif not arguments.file:
         common.say("there are no allowances here; to remove entries, name a run file")
     return 0
@@ -69,7 +73,7 @@ def _allowances(allowances: Allowances, devices: Mapping[str, Mapping[str, Entry
         name, shown = allowances.name_of(path), location.shown(path, Path.cwd())
         if name in waiting:
             yield f"kept {shown}: not yet recorded on {', '.join(sorted(waiting[name]))}"
-        elif name in used or (devices and all(terms.admit == "gone" for terms in benchmarks.values())):
+        elif name in used or all(terms.admit == "gone" for terms in benchmarks.values()):
             try:
                 path.unlink()
             except OSError as error:

@@ -36,8 +36,11 @@ Policy = Callable[[Entry | None, Result], Move]
 def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy: Policy) -> list[Change]:
     """The one way in which results reach baselines: an update, ``accept`` and ``record`` differ only in policy."""
     changes = []
-    for result in (each for each in results if each.min_speedup is None):
-        source = next((key for key in (result.id, *(each.was for each in result.allowances)) if key in entries), None)
+    gated = (each for each in results if each.min_speedup is None)
+    # Those without an entry come first: one may be a rename, whose old name another benchmark has taken.
+    for result in sorted(gated, key=lambda result: result.id in entries):
+        olds = (g.was for g in result.allowances if g.was and g.was in entries and g.file not in entries[g.was].used)
+        source = result.id if result.id in entries else next(olds, None)
         old = renamed(entries[source], source, result.id) if source else None
         move = policy(old, result) if recordable(result) else Move(None, "skipped", result.detail)
         if move.entry:

@@ -44,6 +44,8 @@ class Main(NamedTuple):
     """Main has, since its time was last known."""
     since: str = ""
     """Words for the commits that did."""
+    left_anchor: bool = False
+    """Its files are not the anchor's, whether or not it has been timed since."""
 
 
 class Heat(NamedTuple):
@@ -110,6 +112,7 @@ class Evidence:
     out_of_time: bool = False
     main: Main | None = None
     main_heats: tuple[Heat, ...] = ()
+    main_launch_heats: tuple[Heat, ...] = ()
     no_main_race: NoRace | None = None
 
     @property

@@ -7,7 +7,12 @@ from ..records import Entry, Grant
 
 
 def unused(grants: Iterable[Grant], entry: Entry | None) -> list[Grant]:
-    return [grant for grant in grants if not (entry and grant.file in entry.used)]
+    return [grant for grant in grants if not (grant.spent or (entry and grant.file in entry.used))]
+
+
+def of_main(grants: Iterable[Grant], entry: Entry | None, of: str) -> list[Grant]:
+    """Those with such a bound that main has merged, and not yet recorded."""
+    return [grant for grant in unused(grants, entry) if grant.of_main and getattr(grant, of)]
 
 
 def bound(grants: Sequence[Grant], of: str = "up_to") -> float:
@@ -19,8 +24,10 @@ def bound(grants: Sequence[Grant], of: str = "up_to") -> float:
 
 
 def admitting(grants: Sequence[Grant], verdict: str) -> list[Grant]:
-    """Where there is no baseline, any terms will do: a bound may have been written for another device."""
-    return [each for each in grants if each.admit == "changed" or (verdict == "new" and each.admit != "gone")]
+    """Where there is no baseline a bound will do, which may be for another device. A rename has missed its anchor."""
+    if verdict != "new":
+        return [each for each in grants if each.admit == "changed"]
+    return [each for each in grants if each.admit in ("new", "changed") or not (each.admit or each.was)]
 
 
 def reasons(grants: Iterable[Grant]) -> str:

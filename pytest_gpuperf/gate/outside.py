@@ -31,6 +31,11 @@ def changes(case: Case, heats: Sequence[Heat] = ()) -> list[str]:
     return found + [OPTIONS] * bool(then and now and then.watched and then.options != now.options)
 
 
+def is_left_out(case: Case, heats: Sequence[Heat]) -> bool:
+    """Whether the two sides of these heats differed in the project's files alone."""
+    return changes(case) == changes(case, heats)
+
+
 def race_is_pointless(case: Case) -> bool:
     elsewhere = case.settings.race_python and (case.against or changes(case))
     return case.same_files and case.settings.confirm in ("auto", "rerun") and not elsewhere

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 from ..records import EXCUSED, Result, Run, Terms
 from ..settings import Settings
@@ -22,8 +23,10 @@ def propose(run: Run, chosen: Collection[str] | None = None, up_to: float | None
         if 1 / SAME_WORK <= result.median_s / gone.get(was := result.renamed_from or "", math.inf) <= SAME_WORK:
             found[result.id] = Terms(was=was, up_to=up_to)
             del gone[was]
-        elif (terms := _terms(result, up_to)) != Terms():
-            found[result.id] = terms
+        elif (needed := terms_for(result, up_to)) != Terms():
+            found[result.id] = needed
+    if up_to is not None:  # A bound is for what still runs.
+        return found
     absent = gone if chosen is None else [each.id for each in (*run.gone, *run.unmeasured) if each.id in chosen]
     taken = {terms.was for terms in found.values()}
     return found | {key: Terms(admit="gone") for key in absent if key not in taken}
@@ -38,18 +41,20 @@ def _needs_one(result: Result) -> bool:
     return result.verdict in ("slower", "new", "incomparable")
 
 
-def _terms(result: Result, up_to: float | None) -> Terms:
+def terms_for(result: Result, up_to: float | None = None) -> Terms:
     if result.verdict in ("new", "incomparable"):
         return Terms(admit="new" if result.verdict == "new" else "changed", up_to=up_to)
     tolerance = Settings.tolerance if result.tolerance is None else result.tolerance
     # One that is inherited, and chosen all the same, is to be approved as a whole.
-    ratio = (result.ratio or 1) / (1 if result.reason == "inherited" else result.main_ratio or 1)
+    is_whole = result.reason == "inherited" and result.main_ratio is not None
+    ratio = (result.ratio or 1) / (1 if is_whole else result.main_ratio or 1)
     if up_to is None and ratio > 1 + tolerance:
         up_to = _whole_percent(ratio - 1 + tolerance)
+    terms = Terms(up_to=up_to, with_main=(is_whole and up_to is not None) or None)
     old, new, limit = result.baseline_bytes, result.peak_bytes, result.memory_tolerance or 0.0
     if old is None or new is None or not memory.grew(old, new, limit):
-        return Terms(up_to=up_to)
-    return Terms(up_to=up_to, memory=_whole_percent(new / max(old, memory.SLACK) - 1 + limit))
+        return terms
+    return replace(terms, memory=_whole_percent(new / max(old, memory.SLACK) - 1 + limit))
 
 
 def _whole_percent(fraction: float) -> float:

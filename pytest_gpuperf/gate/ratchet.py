@@ -31,7 +31,8 @@ def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bo
         return move
     if policy == "latest":
         return Move(taken if changes else replace(taken, runs_s=with_run(entry, result).runs_s), "replaced", changes)
-    lapse = Lapse(since=entry.lapse.since if entry.lapse and not entry.lapse.gone else run.commit, commit=run.commit)
+    begun = entry.lapse or Lapse(since=run.commit)
+    lapse = Lapse(since=begun.since, time=begun.time, commit=run.commit)
     if changes:
         why = f"{changes}; it is not gated until you allow or accept it"
         return Move(replace(entry, lapse=replace(lapse, workload=result.workload)), "skipped", why)
@@ -60,20 +61,19 @@ def _ratio(entry: Entry, result: Result) -> float:
 
 def _allowed(entry: Entry, result: Result, run: Run) -> Move | None:
     given = [each for each in grants.unused(result.allowances, entry) if each.up_to or each.memory]
-    limits, ratio, peaks = (
-        offline.settings_of(result),
-        _ratio(entry, result),
-        (entry.anchor.peak_bytes, result.peak_bytes),
-    )
+    limits, ratio, most = offline.settings_of(result), _ratio(entry, result), grants.bound(given)
+    peaks, is_its_verdict = (entry.anchor.peak_bytes, result.peak_bytes), result.baseline_s == entry.anchor.median_s
     is_slower, is_larger = ratio > 1 + limits.tolerance, memory.grew(*peaks, limits.memory_tolerance)
-    is_beyond = (is_slower and ratio > grants.bound(given)) or (
-        is_larger and memory.grew(*peaks, grants.bound(given, "memory") - 1, memory.SLACK)
-    )
-    has_passed = result.reason == allowed.ALLOWED.code and result.baseline_s == entry.anchor.median_s
-    if not (given and (is_slower or is_larger)) or (is_beyond and not has_passed):
+    if is_larger and memory.grew(*peaks, grants.bound(given, "memory") - 1, memory.SLACK):
+        return None
+    # The gate passes a race whose interval reaches the bound, and lets memory through while the time is undecided.
+    has_passed = result.reason == allowed.ALLOWED.code and is_its_verdict
+    least = result.interval[0] if has_passed and result.interval else ratio
+    takes_time = is_slower and most > 1 and least <= stats.rounded(most)
+    if not (takes_time or (is_larger and (has_passed or not is_slower))):
         return None
     why = f"allowed: {(reason := grants.reasons(given))}"
-    if is_slower:
+    if takes_time:
         return accepted(run, reason, entry, result)._replace(why=why)
     anchor = replace(entry.anchor, peak_bytes=result.peak_bytes, reason=reason)
     return Move(replace(entry, anchor=anchor, lapse=None), "kept", why)

@@ -31,7 +31,7 @@ def accept(
             waiting.pop(skipped, None)
         history.put_accepted(key, name, waiting)
         return changes, True
-    is_past = is_past or any(each.recorded and position.is_before(each.recorded) for each in entries.values())
+    is_past = is_past or position.is_late(entries)
 
     def placed(old: Entry | None, result: Result) -> Move:
         """A run of an earlier commit that is recorded later must know that it is late."""
@@ -59,10 +59,13 @@ def take_in(
     """
     if not (names := history.waiting(key)):
         return
-    known = set(repo.ancestors(base)) if base and repo.resolve(base) else set()
+    ancestors = repo.ancestors(commit)
+    if base and not repo.resolve(base):  # Main has been rewritten.
+        base = history.nearest(key, ancestors)
+    known = set(repo.ancestors(base)) if base else set()
     hashes = Finder(repo, repo.root.parent).hashes
     holds: Callable[..., bool] = hashes.is_current if live else functools.partial(hashes.matches, commit)
-    for each in reversed(repo.ancestors(commit)):
+    for each in reversed(ancestors):
         for name in (name for name in (each, each + _DIRTY) if name in names):
             if each not in known or (each == base and name != each):
                 found = history.accepted(key, name)

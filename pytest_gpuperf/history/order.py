@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Mapping
 from datetime import datetime, timezone
 
 from ..provenance import git
@@ -51,5 +52,14 @@ class Position:
     def is_before(self, other: Recorded) -> bool:
         if other.commit is not None and other.commit == self.commit:
             return False
-        earlier = self.time < other.time
+        earlier = self.time < other.time or (self.time == other.time and self._lacks(other.commit))
         return self.precedes(other.commit) or (earlier and not self._is_ancestor(other.commit, self.commit))
+
+    def _lacks(self, commit: str | None) -> bool:
+        """A runner's clone has every earlier commit, and no later one."""
+        return bool(commit and self.repo and not self.repo.shallow_ends and not self.repo.resolve(commit))
+
+    def is_late(self, entries: Mapping[str, Entry]) -> bool:
+        """Whether a newer commit is recorded in them."""
+        newest = {Recorded(each.recorded.commit, each.recorded.time) for each in entries.values() if each.recorded}
+        return any(map(self.is_before, newest))

@@ -10,11 +10,11 @@ from ..gate import outside, ratchet
 from ..gate.entries import RUNS_KEPT, Change, Move, changed_versions, typical_s
 from ..gate.rules import comparable
 from ..provenance.anchors import Finder
-from ..records import Entry, Lapse, Recorded, Result, Run
+from ..records import Entry, Recorded, Result, Run
 from ..store import formats
 from ..store.baselines import Baselines
 from ..store.codec import to_json
-from . import acceptance
+from . import absent, acceptance
 from .layout import History
 from .order import Position
 
@@ -29,7 +29,7 @@ class Recording:
 
     def into_baselines(self, entries: Baselines) -> list[Change]:
         run, position = self._run, self._position
-        self.late = any(map(position.is_before, {entry.recorded for entry in entries.values() if entry.recorded}))
+        self.late = position.is_late(entries)
         finder = Finder(position.repo, entries.path) if position.repo else None
 
         def policy(entry: Entry | None, result: Result) -> Move:
@@ -41,36 +41,22 @@ class Recording:
                 self._versions[result.id] = ", ".join(changed_versions(entry, result, run))
             move = ratchet.step(entry, result, run, self._policy, lost=lost)
             earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
-            recorded = Recorded(run.commit, position.time, (*earlier, run.digest)[-RUNS_KEPT:])
+            undecided = self._verdicts.get(result.id) == "inconclusive" or None
+            recorded = Recorded(run.commit, position.time, (*earlier, run.digest)[-RUNS_KEPT:], undecided)
             why = move.why if not entry else "; ".join(filter(None, (move.why, _elsewhere(entry, run, move))))
-            return move._replace(entry=move.entry and replace(move.entry, recorded=recorded), why=why)
+            return move._replace(entry=move.entry and _placed(move.entry, recorded), why=why)
 
-        return entries.take(run, run.results, policy) + ([] if self.late else self._absences(entries))
+        changes = entries.take(run, run.results, policy)
+        return changes if self.late else changes + absent.take(entries, run, position.repo)
 
     def _begun_earlier(self, entry: Entry, result: Result) -> Entry | None:
         """A run that is recorded late may show that main was slow before it was known to be."""
         lapse, is_slower = entry.lapse, result.verdict == "slower" and result.baseline_s == entry.anchor.median_s
-        if not (lapse and lapse.ratio and is_slower and self._position.precedes(lapse.since)):
+        if not (
+            lapse and lapse.ratio and is_slower and self._position.is_before(Recorded(lapse.since, lapse.time or 0))
+        ):
             return None
-        return replace(entry, lapse=replace(lapse, since=self._run.commit))
-
-    def _absences(self, entries: Baselines) -> list[Change]:
-        """Remove what was allowed to go, and mark what an edit of its file has removed without that."""
-        run, repo, changes = self._run, self._position.repo, []
-        allowed = {each.id for each in (*run.gone, *run.unmeasured) if each.excuse == "allowed"}
-        measured = {each.id for each in run.results}
-        for key in [key for key in entries if allowed & {key, key.rpartition("::")[0]} and key not in measured]:
-            seconds = entries.pop(key).anchor.median_s
-            changes.append(Change(key, "removed", None, seconds, "allowed to go"))
-        for key in (each.id for each in run.gone if each.id in entries):
-            entry, file = entries[key], key.partition("::")[0]
-            before = entry.recorded.commit if entry.recorded else entry.anchor.commit
-            if not (repo and before and repo.resolve(before)) or (entry.lapse and entry.lapse.gone):
-                continue
-            edits = repo.tree(before).items() ^ repo.tree(str(run.commit)).items()
-            if any(f"/{path}".endswith(f"/{file}") for path, _ in edits):
-                entries[key] = replace(entry, lapse=Lapse(since=run.commit, commit=run.commit, gone=True))
-        return changes
+        return replace(entry, lapse=replace(lapse, since=self._run.commit, time=self._position.time))
 
     def _passed_over(self, entry: Entry | None) -> str:
         recorded = entry.recorded if entry else None
@@ -92,7 +78,7 @@ class Recording:
 
     def take_accepted(self, history: History, entries: Baselines, base: str | None) -> None:
         """``entries`` stood at ``base``. A late run's commit brings nothing that is new to them."""
-        if (repo := self._position.repo) and not self._position.precedes(base):
+        if (repo := self._position.repo) and not (self._position.precedes(base) or self._position.is_late(entries)):
             acceptance.take_in(history, self._run.device.key, entries, repo, str(self._run.commit), base)
 
     def into_history(self, history: History, entries: Baselines) -> None:
@@ -148,6 +134,11 @@ class Recording:
                 "was": list(entry.was) or None,
             }
         return {key: value for key, value in point.items() if value is not None}
+
+
+def _placed(entry: Entry, recorded: Recorded) -> Entry:
+    lapse = entry.lapse and replace(entry.lapse, time=entry.lapse.time or recorded.time)
+    return replace(entry, recorded=recorded, lapse=lapse, absence=None)
 
 
 def _elsewhere(entry: Entry, run: Run, move: Move) -> str:

@@ -22,8 +22,8 @@ class Mainline:
         return ""
 
     @functools.cached_property
-    def _found(self) -> tuple[str | None, list[str]]:
-        """Its name, and its tips here and on each remote."""
+    def _found(self) -> tuple[str | None, dict[str, str]]:
+        """Its name, and its tips here and on each remote, by ref."""
         default = self._ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
         told = self._given or next(filter(None, map(os.environ.get, _TARGETS)), None)
         for name in [told] if told else filter(None, (default, "main", "master")):
@@ -31,9 +31,9 @@ class Mainline:
             rows = map(
                 str.split, self._ask("for-each-ref", "--format=%(refname) %(objectname)", *patterns).splitlines()
             )
-            if tips := [commit for ref, commit in rows if ref.endswith(f"/{name}")]:
+            if tips := {ref: commit for ref, commit in rows if ref.endswith(f"/{name}")}:
                 return name, tips
-        return told, []
+        return told, {}
 
     @property
     def name(self) -> str | None:
@@ -42,7 +42,14 @@ class Mainline:
     def contains(self, commit: str) -> bool | None:
         """None if this clone does not have main."""
         tips = self._found[1]
-        return any(self._repo.descends(tip, commit) for tip in tips) if tips else None
+        return any(self._repo.descends(tip, commit) for tip in tips.values()) if tips else None
+
+    def has_published(self, commit: str) -> bool | None:
+        """Whether a remote's main has it; in a fork, that of ``upstream``. None if this clone knows of none."""
+        for place in ("refs/remotes/upstream/", "refs/remotes/"):
+            if tips := [tip for ref, tip in self._found[1].items() if ref.startswith(place)]:
+                return any(self._repo.descends(tip, commit) for tip in tips)
+        return None
 
     @functools.cached_property
     def _trial_merge(self) -> str | None:
@@ -70,7 +77,7 @@ class Mainline:
         """Main's part of a branch."""
         if self.is_checked_out is not False:
             return None
-        tips = self._found[1]
+        tips = self._found[1].values()
         return self._trial_merge or (self._ask("merge-base", "HEAD", *tips) if tips else None) or None
 
     def _arrival(self, path: str) -> str | None:

@@ -59,9 +59,13 @@ class Hashes:
 
     def matches(self, commit: str, sources: Sources, *, exactly: bool = True) -> bool:
         """Unless ``exactly``, only in the files that the test was seen to read."""
-        tree = self._repo.tree(commit)
-        listed = _digest({path: tree[path] for path in self._expand(sources.files, tree) if path in tree})
+        listed, tree = self.at(commit, sources), self._repo.tree(commit)
         return listed == sources.hash and not (exactly and sources.tree and sources.tree != self._whole(tree))
+
+    def at(self, commit: str, sources: Sources) -> str:
+        """The hash that those files have in a commit."""
+        tree = self._repo.tree(commit)
+        return _digest({path: tree[path] for path in self._expand(sources.files, tree) if path in tree})
 
     def is_current(self, sources: Sources) -> bool:
         listed = _digest(self._repo.blobs(self._expand(sources.files, self._repo.files)))

@@ -2,13 +2,14 @@
 
 import contextlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import GpuperfError
-from ..gate.proposal import can_be_allowed
-from ..records import EXCUSED, Result
+from ..gate.proposal import can_be_allowed, terms_for
+from ..records import EXCUSED, Result, Terms
+from ..store.allowances import is_name
 from ..store.location import Location, shown
 from ..store.project import Project
 from .lines import printable
@@ -30,16 +31,21 @@ class Hints(NamedTuple):
     in_review: bool
     """It is a pull request's run, or may be."""
 
-    def allow(self, names: Sequence[str] = ()) -> str:
-        if self.run_file is None:
-            return "run again with --gpuperf-json=run.json, since this run's results were not kept"
-        words = ["-k", printable(names[0])] if len(names) == 1 else []
+    def allow(self, wanted: Mapping[str, Terms]) -> str:
+        """A plain slowdown needs no run file, so its hint can be pasted from a CI log."""
         project = None
         with contextlib.suppress(GpuperfError):
             project = Project(self.start)
-        words += [] if project and project.last_run == self.run_file else [shown(self.run_file, self.start)]
-        words += [] if project and project.root == self.root else [f"--rootdir={shown(self.root, self.start)}"]
-        return f'{shlex.join(["gpuperf", "allow", *words])} --reason "..." --from-run={self.run_id[-8:]}'
+        place = [] if project and project.root == self.root else [f"--rootdir={shown(self.root, self.start)}"]
+        (key, terms), *others = wanted.items()
+        command = ["gpuperf", "allow", *(() if others else ("-k", printable(key)))]
+        survives_pasting = is_name(key) and key.isascii() and key.isprintable()
+        if survives_pasting and not others and terms.up_to and terms == Terms(up_to=terms.up_to):
+            return f'{shlex.join([*command, f"--up-to={terms.up_to:.0%}", *place])} --reason "..."'
+        if self.run_file is None:
+            return "run again with --gpuperf-json=run.json, since this run's results were not kept"
+        command += [] if project and project.last_run == self.run_file else [shown(self.run_file, self.start)]
+        return f'{shlex.join([*command, *place])} --reason "..." --from-run={self.run_id[-8:]}'
 
     def _command(self, choice: str) -> str:
         if self.run_file is None:
@@ -63,7 +69,8 @@ class Hints(NamedTuple):
         if result.reason in EXCUSED:
             return ""
         if self.in_review and result.verdict in ("slower", *UNGATED):
-            return "intended? " + (self.allow([result.id]) if can_be_allowed(result) else "raise its launch_tolerance")
+            wanted = {result.id: terms_for(result)}
+            return "intended? " + (self.allow(wanted) if can_be_allowed(result) else "raise its launch_tolerance")
         if result.verdict in UNGATED:
             return self.record().replace(" them ", " it ", 1)
         return self.accept([result.id]) if result.verdict in ("slower", "faster") else ""

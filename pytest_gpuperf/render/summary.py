@@ -54,7 +54,7 @@ def terminal(summary: Summary) -> Iterator[Line]:
     yield from (Line(f"warning: {lines.printable(text)}", "yellow") for text in warnings)
     if changes is None and hints and hints.in_review:
         if wanted := proposal.propose(run):
-            yield Line("intended? " + hints.allow([names[key] for key in wanted]))
+            yield Line("intended? " + hints.allow(wanted))
     elif changes is None and hints:
         slower = (each for each in run.results if label(each) == "slower" and is_acceptable(each))
         if acceptable := [names[each.id] for each in slower]:

@@ -34,19 +34,23 @@ class Branch:
         """In a clone without main, the commit in which the history last saw it."""
         if self._repo is None or self._main is None or self.on_main:
             return None
-        seen = entry.lapse.commit if entry and entry.lapse else None
+        seen = entry and (entry.absence.since if entry.absence else entry.lapse and entry.lapse.commit)
         return self._main.base or (seen if seen and seen != self._repo.head and self._repo.resolve(seen) else None)
 
     def grants(self, key: str) -> tuple[Grant, ...]:
         placed = ((each, self._place(each.file)) for each in self.allowances.grants(key, self._entries))
         return tuple(replace(each, arrived=arrived, of_main=of_main) for each, (arrived, of_main) in placed)
 
+    def brings(self, file: str) -> bool:
+        """Whether an allowance has yet to reach main."""
+        return self._place(file) == (None, False)
+
     def _locate(self, file: str) -> tuple[str | None, bool]:
         repo, folder = self._repo, self.allowances.root.resolve() / ALLOWANCES
         with contextlib.suppress(GitError):
             if repo and self._main:
                 path = (folder / file).relative_to(repo.root).as_posix()
-                if base := self._against or self._main.base:
-                    return None, path in repo.tree(base)
-                return self._main.arrival(path) if self.on_main else None, False
+                base = self._against or self._main.base
+                of_main = bool(base and path in repo.tree(base))
+                return self._main.arrival(path) if of_main or (self.on_main and not base) else None, of_main
         return None, False

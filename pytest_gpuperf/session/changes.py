@@ -1,5 +1,6 @@
 """What each benchmark has read and loaded, and how that differs from what it is held against."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -53,22 +54,33 @@ class Changes:
             error = f"git failed: {failure}"
         return found._replace(notes=(note("git-failed", error),) if error else ())
 
-    def main(self, entry: Entry, now: Sources | None) -> Main:
-        commit, lapse, then = self._context.branch.base(entry), entry.lapse, entry.anchor.sources
-        assert commit and self.finder and self._context.repo
-        try:
-            if now and then and self._context.repo.resolve(commit):
-                start = lapse.commit if lapse else self.finder.commit(entry.anchor) or entry.anchor.commit
-                edits = self.finder.changes(start, commit, now)
-                moved = bool(edits) and (lapse is not None or not self.finder.hashes.matches(commit, then))
-                same = self._is_real(self.finder.reads_as_commit(commit, now))
-                words = [each[:7] for each in edits]
-                return Main(
-                    commit, same, moved, "".join(words) if len(words) < 2 else f"one of {words[0]} to {words[-1]}"
-                )
-        except GitError:
-            pass
+    def main(self, entry: Entry | None, now: Sources | None) -> Main:
+        commit, repo, then = self._context.branch.base(entry), self._context.repo, entry and entry.anchor.sources
+        assert commit and self.finder and repo
+        with contextlib.suppress(GitError):
+            start = self._last_timed(entry) if entry else self._last_recorded
+            if now and (then if entry else start) and repo.resolve(commit):
+                edits = [each[:7] for each in self.finder.changes(start, commit, now)]
+                left_anchor = not (then and self.finder.hashes.matches(commit, then))
+                moved = bool(edits) and (left_anchor or bool(entry and entry.lapse))
+                since = "".join(edits) if len(edits) < 2 else f"one of {edits[0]} to {edits[-1]}"
+                return Main(commit, self._is_real(self.finder.reads_as_commit(commit, now)), moved, since, left_anchor)
         return Main(commit, False, False)
+
+    def _last_timed(self, entry: Entry) -> str | None:
+        assert self.finder
+        if entry.lapse:
+            return entry.lapse.commit
+        if entry.recorded and not entry.recorded.undecided:
+            return entry.recorded.commit
+        return self.finder.commit(entry.anchor) or entry.anchor.commit
+
+    @functools.cached_property
+    def _last_recorded(self) -> str | None:
+        assert self._context.repo
+        places = [entry.recorded for entry in self._context.baselines.values() if entry.recorded]
+        newest = max(places, key=lambda each: each.time).commit if places else None
+        return newest and self._context.repo.resolve(newest)
 
     def _hashed(self, read: Read) -> Sources:
         assert self.finder and self._context.repo

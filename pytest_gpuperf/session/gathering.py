@@ -109,7 +109,6 @@ class Gatherer:
             case wants.WantLook():
                 return replace(known, look=self._looker.look(self._entrant(asking, known)))
             case wants.WantMain():
-                assert asking.case.entry is not None
                 return replace(known, main=self._changes.main(asking.case.entry, asking.case.sources))
             case wants.WantHeat(_, launch, _, main):
                 try:
@@ -117,6 +116,8 @@ class Gatherer:
                 except (NoRace, GitError) as error:
                     why = error.with_traceback(None) if isinstance(error, NoRace) else RaceBroke(f"git failed: {error}")
                     return replace(known, no_main_race=why) if main else replace(known, no_race=why)
+                if main and launch:
+                    return replace(known, main_launch_heats=(*known.main_launch_heats, heat))
                 if main:
                     return replace(known, main_heats=(*known.main_heats, heat))
                 if launch:

@@ -97,7 +97,7 @@ class Measuring:
         case = Case(
             entry=entry,
             grants=context.branch.grants(request.id),
-            on_branch=bool(entry and not context.update and context.branch.base(entry)),
+            on_branch=bool(not context.update and context.branch.base(entry)),
             workload=workloads.describe(request, device, plan),
             settings=replace(settings, confirm="off") if alone else settings,
             against=context.against,

@@ -10,17 +10,26 @@ from typing import Any, NamedTuple
 from .. import values
 from ..errors import GpuperfError, suggest
 from ..provenance.sources import ALLOWANCES, PROSE_SUFFIXES
-from ..records import Grant, Terms
+from ..records import Entry, Grant, Terms
 from ..settings import checked
 from . import formats, writing
 from .project import read_toml
 
 _ADMITS = ("new", "changed", "gone")
+
+
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("expected true or false, without quotes")
+    return value
+
+
 _PARSERS: dict[str, Callable[[object], Any]] = {
     "up_to": values.fraction,
     "memory": values.fraction,
     "admit": values.choice(*_ADMITS),
     "was": values.text,
+    "with_main": _switch,
 }
 
 
@@ -37,30 +46,43 @@ class Allowances:
         self.files = [load(path) for path in found if path.suffix.lower() == ".toml"]
         self.passed_over = [path for path in found if path.suffix.lower() not in (".toml", *PROSE_SUFFIXES)]
         self._by_name: dict[str, list[Grant]] = {}
+        self._by_old_name: dict[str, list[tuple[str, Grant]]] = {}
         for each in self.files:
             for name, terms in each.benchmarks.items():
                 grant = Grant(file=self.name_of(each.path), reason=each.reason, **vars(terms))
                 self._by_name.setdefault(name, []).append(grant)
+                if terms.was:
+                    self._by_old_name.setdefault(whole(terms.was, name), []).append((name, grant))
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root / ALLOWANCES).as_posix()
 
-    def grants(self, key: str, recorded: Container[str]) -> list[Grant]:
+    def grants(self, key: str, recorded: Mapping[str, Entry]) -> list[Grant]:
         """With ``was`` as the whole of that benchmark's old id."""
-        found = ((grant, rest) for name, rest in names(key, recorded) for grant in self._by_name.get(name, ()))
-        return [replace(grant, was=grant.was and _whole(grant.was, key) + rest) for grant, rest in found]
+        found = []
+        for name, rest in names(key, recorded):
+            for grant in self._by_name.get(name, ()):
+                spent = key not in recorded and _is_used(grant.file, name, recorded)
+                found.append(replace(grant, was=grant.was and whole(grant.was, key) + rest, spent=spent))
+            # One that has taken an old name uses that file up too, or it would be renamed in its turn.
+            found += [Grant(file=g.file, reason=g.reason, spent=True) for _, g in self._by_old_name.get(name, ())]
+        return found
 
-    def renames(self, recorded: Mapping[str, object]) -> dict[str, str]:
+    def renames(self, recorded: Mapping[str, Entry]) -> dict[str, str]:
         """New ids by old ones."""
-        moves = [(each.was, name) for name, grants in self._by_name.items() for each in grants if each.was]
-        olds = {_whole(was, name): name for was, name in moves}
         found = (
-            (key, _whole(olds[name], key) + rest)
-            for key in (recorded if olds else ())
+            (key, whole(new, key) + rest)
+            for key in (recorded if self._by_old_name else ())
             for name, rest in names(key, recorded)
-            if name in olds
+            for new, grant in self._by_old_name.get(name, ())
+            if grant.file not in recorded[key].used
         )
         return {old: new for old, new in found if new not in recorded}
+
+
+def _is_used(file: str, name: str, recorded: Mapping[str, Entry]) -> bool:
+    users = (key for key in recorded if name in key and file in recorded[key].used)
+    return any(name == each for key in users for each, _ in names(key, recorded))
 
 
 def names(key: str, recorded: Container[str]) -> Iterator[tuple[str, str]]:
@@ -71,7 +93,13 @@ def names(key: str, recorded: Container[str]) -> Iterator[tuple[str, str]]:
             yield from ((name, key[cut:]) for name in (key[:cut], key[len(file) + 2 : cut]))
 
 
-def _whole(name: str, beside: str) -> str:
+def is_name(text: str) -> bool:
+    """As against an expression for ``-k``. A case's own id may hold anything."""
+    return bool(re.fullmatch(r"[^\s()]+", re.sub(r"\[.*?\]", "", text)))
+
+
+def whole(name: str, beside: str) -> str:
+    """A name without a file is in that of the other."""
     return name if ".py::" in name or ".py::" not in beside else f"{beside.partition('::')[0]}::{name}"
 
 
@@ -122,7 +150,7 @@ def dumps(reason: str, benchmarks: Mapping[str, Terms]) -> str:
 
     def written(terms: Terms) -> object:
         given = {key: value for key, value in vars(terms).items() if value is not None}
-        table = {key: value if isinstance(value, str) else f"{value * 100:.10g}%" for key, value in given.items()}
+        table = {key: f"{value * 100:.10g}%" if isinstance(value, float) else value for key, value in given.items()}
         return next(iter(table.values())) if table.keys() in ({"up_to"}, {"admit"}) else table
 
     text = tomli_w.dumps({"reason": reason, "benchmarks": {key: written(each) for key, each in benchmarks.items()}})

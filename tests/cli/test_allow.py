@@ -1,8 +1,14 @@
+import itertools
 import re
 import shlex
 
 import pytest
 from markdown_it import MarkdownIt
+
+from pytest_gpuperf.records import Terms, Unmeasured
+from pytest_gpuperf.store import allowances, runs
+from pytest_gpuperf.store.project import Project
+from tests.unit import records
 
 pytestmark = pytest.mark.usefixtures("scripted")
 FILE = "gpuperf-allowances/mine.toml"
@@ -34,6 +40,7 @@ def test_it_needs_no_run_and_is_inert_once_used(slowed, cli):
     cli("allow", "-k", "test_k", "--reason=why", "--up-to=30%")
     slowed.run().counts(passed=1)
     assert "not yet recorded" in cli("prune")
+    assert "no device is recorded in elsewhere; if main" in cli("prune", "--baselines=elsewhere")
     cli("record", slowed.run_file)
     assert slowed.entries["test_k"]["anchor"] == {
         **slowed.entries["test_k"]["anchor"],
@@ -124,3 +131,76 @@ def test_a_reason_stays_text(slowed, cli):
     assert outcome.only["allowances"][0]["reason"] == reason and "\x1b[31m" not in outcome.text
     html = MarkdownIt("gfm-like", {"linkify": False}).render((slowed.path / "out.md").read_text())
     assert html.count("<tr>") == 2 and not re.search("<b>|<a |<code>|@team", html)
+
+
+def written(project):
+    (path,) = project.path.glob("gpuperf-allowances/*")
+    found = allowances.load(path).benchmarks
+    path.unlink()
+    return found
+
+
+def test_a_bound_with_a_plain_name_owes_nothing_to_the_last_run(project, cli):
+    gone = (Unmeasured("test_k.py::test_norm_old", "gone", 0.001),)
+    runs.save(records.run(0, {"test_norm_backward": 1}, gone=gone), last := Project(project.path).last_run)
+    assert "no such benchmark; did you mean test_norm_old?" in cli(
+        "allow", "-k", "test_norm", "--up-to=9%", "--reason=x"
+    )
+    assert written(project) == {"test_norm": Terms(up_to=0.09)}
+    cli("allow", "-k", "test_a[this or that]", "--up-to=9%", "--reason=x")
+    assert written(project) == {"test_a[this or that]": Terms(up_to=0.09)}
+    for choice in ((last, "-k", "test_norm"), ("-k", "a[1] or backward or b[2]")):
+        cli("allow", *choice, "--up-to=9%", "--reason=x")
+        assert list(written(project)) == ["test_k.py::test_norm_backward"]
+    assert "still runs" in cli("allow", last, "-k", "old", "--up-to=9%", "--reason=x", code=2)
+
+
+@pytest.mark.parametrize(
+    ("reason", "main_ratio", "terms"),
+    [("race-lost", 2, Terms(up_to=0.13)), ("inherited", 2.16, Terms(up_to=1.21, with_main=True))],
+)
+def test_on_a_slow_main_it_approves_what_the_branch_adds_or_the_whole(project, cli, reason, main_ratio, terms):
+    result = records.result("k", 2.16, verdict="slower", reason=reason, ratio=2.16, main_ratio=main_ratio)
+    cli("allow", records.saved(project.path, 0, {}, results=(result,)), "-k", "k", "--reason=x")
+    assert written(project) == {result.id: terms}
+
+
+def named(project, *names):
+    return project.tests("".join(f"def test_{name}(gpuperf): gpuperf(work)\n" for name in names))
+
+
+def test_a_used_rename_renames_nothing_more(project, cli):
+    def land(names, terms=None):
+        if terms:
+            project.write(f"gpuperf-allowances/{next(numbers)}.toml", f'reason = "x"\n[benchmarks]\n{terms}')
+        outcome = named(project, *names).run("--gpuperf-strict", "--gpuperf-fail-on=gone")
+        cli("record", project.run_file)
+        assert (outcome.code, list(project.entries)) == (0, [f"test_{name}" for name in names]), outcome.text
+
+    numbers = itertools.count()
+    named(project, "a").record()
+    land("b", 'test_b.was = "test_a"')
+    land("a", 'test_a.was = "test_b"')
+    land("a")
+    land("ab", 'test_b.was = "test_a"\ntest_a = "new"')
+    assert [bool(each.get("was")) for each in project.entries.values()] == [False, True]
+    land("a", 'test_b = "gone"')
+    land("a")
+
+
+def test_a_used_one_admits_no_further_case(project, cli):
+    source = "@pytest.mark.parametrize('n', {})\ndef test_k(gpuperf, n): gpuperf(work)"
+    project.write(FILE, 'reason = "x"\n[benchmarks]\ntest_k = "new"\n"test_k[3]" = "new"')
+    project.tests(source.format([1])).run("--gpuperf-strict").counts(passed=1)
+    cli("record", project.run_file)
+    outcome = project.tests(source.format([1, 2, 3])).run("--gpuperf-strict").says("mine.toml is used up")
+    assert [row["reason"] for row in outcome.results.values()][1:] == ["no-baseline", "allowed"]
+
+
+def test_a_mistyped_old_name_is_reported_and_admits_nothing(project):
+    named(project, "forward", "decode").record()
+    project.write(FILE, 'reason = "x"\n[benchmarks]\ntest_prefill.was = "test_froward"\ntest_deocde = "gone"')
+    named(project, "prefill").run("--gpuperf-strict").counts(failed=1).says(
+        "was test_froward, which is not recorded; did you mean test_forward?",
+        "allows test_deocde, which matches no benchmark; did you mean test_decode?",
+    )

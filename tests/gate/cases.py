@@ -79,6 +79,8 @@ def play(case, first, *, later=None, race=None, versus=(), look=None, launch_rac
                 letter, more = "m", {"main": base}
             case WantHeat(main=True) if isinstance(own, Exception):
                 letter, more = "X", {"no_main_race": own}
+            case WantHeat(pair, launch=True, main=True):
+                letter, more = "N", {"main_launch_heats": (*evidence.main_launch_heats, Heat(pair, own, "ba5e"))}
             case WantHeat(pair, main=True):
                 letter, more = "M", {"main_heats": (*evidence.main_heats, Heat(pair, own, "ba5e"))}
             case WantHeat() if isinstance(race, Exception):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pytest_gpuperf.gate import noise
 from pytest_gpuperf.gate.decide import REASONS
-from pytest_gpuperf.gate.evidence import Look, Main, MissingTest, NoRace, OtherWorkload, RaceBroke
+from pytest_gpuperf.gate.evidence import Heat, Look, Main, MissingTest, NoRace, OtherWorkload, RaceBroke
 from pytest_gpuperf.notes import note
 from pytest_gpuperf.records import Grant, Lapse
 from tests.gate.cases import EVENTS, STEADY, WALL, case, entry, gpu_case, on_gpu, play, reading, rounds, traced
@@ -19,7 +19,9 @@ clocked = entry(STEADY, probes={"clock": 1})
 against = {"entry": None, "against": "c0ffee1234"}
 upgraded = {"entry": entry(distributions={"dep": "1"}), "versions": {"dep": "2"}}
 MOST = "h" * 18
-SAME, EDITED, MOVED = Main("ba5e", True, False), Main("ba5e", False, False), Main("ba5e", False, True)
+SAME, EDITED, MOVED = Main("ba5e", True, False), Main("ba5e", False, False), Main("ba5e", False, True, "", True)
+UNRECORDED = MOVED._replace(same_files=True)
+TIMED = UNRECORDED._replace(moved=False)  # Main has edited it, and has been recorded since as no slower.
 
 
 def grant(file="a.toml", **terms):
@@ -29,6 +31,21 @@ def grant(file="a.toml", **terms):
 def branch(level=None, **given):
     lapse = level and Lapse(since="5107", ratio=level)
     return case(**{"entry": entry(lapse=lapse), "on_branch": True, **given})
+
+
+def larger(**given):
+    return branch(entry=entry(STEADY, peak_bytes=9000, distributions={"dep": "1"}), **given), reading(1, STEADY)
+
+
+def bumped(*grants, level=None):
+    """Slower beyond noise on the anchor's own files, and a dependency differs."""
+    recorded = entry(STEADY, distributions={"dep": "1"}, lapse=level and Lapse(ratio=level))
+    return branch(entry=recorded, versions={"dep": "2"}, same_files=True, grants=grants)
+
+
+def launches(total, base, own=1):
+    answers = {"launch_race": rounds(total), "base": base, "own": rounds(own)}
+    return gpu_case(100, launch_tolerance=0.2, on_branch=True), on_gpu(100), answers
 
 
 def slow(total, base=None, own=None):
@@ -110,6 +127,8 @@ TABLE = [
     ("race-lost", "hhhhc", case(grants=(grant(up_to=0.3), grant("b", up_to=0.3))), reading(1), slow(1.5)),
     ("allowed", "hhhhc", case(grants=(grant(up_to=0.3), grant("b", up_to=0.3, arrived="b"))), reading(1), slow(1.5)),
     ("allowed", "", case(entry=None, grants=(grant(admit="new"),)), reading(1), {}),
+    ("no-baseline", "", case(entry=None, grants=(grant(admit="new", spent=True),)), reading(1), {}),
+    ("no-baseline", "", case(entry=None, grants=(grant(was="typo", up_to=0.1),)), reading(1), {}),
     ("allowed", "", case(workload=threaded, grants=(grant(admit="changed"),)), reading(1), {}),
     ("workload-changed", "", case(workload=threaded, grants=(grant(up_to=0.3, admit="new"),)), reading(1), {}),
     ("over-budget", "pp", case(budget=0.0005, grants=(grant(up_to=9),)), reading(1), {}),
@@ -141,6 +160,41 @@ TABLE = [
     ("inherited", "hhhhcmX", branch(2), reading(1), slow(2, EDITED, NoRace("no git"))),
     ("race-lost", "hhhhcmX", branch(2), reading(1), slow(2.4, EDITED, NoRace("no git"))),
     ("slower-beyond-noise", "ppm", branch(2, confirm="rerun"), reading(4), slow(1, SAME)),
+    ("inherited", "hhhhcm", branch(), reading(1), slow(1.06, TIMED)),  # Main has crept up to the limit.
+    ("slower-beyond-noise", "ppm", branch(confirm="rerun"), reading(4), slow(1, TIMED)),
+    ("inherited", "ppm", branch(confirm="rerun"), reading(4), slow(1, UNRECORDED)),
+    ("allowed", "hhhhcmMM", branch(2, grants=(grant(up_to=0.13),)), reading(1), slow(2.16, MOVED, 1.04)),
+    ("allowed", "hhhhc", branch(2, grants=(grant(up_to=1.05, with_main=True),)), reading(1), slow(2, EDITED, 1)),
+    (
+        "race-lost",
+        "hhhhcmMMMM",
+        branch(2, grants=(grant(up_to=1.05, with_main=True),)),
+        reading(1),
+        slow(3, EDITED, 1.5),
+    ),
+    ("inherited", "m", *larger(), {"peak_bytes": 13000, "base": UNRECORDED}),
+    ("more-memory", "m", *larger(), {"peak_bytes": 13000, "base": TIMED}),
+    ("more-memory", "m", *larger(versions={"dep": "2"}), {"peak_bytes": 13000, "base": UNRECORDED}),
+    ("launch-slower", "LLLLm", *launches(2, SAME)),
+    ("inherited", "LLLLm", *launches(2, TIMED)),
+    ("inherited", "LLLLmN", *launches(2, MOVED)),
+    ("launch-slower", "LLLLmNNNN", *launches(3, MOVED, 1.5)),
+    ("launch-slower", "LLLLmN", *launches(1.25, MOVED, 1.08)),  # Small slowdowns add up.
+    # Main's record job is still in the queue.
+    ("inherited", "ppm", bumped(grant(up_to=0.45, of_main=True)), reading(1.4, STEADY), {"base": SAME}),
+    ("slower-beyond-noise", "ppm", bumped(grant(up_to=0.45, of_main=True)), reading(1.6, STEADY), {"base": SAME}),
+    (
+        "slower-beyond-noise",
+        "ppm",
+        bumped(grant(up_to=1.05, of_main=True, with_main=True), level=2),
+        reading(3, STEADY),
+        {"base": SAME},
+    ),
+    ("inherited", "m", *larger(grants=(grant(memory=0.5, of_main=True),)), {"peak_bytes": 13000, "base": EDITED}),
+    ("more-memory", "m", *larger(grants=(grant(memory=0.5, of_main=True),)), {"peak_bytes": 19000, "base": EDITED}),
+    ("inherited", "m", branch(entry=None), reading(1), {"base": UNRECORDED}),
+    ("no-baseline", "m", branch(entry=None), reading(1), {"base": MOVED}),
+    ("no-baseline", "m", branch(entry=None), reading(1), {"base": TIMED}),
     # Device time.
     ("steady", "", gpu_case(100), on_gpu(103, jitter=0.3), {}),
     ("steady", "", gpu_case(110, 50), on_gpu(118, gap_us=1.16), {}),  # The probe accounts for it.
@@ -215,6 +269,12 @@ def test_memory_and_versions_are_added_to_a_verdict_on_time():
         "torch 1 -> 2; peak memory 0 B -> 2.00 KiB, limit 10%",
     )
     assert [each.text for each in judgement.notes] == ["compared across versions: torch 1 -> 2"]
+
+
+def test_a_race_against_the_old_environment_does_not_blame_main_for_a_branchs_upgrade():
+    heats = tuple(Heat(pair, rounds(1.3), "c0ffee", old_versions={"dep": "1"}) for pair in range(4))
+    judgement, _ = play(branch(**upgraded, race_python="old"), reading(1.3), heats=heats, base=UNRECORDED)
+    assert judgement.reason.code == "race-lost"
 
 
 @pytest.mark.parametrize(("host_us", "notes"), [(78, []), (330, ["launch-grew"])])

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuperf.records import Note
+from pytest_gpuperf.records import Grant, Note
 from pytest_gpuperf.store.baselines import Baselines
 from tests.unit import records
 
@@ -155,3 +155,23 @@ def test_an_old_run_prunes_nothing_newer_and_a_typo_is_no_history(cli):
         cli("record", old, "--history=")
     cli("mv", "k", "newer", "--force")
     assert entry("newer").anchor.median_s == 0.001
+
+
+@pytest.mark.parametrize(("up_to", "ms"), [(None, 1), (0.1, 1), (0.25, 1.5)])
+def test_an_allowance_that_passed_for_memory_moves_the_time_only_within_its_bound(cli, up_to, ms):
+    cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 1, peak_bytes=10_000),)))
+    judged = {"verdict": "slower", "reason": "allowed", "baseline_s": 0.001, "ratio": 1.5, "interval": (1.2, 1.8)}
+    given = (Grant(file="a.toml", reason="why", memory=1.0, up_to=up_to),)
+    result = records.result("k", 1.5, peak_bytes=20_000, allowances=given, **judged)
+    cli("record", records.saved(HERE, 1, {}, results=(result,)))
+    assert (entry().anchor.median_s, entry().anchor.peak_bytes) == (ms / 1000, 20_000)
+
+
+def test_an_edit_that_main_has_timed_since_explains_nothing(project, scripted, cli, monkeypatch):
+    for comment in ("", "# Harmless."):
+        project.one(f"gpuperf(work, float(os.environ.get('MS', 1)))  {comment}", "confirm='rerun'").commit()
+        project.run()
+        cli("record", project.run_file)
+    project.git("checkout", "-qb", "flags")
+    monkeypatch.setenv("MS", "2")
+    assert project.run().only["reason"] == "slower-beyond-noise"

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pytest_gpuperf.provenance.distributions import Distributions
+
 pytestmark = pytest.mark.usefixtures("scripted")
 SUITE = "def test_a(gpuperf): gpuperf(work, {})\n{}\ndef test_b(gpuperf): gpuperf.measure(work, name='x')\n"
 
@@ -39,3 +41,54 @@ def test_a_note_can_fail_a_test_and_its_row_is_never_folded_away(project, monkey
     assert "<details>" not in text and "Geometric mean of 2 changes: **-50.0%**" in text
     project.run("--gpuperf-fail-on=versions-changed").counts(failed=2)
     project.run("--gpuperf-fail-on=version-changed").refused("did you mean 'versions-changed'")
+
+
+CASES = "import shapes\n@pytest.mark.parametrize('n', shapes.ALL)\ndef test_k(gpuperf, n): gpuperf(work)\n"
+
+
+@pytest.fixture
+def on_main(project, cli):
+    """Commits shapes.py to main and records it. Returns how a branch that edits only the README then fares."""
+
+    def land(shapes, *, gate=True):
+        project.write("shapes.py", f"import os, pytest\n{shapes}")
+        project.commit()
+        project.run("-ogpuperf_confirm=off")
+        cli("record", project.run_file)
+        project.commit("Record")
+        if gate:
+            project.git("checkout", "-qB", "docs")
+            outcome = project.run("--gpuperf-fail-on=gone,unmeasured", "-ogpuperf_confirm=off")
+            project.git("checkout", "-q", "main")
+            return outcome
+
+    project.tests(CASES)
+    return land
+
+
+@pytest.mark.parametrize("shapes", ["[1]", "[1, pytest.param(2, marks=pytest.mark.skip)]"])
+def test_a_branch_inherits_what_main_has_dropped_or_skipped_in_any_file(on_main, shapes):
+    on_main("ALL = [1, 2]", gate=False)
+    assert on_main(f"ALL = {shapes}").says("main since").code == 0
+
+
+def test_a_later_edit_is_not_taken_for_the_cause_of_an_absence(on_main, project, monkeypatch):
+    shapes = "ALL = [1] if 'LOST' in os.environ else [1, 2]"
+    on_main(shapes, gate=False)
+    monkeypatch.setenv("LOST", "")
+    on_main(shapes, gate=False)
+    project.tests(CASES + "# Unrelated.")
+    assert on_main(shapes).says("left the suite: test_k.py::test_k[2]").code == 1
+
+
+@pytest.mark.parametrize("lost", ["triton", "some-kernels"])
+def test_nor_is_an_edit_that_comes_as_the_runner_loses_a_distribution(on_main, monkeypatch, lost):
+    def has(installed):
+        triton = (lost, "3") if installed and lost == "triton" else None
+        monkeypatch.setattr(Distributions, "of_module", lambda self, name: triton)
+        monkeypatch.setattr(Distributions, "loaded", lambda *_: {lost: "3"} if installed and not triton else {})
+
+    has(True)
+    on_main("ALL = [1, 2]", gate=False)
+    has(False)
+    assert on_main("ALL = [1]").says(f"no longer installed: {lost}").code == 1

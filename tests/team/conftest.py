@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 
 import pytest
 import yaml
@@ -17,7 +16,7 @@ SUITE = "import {0}\nfrom tests.scripted import work\ndef test_{1}(gpuperf): gpu
 class Team:
     def __init__(self, project, cli, monkeypatch):
         self.project, self.cli, self._patch = project, cli, monkeypatch
-        self.origin, self.desk, self.runner = (project.path / name for name in ("origin.git", "desk", "runner"))
+        self.origin, self.desk = (project.path / name for name in ("origin.git", "desk"))
         self.history, self.jobs = f"{self.origin.as_uri()}#gpuperf-history", 0
         git(project.path, "init", "-q", "--bare", "-b", "main", self.origin)
         git(project.path, "clone", "-q", self.origin, self.desk)
@@ -55,7 +54,8 @@ class Team:
         """As actions/checkout does it: one ref, with all of its history."""
         self.git("push", "-qf", "origin", f"{commit}:refs/pull/job")
         self._patch.chdir(self.project.path)
-        shutil.rmtree(self.runner, ignore_errors=True)
+        self.jobs += 1
+        self.runner = self.project.path / f"runner-{self.jobs}"
         git(self.project.path, "init", "-q", self.runner)
         git(self.runner, "fetch", "-q", "--depth=2147483647", self.origin.as_uri(), "refs/pull/job")
         git(self.runner, "checkout", "-q", *(("-B", branch) if branch else ("--detach",)), commit)
@@ -66,8 +66,7 @@ class Team:
         (job,) = yaml.safe_load((CHECKOUT / f"docs/workflows/{workflow}.yml").read_text())["jobs"].values()
         (command,) = (step["run"] for step in job["steps"] if step.get("run", "").startswith("pytest "))
         outcome = self.project.pytest(*shlex.split(os.path.expandvars(command))[1:])
-        self.jobs += 1
-        outcome.file = shutil.copy("run.json", self.project.path / f"run-{self.jobs}.json")
+        outcome.file = self.runner / "run.json"
         outcome.markdown = (self.runner / "summary.md").read_text() if workflow == "gate" else None
         return outcome
 
@@ -88,7 +87,9 @@ class Team:
         return outcome
 
     def record(self, outcome):
-        return self.at_desk("record", outcome.file, f"--history={self.history}", "--push")
+        """In that job's clone, which has no later commit."""
+        self._patch.chdir(outcome.file.parent)
+        return self.cli("record", "run.json", f"--history={self.history}", "--push")
 
     def allow(self, outcome, reason, *args):
         said = self.at_desk("allow", outcome.file, f"--reason={reason}", *args)

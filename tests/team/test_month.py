@@ -19,7 +19,7 @@ def test_every_pull_request_gets_the_colour_that_it_deserves(team):
     team.branch("fp32", {"norm.py": "MS = 1.4"})
     team.branch("careless", {"norm.py": "MS = 1.3"})
     team.branch("docs", {"README": "Hello"})
-    failed = team.gate("fp32", green=False).says("intended? gpuperf allow -k test_norm")
+    failed = team.gate("fp32", green=False).says("gpuperf allow -k test_norm.py::test_norm --up-to=45%")
     assert "up to 45% slower" in team.allow(failed, "Accumulate in fp32")
     for card in CARDS:
         team.gate("fp32", card, green=True).says("allowed up to 45%: Accumulate in fp32")

@@ -40,6 +40,29 @@ def test_an_acceptance_on_main_is_not_undone_or_shown_to_an_earlier_commit(recor
     assert team._job("gate", team.edit({"norm.py": "MS = 1.5"}), "a100", "old").code == 1
 
 
+def test_a_late_record_brings_back_no_old_acceptance_and_finds_where_a_slowdown_began(recorded):
+    team = recorded
+    history = (f"--history={team.history}", "--push")
+    team.edit({"norm.py": "MS = 2", "gemm.py": "MS = 2"})  # On main, and not pushed.
+    said = team.at_desk("accept", team.measure(green=False).file, "-k", "test_norm", "--reason=why", *history)
+    assert "not on the remote's main" in said
+    begun, late = team.git("rev-parse", "main"), team.measure(green=False).says("1 slower, 1 unchanged")
+    team.edit({"norm.py": "MS = 1"})
+    assert "a confirmed gain" in team.record(team.measure(green=False))
+    team.record(late)
+    team.branch("half", {"norm.py": "MS = 1.5"})
+    team.gate("half", green=False).says("1 slower, 1 inherited", f"main is already +100.0% since {begun[:7]}")
+
+
+def test_what_main_has_merged_and_not_yet_recorded_is_not_a_branchs_fault(recorded):
+    team = recorded
+    team.edit({"test_conv.py": SUITE.format("gemm", "conv")})
+    team.branch("docs", {"README": ""})
+    team.gate("docs", green=True).says("main has it too")
+    team.branch("edit", {"test_conv.py": SUITE.format("norm", "conv")})
+    team.gate("edit", green=False).says("1 new")
+
+
 def test_two_allowed_slowdowns_that_are_recorded_together_and_one_that_is_made_again(recorded):
     team = recorded
     for name, ms in (("first", 1.2), ("second", 1.44)):

@@ -7,6 +7,7 @@ from ...records import Grant
 from .. import grants
 from ..evidence import Case, Evidence
 from ..judgement import Judgement, reason
+from . import comparable
 
 ALLOWED = reason(
     "allowed", "slower", "Within an allowance, so it does not fail. One can also admit `new` and `incomparable`"
@@ -19,7 +20,8 @@ def own(case: Case, of: str) -> list[Grant]:
 
 
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
-    if not (judgement.is_failing and (given := own(case, "up_to"))):
+    given = [each for each in own(case, "up_to") if not (each.with_main and judgement.main_ratio)]
+    if not (judgement.is_failing and given):
         return judgement
     if judgement.least_ratio / (judgement.main_ratio or 1) > (most := grants.bound(given)) * (1 + 1e-9):
         return judgement
@@ -37,6 +39,12 @@ def admit(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
 
 def explain(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
     """Say why an allowance that names it has not helped."""
+    if judgement.reason == comparable.NO_BASELINE and case.grants:
+        last = case.grants[-1]
+        if last.spent or last.was:
+            return judgement.adding(
+                f"{last.file} " + ("is used up" if last.spent else f"finds no entry for {last.was}")
+            )
     if not judgement.is_failing or not (named := [each for each in case.grants if not each.of_main]):
         return judgement
     if given := own(case, "up_to"):

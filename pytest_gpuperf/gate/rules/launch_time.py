@@ -34,9 +34,23 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     times = f"{units.seconds(race.old_s)} -> {units.seconds(race.new_s)} ({units.change(race.new_s / race.old_s)})"
     text = f"launch {times} against {heats[0].commit[:7]}, limit {units.percent(limit)}"
     if race.verdict == "slower":
-        if case.on_branch and case.entry and evidence.main is None:
-            return WantMain()
-        if evidence.main and evidence.main.same_files:
-            return replace(judgement, reason=inherited.INHERITED, detail=f"{text}, as on main")
-        return replace(judgement, reason=SLOWER, detail=text)
+        slower = replace(judgement, reason=SLOWER, detail=text)
+        return _on_branch(case, evidence, slower, race.new_s / race.old_s, limit)
     return replace(judgement, reason=race.reason if race.verdict == "inconclusive" else judgement.reason).adding(text)
+
+
+def _on_branch(case: Case, evidence: Evidence, slower: Judgement, total: float, limit: float) -> Step:
+    if not (case.on_branch and case.entry):
+        return slower
+    if (main := evidence.main) is None:
+        return WantMain()
+    if not main.left_anchor or evidence.no_main_race:
+        return slower
+    as_on_main = replace(slower, reason=inherited.INHERITED, detail=f"{slower.detail}, as on main")
+    if main.same_files and outside.is_left_out(case, evidence.launch_heats):
+        return as_on_main
+    if not (own := raced.judge(heats := evidence.main_launch_heats, limit, pairs.ON_HOST)):
+        return WantHeat(len(heats) % pairs.ON_HOST.most, launch=True, main=True)
+    if own.verdict == "slower" or total / (own.ratio or 1) <= 1 + limit:
+        return slower
+    return replace(slower, reason=own.reason) if own.verdict == "inconclusive" else as_on_main

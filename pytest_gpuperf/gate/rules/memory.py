@@ -5,7 +5,7 @@ from dataclasses import replace
 from ... import units
 from ...notes import note
 from ...records import Lapse
-from .. import grants
+from .. import grants, outside
 from ..evidence import Case, Evidence, Step, WantMain
 from ..judgement import Judgement, reason
 from . import allowed, inherited
@@ -39,9 +39,15 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
         if (main := evidence.main) is None:
             return WantMain()
         lapse = case.entry.lapse or Lapse()
-        if (main.same_files and main.moved) or (lapse.peak_bytes and not grew(lapse.peak_bytes, new, limit)):
+        is_in_code = main.same_files and main.moved and not outside.changes(case)
+        if is_in_code or (lapse.peak_bytes and not grew(lapse.peak_bytes, new, limit)):
             text += f", as on main since {lapse.since[:7] if lapse.since else main.since}"
             return replace(judgement, reason=inherited.INHERITED).adding(text)
+        mains = grants.of_main(case.grants, case.entry, "memory")
+        if mains and not grew(old, new, grants.bound(mains, "memory") - 1, SLACK):
+            return replace(judgement, reason=inherited.INHERITED).adding(
+                f"{text}; main allows it: {grants.reasons(mains)}"
+            )
     if judgement.verdict == "slower":
         return replace(judgement, reason=MORE).adding(text)
     return Judgement(MORE, text, notes=judgement.notes)

@@ -5,16 +5,18 @@ from dataclasses import replace
 
 from ... import units
 from ...errors import nearest
-from ...gate import grants
-from ...records import Run, Unmeasured
+from ...gate import grants, outside
+from ...gate.rules.comparable import LIBRARIES
+from ...provenance.distributions import ABSENT, Distributions
+from ...records import Anchor, Run, Unmeasured
 from ...render import lines
-from ...store.allowances import names
+from ...store.allowances import names, whole
 from ..context import Context
 
 
 def with_absences(run: Run, context: Context) -> Run:
     entries, measured = context.baselines, {result.id for result in run.results}
-    missing, gone = {each.id: each for each in run.unmeasured}, []
+    missing, gone, distributions = {each.id: each for each in run.unmeasured}, [], Distributions()
     for key in (key for key in entries if key not in measured):
         test = next((each for each in (key, key.rpartition("::")[0]) if each in missing), None)
         if not (test or run.complete):
@@ -22,16 +24,24 @@ def with_absences(run: Run, context: Context) -> Run:
         entry, found = entries[key], missing[test] if test else Unmeasured(key, "recorded, and no longer in the suite")
         if found.baseline_s:  # Another measurement of the same test.
             continue
-        found = replace(found, baseline_s=entry.anchor.median_s)
+        lacks = _lacks(entry.anchor, run, distributions)
+        why = found.why + f"; no longer installed: {outside.shortened(lacks)}" * bool(lacks)
+        found = replace(found, why=why, baseline_s=entry.anchor.median_s, lacks=lacks)
         if given := [each for each in grants.unused(context.branch.grants(key), entry) if each.admit == "gone"]:
             found = replace(found, why=f"{found.why}; allowed: {grants.reasons(given)}", excuse="allowed")
-        elif not test and entry.lapse and entry.lapse.gone and context.branch.base(entry):
-            found = replace(found, why=f"gone from main since {str(entry.lapse.since)[:7]}", excuse="inherited")
+        elif entry.absence and entry.absence.in_code and context.branch.base(entry):
+            why = f"{found.why}; as on main" if test else "gone from main"
+            found = replace(found, why=f"{why} since {entry.absence.since[:7]}", excuse="inherited")
         if test:
             missing[test] = found
         else:
             gone.append(found)
     return replace(run, unmeasured=tuple(missing.values()), gone=tuple(gone))
+
+
+def _lacks(anchor: Anchor, run: Run, distributions: Distributions) -> tuple[str, ...]:
+    libraries = (name for name in LIBRARIES if name in anchor.versions and name not in run.versions)
+    return (*libraries, *(name for name, now in distributions.installed(anchor.distributions).items() if now == ABSENT))
 
 
 def problems(run: Run, fail_on: Collection[str], by_test: Mapping[str, Collection[str]]) -> Iterator[str]:
@@ -49,11 +59,20 @@ def warnings(run: Run, context: Context) -> Iterator[str]:
     yield from (
         f"{allowances.name_of(path)} is not read: an allowance is a .toml file" for path in allowances.passed_over
     )
-    ids = {*recorded, *run.ids} if allowances.files else ()
-    known = {name for key in ids for name, _ in names(key, recorded)}
-    for allowance in allowances.files:
-        for name in (name for name, terms in allowance.benchmarks.items() if terms.admit != "gone"):
-            if name not in known:
-                guess = f"; did you mean {match}?" if (match := nearest(name, known, 0.8)) else ""
-                where = "" if run.complete else " in this run or the baselines"
-                yield f"{allowances.name_of(allowance.path)} allows {name}, which matches no benchmark{where}{guess}"
+    if not allowances.files:
+        return
+    known = {name for key in {*recorded, *run.ids} for name, _ in names(key, recorded)}
+    olds = {name for key, entry in recorded.items() for old in (key, *entry.was) for name, _ in names(old, recorded)}
+    where = "" if run.complete else " in this run or the baselines"
+    for path, _, benchmarks in allowances.files:
+        # Once on main, a file outlives what it has removed or renamed.
+        is_own = context.branch.brings(file := allowances.name_of(path))
+        for name, terms in benchmarks.items():
+            if name not in known and (is_own or not (terms.admit == "gone" or name in olds)):
+                yield f"{file} allows {name}, which matches no benchmark{where}{_guess(name, known)}"
+            if is_own and terms.was and (old := whole(terms.was, name)) not in olds:
+                yield f"{file} says that {name} was {old}, which is not recorded{_guess(old, olds)}"
+
+
+def _guess(name: str, known: Collection[str]) -> str:
+    return f"; did you mean {match}?" if (match := nearest(name, known, 0.8)) else ""
