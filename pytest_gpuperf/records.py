@@ -99,6 +99,8 @@ class Anchor(Reading):
 
     peak_bytes: int | None = None
     host_s: float | None = None
+    late_s: tuple[float, ...] = ()
+    """By rank, as in a ``RankTime``."""
     commit: str | None = None
     sources: Sources | None = None
     versions: Mapping[str, str] = field(default_factory=dict)

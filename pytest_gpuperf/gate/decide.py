@@ -19,6 +19,7 @@ from .rules import (
     second_look,
     spoiled,
     stored,
+    straggler,
     unseen,
     versus,
 )
@@ -37,6 +38,7 @@ ON_TIME: tuple[Rule, ...] = (
     rerun.decide,
 )
 AFTER_TIME: tuple[Amendment, ...] = (
+    straggler.amend,
     unseen.amend,
     second_look.explain,
     graph_breaks.explain,

@@ -11,6 +11,11 @@ MOSTLY = 0.7
 """Of the calls that were looked at."""
 
 
+def lead(figures: Sequence[float], at: int) -> float:
+    """Of one rank's figure over the largest of the others'."""
+    return figures[at] - max((*figures[:at], *figures[at + 1 :]))
+
+
 def of(
     members: Sequence[int], medians_s: Sequence[float], lateness_s: Sequence[Sequence[float]]
 ) -> tuple[tuple[RankTime, ...], int | None]:
@@ -22,7 +27,7 @@ def of(
     ranks = tuple(map(RankTime, members, map(stats.rounded, medians_s), map(late.get, members)))
     for rows in (lateness_s, [medians_s]):
         for at, rank in enumerate(members if rows else ()):
-            leads = [row[at] - max((*row[:at], *row[at + 1 :])) for row in rows]
+            leads = [lead(row, at) for row in rows]
             if stats.median(leads) > CLEARLY * max(medians_s) and sum(s > 0 for s in leads) >= MOSTLY * len(rows):
                 return ranks, rank
     return ranks, None

@@ -28,7 +28,9 @@ from .race.origin import origin
 from .request import Request
 
 __tracebackhide__ = True
-_IN_STEP: dict[str, type[Any]] = {kind.__name__: kind for kind in (wants.WantPass, wants.WantVersus, Judgement)}
+_IN_STEP: dict[str, type[Any]] = {
+    kind.__name__: kind for kind in (wants.WantPass, wants.WantVersus, wants.WantLateness, Judgement)
+}
 
 
 class Asking(NamedTuple):
@@ -120,6 +122,9 @@ class Gatherer:
                     found = theirs.timer.notes(paired.estimate(rounds).old_s)
                 notes = (replace(note, text=f"{note.text}; that is the versus function") for note in found)
                 return replace(known, versus=tuple(rounds), notes=(*known.notes, *notes))
+            case wants.WantLateness(pause_s, call_s):
+                clock.sleep(pause_s)
+                return replace(known, lateness=(*known.lateness, sampler.lateness(call_s)))
             case wants.WantLook():
                 return replace(known, look=self._looker.look(self._entrant(asking, known)))
             case wants.WantMain():

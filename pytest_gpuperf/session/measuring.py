@@ -9,7 +9,7 @@ from .. import stats
 from ..checks import bus, ceilings, operators
 from ..gate import stragglers
 from ..gate.device_noise import is_device_time
-from ..gate.evidence import Case, Evidence
+from ..gate.evidence import Case, Evidence, Lateness
 from ..gate.judgement import Judgement
 from ..gate.rules.budget import OVER
 from ..gate.rules.inherited import INHERITED
@@ -73,14 +73,14 @@ def _rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[st
     return {**rounded, "peak_share": share.share, "bound": share.bound}, [*notes, *share.notes]
 
 
-def _ranks(sampler: Sampler, first: Pass, judgement: Judgement) -> dict[str, Any]:
+def _ranks(sampler: Sampler, first: Pass, judgement: Judgement, looks: Sequence[Lateness]) -> dict[str, Any]:
     """Looking for a straggler takes more calls, which a cap on them allows only to explain a slowdown."""
     if not (lockstep := sampler.timer.lockstep).active:
         return {}
     is_free = sampler.plan.timing.max_iters is None and not sampler.plan.exact
-    lateness = (
-        sampler.lateness(first.reading.median_s) if lockstep.all(is_free or judgement.verdict == "slower") else []
-    )
+    if not looks and lockstep.all(is_free or judgement.verdict == "slower"):
+        looks = [sampler.lateness(first.reading.median_s)]
+    lateness = [call for look in looks for call in look.calls]
     ranks, straggler = stragglers.of(lockstep.members, first.rank_medians_s, lateness)
     return {"ranks": ranks, "straggler": straggler}
 
@@ -152,7 +152,7 @@ class Measuring:
         with sampler.aside():
             rates, rate_notes = _rates(request, sampler, median_s)
             request.finish()
-        rates |= _ranks(sampler, first, judgement)
+        rates |= _ranks(sampler, first, judgement, evidence.lateness)
         lockstep.share(None)  # No rank has a result unless all have.
         failure = evidence.look.failure if evidence.look else ""
         code, what = ("no-second-look", "second look") if untimed else ("no-trace", "trace")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import statistics
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import clock, stats
 from ..devices.cpu import Device
 from ..gate import noise
+from ..gate.evidence import Lateness
 from ..notes import note
 from ..records import Calls, Note, Reading
 from ..settings import Timing
@@ -32,7 +34,7 @@ SLOW_CALL_S = 0.05
 SLICE_S, FEWEST_IN_SLICE, FEWEST_SLICES = 0.002, 3, 4
 """Passes that are taken together change places this often."""
 BURST_S, FEWEST_IN_BURST, MOST_IN_BURST, LONGEST_IN_BURST_S = 0.003, 3, 32, 0.005
-LOOKS_S, FEWEST_LOOKS, MOST_LOOKS = 0.03, 3, 9
+LOOKS_S, FEWEST_LOOKS, MOST_LOOKS = 0.06, 3, 9
 
 
 class Pass(NamedTuple):
@@ -215,16 +217,17 @@ class Sampler:
         self._device.synchronize()
         return max(stats.quantile(times, 0.1) / self.plan.batch, 1e-9)
 
-    def lateness(self, median_s: float) -> list[list[float]]:
+    def lateness(self, median_s: float) -> Lateness:
         """For each of a few more calls, how late each rank was."""
-        found = []
+        found, probes = [], Probes(self.timer)
         for _ in range(max(FEWEST_LOOKS, min(round(LOOKS_S / median_s), MOST_LOOKS)) * self.timer.can_pause):
             with self._lockstep.marking(self._device.mark) as marks:
                 seconds = self._sample(Step("other", is_sample=True), 1).seconds
             if seconds is not None:
                 arrivals = [self._device.between(marks[0], mark) for mark in marks[1:]]
                 found.append(across.lateness(self._lockstep, [*arrivals, seconds]))
-        return found
+            probes.take_if_due()
+        return Lateness(found, self._lockstep.share(statistics.geometric_mean(probes.readings().values() or [1])))
 
     def turn(self) -> float:
         """One short turn of a race: a call to refill the caches, then the median of a few samples."""
@@ -274,8 +277,11 @@ class Sampler:
                 if not agreed.any(self.timer.cold or timing.max_iters or samples[-1] > SLOW_CALL_S):
                     self._untimed_call("other")  # The others have emptied the caches.
                 began, sliced, slice_due = began + clock.now() - paused, len(samples), clock.now() + SLICE_S
-            if self._subject.onlooker and timing.max_iters and spent + rule.room(spent) >= timing.max_iters:
-                self._subject.kept = []  # For the checks, which may not add a call.
+            if self._subject.onlooker and self._timed_calls is None:  # The checks are spared a call of their own.
+                is_last = timing.max_iters and spent + rule.room(spent) >= timing.max_iters
+                is_long = unfinished is None and len(samples) >= least and samples[-1] > LONG_CALL_S
+                is_last = is_last or (is_long and rule.capped(len(samples) + 1, 0, elapsed + samples[-1]))
+                self._subject.kept = [] if is_last else None
             if not samples and rule.capped(0, spent, clock.now() - began):
                 self._observer.stand_back()
             before, step = self._subject.calls, Step("timed" if self._timed_calls is None else "other", is_sample=True)

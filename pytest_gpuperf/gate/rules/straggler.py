@@ -1,0 +1,47 @@
+"""Ranks run side by side, as the two sides of a race do. One that falls behind the rest cannot blame the machine."""
+
+from dataclasses import replace
+
+from ... import stats
+from .. import device_noise, stragglers
+from ..evidence import Case, Evidence, Lateness, Step, WantLateness
+from ..judgement import Judgement, reason
+from . import same_inputs, stored
+
+BEHIND = reason("rank-behind", "slower", "Over the tolerance, and one rank has fallen behind the others by as much")
+PAUSES_S = (0.0, 0.25, 0.5, 1.0)
+"""Before each look. A core that is disturbed is seldom so for all of them."""
+SHARE_EXCUSED = 0.25
+"""Of the calls in a look."""
+
+
+def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
+    entry, tolerance = case.entry, case.settings.tolerance
+    if judgement.reason not in (stored.WITHIN_NOISE, same_inputs.SAME) or (judgement.ratio or 0) <= 1 + tolerance:
+        return judgement
+    if (
+        not (entry and len(entry.anchor.late_s) == (case.workload.world_size or 0) > 1)
+        or case.settings.confirm == "off"
+        or device_noise.is_device_time(entry.anchor)
+    ):
+        return judgement
+    median_s, before = judgement.new_s or 0.0, entry.anchor.late_s
+    suspects = [
+        at
+        for at in range(len(before))
+        if all(
+            _lead_s(look, at, median_s) - max(stragglers.lead(before, at), 0) > tolerance * entry.anchor.median_s
+            for look in evidence.lateness
+        )
+    ]
+    if suspects and len(evidence.lateness) < len(PAUSES_S):
+        return WantLateness(PAUSES_S[len(evidence.lateness)], median_s)
+    return replace(judgement, reason=BEHIND, detail="one rank has fallen behind the others") if suspects else judgement
+
+
+def _lead_s(look: Lateness, at: int, median_s: float) -> float:
+    """Less what the speed of its own core explains."""
+    if not look.calls:
+        return 0.0
+    excused_s = median_s * max(stragglers.lead(look.probes, at), 0) / look.probes[at]
+    return stats.quantile([stragglers.lead(call, at) for call in look.calls], SHARE_EXCUSED) - excused_s
