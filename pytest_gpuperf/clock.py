@@ -18,3 +18,4 @@ is_perf_counter = partial(operator.is_, time.perf_counter)
 # For waiting on other processes.
 real_now = partial(time.monotonic)
 real_sleep = partial(time.sleep)
+real_cpu = partial(time.process_time)

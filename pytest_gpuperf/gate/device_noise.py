@@ -20,6 +20,8 @@ EACH_PROBED_S = 0.13e-6
 """What is left of each launch's share once the probe has been allowed for, or where events time no launch."""
 RANKS_APART_S = 30e-6
 """How differently ranks may leave their barrier, which the first spends in its collective. It is not from a card."""
+HOLDS_APART = 0.02
+"""Of the launch time. Each card holds for twice that, by a clock of its own."""
 RELATIVE = 0.048
 PRIOR_RUNS = 4
 """How many recorded runs it takes to count for as much as ``RELATIVE``."""
@@ -70,6 +72,11 @@ def estimate(entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch]
     anchor, runs = entry.anchor, len(entry.runs_s) - 1
     probed = bool(anchor.launches or traced) and all("launches" in each.probes_s for each in (anchor, *readings))
     fixed = fixed_s(entry.workload, launch_count(entry, traced), probed=probed)
+    fixed += (
+        HOLDS_APART
+        * (anchor.host_s or 0.0)
+        * ((entry.workload.world_size or 1) > 1 and entry.workload.method == "events")
+    )
     variance = RELATIVE**2
     if (seen := stats.spread(entry.runs_s)) is not None:
         learned = max(0.0, (SIGMAS * seen) ** 2 - (fixed / anchor.median_s) ** 2)

@@ -32,6 +32,12 @@ class Case:
     grants: tuple[Grant, ...] = ()
     on_branch: bool = False
     """It is a change on top of main, and answers only for what it adds."""
+    is_rank: bool = False
+    """A helper process would wait in vain for the other ranks, so ``confirm`` has been lowered."""
+
+    @property
+    def why_not_raced(self) -> str:
+        return "ranks of a job are never raced" if self.is_rank else f"confirm is {self.settings.confirm}"
 
 
 class Main(NamedTuple):

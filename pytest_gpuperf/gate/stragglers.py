@@ -25,9 +25,9 @@ def of(
         for rank, each in zip(members, zip(*lateness_s, strict=True), strict=False)
     }
     ranks = tuple(map(RankTime, members, map(stats.rounded, medians_s), map(late.get, members)))
-    for rows in (lateness_s, [medians_s]):
-        for at, rank in enumerate(members if rows else ()):
-            leads = [lead(row, at) for row in rows]
-            if stats.median(leads) > CLEARLY * max(medians_s) and sum(s > 0 for s in leads) >= MOSTLY * len(rows):
-                return ranks, rank
+    rows = lateness_s or [medians_s]
+    for at, rank in enumerate(members):
+        leads = [lead(row, at) for row in rows]
+        if stats.median(leads) > CLEARLY * max(medians_s) and sum(s > 0 for s in leads) >= MOSTLY * len(rows):
+            return ranks, rank
     return ranks, None

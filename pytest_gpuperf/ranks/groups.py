@@ -1,6 +1,7 @@
 """What is needed of the user's process groups. Nothing here sends anything through one that is still in use."""
 
 import contextlib
+import itertools
 import os
 from datetime import timedelta
 from typing import Any
@@ -61,15 +62,20 @@ def counts() -> dict[str, tuple[list[int], int]]:
 
 def close_all() -> None:
     """Release whoever waits in a collective, on this rank and on the others. The groups are then unusable."""
-    for group in _all():
-        for kind in ("cpu", "cuda"):
-            with contextlib.suppress(Exception):
-                backend = group._get_backend(torch.device(kind))
-                if backend.name() == "gloo":  # It cannot be aborted, but one timeout closes all of its connections.
-                    buffer = [torch.zeros(1, device="cpu")]
-                    backend.recv_anysource(buffer, _UNUSED_TAG).wait(timedelta(milliseconds=1))
-                else:
-                    backend.abort()
+    backends = []
+    for group, kind in itertools.product(_all(), ("cpu", "cuda")):
+        with contextlib.suppress(RuntimeError):
+            backends.append(group._get_backend(torch.device(kind)))
+    for backend in (each for each in backends if each.name() == "gloo"):
+        with contextlib.suppress(RuntimeError):  # It cannot be aborted, but one timeout closes all of its connections.
+            backend.recv_anysource([torch.zeros(1, device="cpu")], _UNUSED_TAG).wait(timedelta(milliseconds=1))
+    others = [each for each in backends if each.name() != "gloo"]
+    with contextlib.suppress(RuntimeError, AttributeError), contextlib.ExitStack() as stack:
+        if nccl := next((each for each in others if hasattr(each, "_group_start")), None):
+            nccl._group_start()  # Communicators that are aborted one by one can wait for each other.
+            stack.callback(nccl._group_end)
+        for backend in others:
+            (getattr(backend, "abort", None) or backend._shutdown)()  # Its name before torch 2.6.
 
 
 def waits_on_device() -> bool:

@@ -44,7 +44,9 @@ class BeginAgain(Exception):
 
 class Terms(NamedTuple):
     key: str
-    """The same on each rank for the same measurement."""
+    """The same on each rank for the same measurement, if it communicates."""
+    name: str
+    """Stands for ``key`` where it does not."""
     timeout_s: float
     may_go_alone: bool
     """The limits fix the number of calls, so other ranks may be making theirs outside pytest."""
@@ -59,7 +61,7 @@ class Team(Lockstep):
         self._tag = b"%08x" % zlib.crc32(terms.key.encode("utf-8", "surrogatepass"))
         self.partners: set[int] = set()
         """Those that this rank itself communicates with."""
-        self._is_late = self._is_formed = False
+        self.has_joined = self.is_overdue = self._is_late = self._is_formed = False
         self._turn: object = None
         self._seen: defaultdict[object, set[tuple[str, int]]] = defaultdict(set)
         self._marks: list[Any] = []
@@ -70,7 +72,8 @@ class Team(Lockstep):
         """Wait until these are in the same measurement, so that nothing is sent which would go unanswered."""
         self._terms.connect()
         board, topic = self._board, f"in {self._terms.key}"
-        if not self.partners:
+        if not self.has_joined:
+            self.has_joined = True
             board.post(topic)
             self._is_late = any(each.calls > 1 for each in self._subjects)
         for rank in sorted(set(ranks) - self.partners - {board.rank}):
@@ -79,7 +82,7 @@ class Team(Lockstep):
 
     def close(self, departure: Departure) -> None:
         self._untap()
-        self._board.post(f"out {self._terms.key}", departure)
+        self._board.post(f"out {self._terms.key if self.has_joined else self._terms.name}", departure)
 
     def _untap(self) -> None:
         if self._tap:
@@ -91,6 +94,9 @@ class Team(Lockstep):
         self.world_size = max(self.world_size or 1, len(operation.ranks))
         if operation.kind:
             self._seen[self._turn].add((operation.kind, len(operation.ranks)))
+        if self.active and not set(operation.ranks) <= set(self.members):
+            raise GpuperfError("some calls communicate with more ranks than the first one did; set ranks='together'")
+        began = clock.now()
         try:
             if len(operation.ranks) > 1 and not self._is_formed:
                 self.join(operation.ranks)
@@ -99,6 +105,7 @@ class Team(Lockstep):
                 advice = "if it makes the matching calls outside gpuperf, set ranks='alone', warmup_iters and max_iters"
                 raise GpuperfError(f"{absent}; raise rank_timeout or, {advice}") from None
             self.partners, self._is_formed = set(), True
+        self.waited_s += (clock.now() - began) * (self._turn is not None)
 
     def _form(self) -> None:
         """The team is everyone who is connected to this rank through partners."""
@@ -120,12 +127,13 @@ class Team(Lockstep):
     def _wait_for(self, rank: int, topic: str) -> None:
         board, timeout_s = self._board, self._terms.timeout_s
         if not board.wait(lambda: board.read(rank, topic) is not None or self._departure(rank), timeout_s):
+            self.is_overdue = not self._terms.may_go_alone
             raise Absent(f"rank {rank} did not reach this measurement in {timeout_s:g} s")
         if (gone := self._departure(rank)) and (gone.outcome != "passed" or board.read(rank, topic) is None):
             raise Abandoned(gone)
 
     def _departure(self, rank: int) -> Departure | None:
-        said = self._board.read(rank, f"out {self._terms.key}")
+        said = self._board.read(rank, f"out {self._terms.key}") or self._board.read(rank, f"out {self._terms.name}")
         if (gone := Departure(*said) if said else self._terms.departure(rank)) is None or gone.outcome != "passed":
             return gone
         if not said:
@@ -138,8 +146,6 @@ class Team(Lockstep):
     def share(self, value: T, spin_s: float = 0.0) -> list[T]:
         if self.partners and not self._is_formed:
             self._form()
-        if self._is_formed and self._tap and not self._mark and all(each.calls for each in self._subjects):
-            self._untap()
         if not self.active:
             return [value]
         own, message = self._board.rank, encoded(value)
@@ -169,6 +175,7 @@ class Team(Lockstep):
                 raise Abandoned(gone)
         if waited_s > self._terms.timeout_s:
             problem = f"rank {awaited} has not come back from a call in {self._terms.timeout_s:g} s"
+            self.is_overdue = True
             raise GpuperfError(f"{problem}; if the ranks' collectives do match, raise rank_timeout")
 
     def start(self) -> None:
@@ -177,6 +184,18 @@ class Team(Lockstep):
         self.share(0, SPIN_S)
         if self._mark:
             self._marks[:] = [self._mark()]
+
+    def before_sample(self) -> None:
+        if self.world_size and not self._mark and all(each.calls for each in self._subjects):
+            self._untap()
+
+    @property
+    def calls(self) -> int:
+        return sum(each.calls for each in self._subjects)
+
+    @property
+    def is_point_to_point(self) -> bool:
+        return any(kind == "send_recv" for seen in self._seen.values() for kind, _ in seen)
 
     def turn_of(self, subject: object) -> None:
         self._turn = subject

@@ -144,9 +144,7 @@ class Measuring:
         )
         judgement, evidence = self.gatherer.judge(asking, sampler, evidence)
         untimed = evidence.look is not None and evidence.look.reading is None
-        if not (evidence.look or evidence.traces) and self._wants_launches(
-            self._confirm(settings, lockstep), case, evidence, judgement
-        ):
+        if not (evidence.look or evidence.traces) and self._wants_launches(settings.confirm, case, evidence, judgement):
             evidence = self.gatherer.traced(asking, evidence)
         median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
         with sampler.aside():
@@ -205,21 +203,24 @@ class Measuring:
             **judgement.fields(*own_notes),
         )
 
-    def _confirm(self, settings: Settings, lockstep: Lockstep) -> str:
-        """A helper process would wait in vain for the other ranks of its group."""
-        is_rank = lockstep.active or (groups.is_distributed() and self._job.board.links)
-        return "rerun" if is_rank and settings.confirm != "off" else settings.confirm
-
     def _among_ranks(self, case: Case, lockstep: Lockstep) -> Case:
-        workload = replace(case.workload, world_size=lockstep.world_size, backend=lockstep.backend)
-        return replace(
-            case, workload=workload, settings=replace(case.settings, confirm=self._confirm(case.settings, lockstep))
-        )
+        case = replace(case, workload=replace(case.workload, world_size=lockstep.world_size, backend=lockstep.backend))
+        if case.settings.confirm == "off" or not (
+            lockstep.active or (groups.is_distributed() and self._job.board.links)
+        ):
+            return case
+        return replace(case, is_rank=True, settings=replace(case.settings, confirm="rerun"))
 
     def _wants_launches(self, confirm: str, case: Case, evidence: Evidence, judgement: Judgement) -> bool:
         """Whether this result is likely to become an anchor, and its test may be run in another process."""
         context = self._context
-        if confirm in ("rerun", "off") or case.against or case.min_speedup or groups.is_distributed():
+        if (
+            confirm in ("rerun", "off")
+            or (case.workload.world_size or 1) > 1
+            or case.against
+            or case.min_speedup
+            or groups.is_distributed()
+        ):
             return False
         if judgement.reason == SPOILED or not is_device_time(evidence.passes[0]):
             return False

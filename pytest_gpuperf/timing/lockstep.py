@@ -17,6 +17,8 @@ class Lockstep:
     backend: str | None = None
     """These two are known once the function has communicated."""
     leads = True
+    waited_s = 0.0
+    """For the others, inside the first call."""
 
     @property
     def active(self) -> bool:
@@ -29,8 +31,11 @@ class Lockstep:
     def start(self) -> None:
         """Return at the same moment on every member."""
 
+    def before_sample(self) -> None:
+        """Stop watching a function that is known to communicate."""
+
     def turn_of(self, subject: object) -> None:
-        """Whatever is communicated from now on is this subject's."""
+        """Whatever is communicated from now on is this subject's, or with None its setup's."""
 
     def collective(self, subject: object) -> tuple[str, int] | None:
         """The one kind of collective that a call makes, and the size of its group."""

@@ -65,7 +65,9 @@ class Subject:
     def prepare(self) -> None:
         self.take_turn()
         if self.setup is not None:
+            self.lockstep.turn_of(None)
             self.setup()
+            self.lockstep.turn_of(self)
         if self.after_setup is not None:
             self.after_setup()
         if self.onlooker and not self.calls:

@@ -6,6 +6,7 @@ QUICKLY = """
     from pytest_gpuperf.ranks import watchdog
     watchdog.BLOCKED_S = watchdog.RELEASED_S = 0.5
     def test_earlier(gpuperf, group): gpuperf(talk)
+    def forever(): __import__("time").sleep(1000)
 """
 
 
@@ -40,9 +41,18 @@ def test_between_collectives_it_ends_that_test_alone(job):
             if RANK: pytest.skip("late")
         @pytest.mark.skipif(RANK == 1, reason="by marker")
         def test_skipped_by_marker(gpuperf): gpuperf(talk)
+        def test_xfails(gpuperf):
+            if RANK: pytest.xfail("known")
+            gpuperf(talk)
+        @pytest.mark.xfail(RANK == 1, reason="known")
+        def test_marked_xfail(gpuperf):
+            assert RANK == 0
+            gpuperf(talk)
+        @pytest.mark.parametrize("card", [RANK])
+        def test_teardown_by_card(gpuperf, messy, card): gpuperf(talk)
         def test_last(gpuperf): gpuperf(talk)
     """)
-    outcome = job.agreed("--gpuperf-update", code=1).counts(failed=6, skipped=3, passed=2)
+    outcome = job.agreed("--gpuperf-update", code=1).counts(failed=6, skipped=4, xfailed=1, passed=3)
     outcome.says(
         "gpuperf: rank 1 raised ValueError: bad shard",
         "rank 1 raised ZeroDivisionError",
@@ -62,14 +72,21 @@ def test_between_collectives_it_ends_that_test_alone(job):
     "body, cause, size",
     [
         ("gpuperf(lambda: (1 / (time.calls - 9 if RANK == 0 else 1), talk()))", "rank 0 raised ZeroDivisionError", 4),
-        ("RANK and pytest.skip('no card'); dist.barrier(); gpuperf(talk)", "rank 1 skipped: no card, while other", 2),
+        ("RANK and pytest.skip('no card'); dist.barrier(); gpuperf(talk)", "rank 1 skipped: no card", 2),
+        ("RANK and pytest.skip('gone'); dist.barrier(async_op=True); gpuperf(talk)", "rank 1 skipped: gone", 2),
+        ("RANK and forever(); gpuperf.measure(talk, rank_timeout='0.5s')", "rank 1 did not reach this measurement", 2),
+        (
+            "gpuperf.measure(lambda: (RANK and time.calls == 9 and forever(), talk()), rank_timeout='2s')",
+            "has hung in",
+            2,
+        ),
     ],
 )
 def test_ranks_that_are_blocked_in_a_collective_are_released(job, body, cause, size):
     job.tests(f"{QUICKLY}\n    def test_k(gpuperf, group): {body}\n    def test_later(gpuperf, group): gpuperf(talk)")
-    outcome = job.agreed("--gpuperf-update", code=1, size=size)
+    outcome = job.agreed("--gpuperf-update", "--gpuperf-rank-timeout=1000s", code=1, size=size)
     for each in (outcome, *outcome.others):
-        each.counts(passed=1, failed=1).says(cause, "unable to go on")
+        each.counts(passed=1, failed=1).says(cause)
     assert list(job.project.entries) == ["test_earlier"]
 
 
@@ -94,8 +111,32 @@ def test_a_rank_that_cannot_be_released_still_reports_what_it_has(job):
             meet()
     """)
     outcome = job.agreed("--gpuperf-update", code=1, torchrun=True).counts(passed=1, failed=1)
-    outcome.says("rank 1 raised AssertionError: no card, while this rank waited for it")
+    outcome.says("rank 1 raised AssertionError: no card")
     assert list(job.project.entries) == ["test_earlier"]
+
+
+def test_healthy_ranks_are_not_taken_for_blocked(job):
+    job.tests(QUICKLY + """
+    import time as real
+    @pytest.fixture
+    def slow_teardown(group):
+        yield
+        real.sleep(1.2 * (RANK == 0))
+        dist.barrier()
+    def test_fails_everywhere(slow_teardown): assert False
+    def test_uneven_then_busy(group):
+        [dist.recv(torch.zeros(1), at) for at in (1, 2)] if RANK == 0 else dist.send(torch.zeros(1), 0)
+        layer, x, until = torch.nn.Linear(1024, 1024), torch.ones(1024, 1024), real.monotonic() + 1.2
+        while RANK == 0 and real.monotonic() < until: layer(x)
+    attempts = []
+    @pytest.mark.skipif(RANK > 0, reason="rank 0 only")
+    @pytest.mark.flaky(reruns=1)
+    def test_flaky(group):
+        attempts.append(1)
+        assert len(attempts) == 2
+    def test_later(gpuperf, group): gpuperf(talk)
+    """)  # fmt: skip
+    job.agreed("-p", "rerunfailures", size=3, code=1).counts(failed=1, passed=4)
 
 
 def test_different_orders_are_refused(job):

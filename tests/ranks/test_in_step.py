@@ -23,12 +23,16 @@ WAYS = """
     def test_quick(gpuperf): gpuperf.measure(lambda: talk(0.002 * (1 + RANK)), max_ms=0.3, warmup_ms=0.02)
     def test_capped(gpuperf): assert gpuperf.measure(uneven, warmup_iters=2, max_iters=5).calls.other == 0
     def test_no_warmup(gpuperf): gpuperf.measure(uneven, warmup_iters=0, max_ms=10)
-    def test_in_setup(gpuperf): gpuperf.measure(lambda: work(1 + RANK), setup=dist.barrier)
+    def test_in_setup(gpuperf): assert not gpuperf.measure(lambda: work(1 + RANK), setup=lambda: talk(0), nbytes=8).bus_gbps
     def test_named_by_rank(gpuperf): gpuperf.measure(uneven, name=f"rank{RANK}")
     def test_unseen(gpuperf): gpuperf.measure(lambda: work(1 + RANK), ranks="together")
     def test_stock(benchmark): benchmark(uneven)
     def test_pedantic(benchmark): benchmark.pedantic(uneven, rounds=4, iterations=2)
     def test_versus(gpuperf): gpuperf.measure(uneven, versus=lambda: talk(20 - RANK), min_speedup=2)
+
+    def test_after_one_alone(gpuperf):
+        if RANK == 0: gpuperf.measure(lambda: nap(), name="k1")
+        gpuperf.measure(uneven, name="k2")
 
     def test_every_third_call(gpuperf):
         gpuperf(lambda: work(1 + RANK) % 3 or dist.all_reduce(torch.zeros(1)))
@@ -68,8 +72,8 @@ WAYS = """
 
 def test_any_function_that_communicates_is_called_equally_often_on_each_rank(job):
     outcome = job.tests(WAYS).agreed("--gpuperf-update")
-    assert {(row["world_size"], len(row["ranks"])) for row in outcome.results.values()} == {(2, 2)}
-    assert len(job.project.entries) == 18 and "test_named_by_rank::rank0" in job.project.entries
+    assert [name for name, row in outcome.results.items() if len(row["ranks"]) != 2] == ["test_after_one_alone::k1"]
+    assert len(job.project.entries) == 20 and "test_named_by_rank::rank0" in job.project.entries
     plain = outcome.results["test_plain"]
     assert (plain["median_s"], plain["straggler"], plain["backend"], plain["bus_gbps"]) == (0.003, 1, "gloo", 1)
     outcome.says("2 gloo ranks: 1.00 ms, 3.00 ms; straggler: rank 1, 2.00 ms late", "bus 1.00 GB/s")
@@ -137,6 +141,27 @@ def test_one_rank_can_measure_alone(job, torchrun):
     assert [name for name, verdict in outcome.verdicts.items() if verdict != "unchanged"] == ["test_by_skip", "test_second_only"]  # fmt: skip
 
 
+def test_nothing_of_ours_is_in_a_sample(job):
+    job.tests("""
+        import time as real
+        from pytest_gpuperf import clock
+        def test_waiting_for_a_late_rank(benchmark, group, monkeypatch):
+            monkeypatch.setattr(clock, "now", real.perf_counter)
+            real.sleep(1.0 * RANK)
+            benchmark.pedantic(talk, rounds=1)
+        def test_watching_a_group_of_one(gpuperf, group):
+            own, tapped = [dist.new_group([at]) for at in range(SIZE)][RANK], []
+            def function():
+                tapped.append(torch._C._dispatch_has_kernel_for_dispatch_key("c10d::allreduce_", "BackendSelect"))
+                talk(group=own)
+            gpuperf.measure(function, warmup_iters=1, max_iters=3)
+            assert tapped == [True, False, False, False]
+    """)
+    found = job.agreed().results
+    assert found["test_waiting_for_a_late_rank"]["median_s"] < 0.5
+    assert found["test_watching_a_group_of_one"]["world_size"] == 1
+
+
 def test_on_the_simulated_device(job):
     job.tests("""
         def collective(us=100, host_us=5):
@@ -178,6 +203,7 @@ def test_bus_factors_on_eight_ranks(kind, expected):
         ([1, 1.2, 1], [], 5),
         ([1, 1.2, 1.2], [], None),
         ([1, 1, 1], [[0, 0, 0.2]] * 5, 6),
+        ([1, 1.1, 1], [[0, 0.01, 0]] * 5, None),
         ([1, 1, 1], [[0, 0, 0.2], [0.2, 0, 0], [0, 0, 0.2]], None),
     ],
 )

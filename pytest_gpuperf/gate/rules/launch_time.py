@@ -26,7 +26,7 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
         return judgement
     if outside.race_is_pointless(case):
         return judgement
-    if why := evidence.no_race or (case.settings.confirm in ("rerun", "off") and f"confirm is {case.settings.confirm}"):
+    if why := evidence.no_race or (case.settings.confirm in ("rerun", "off") and case.why_not_raced):
         return replace(judgement, reason=rerun.NO_RACE, detail=f"launch time needs a race, and there was none: {why}")
     if not (race := raced.judge(heats, limit, pairs.ON_HOST)):
         return WantHeat(len(heats) % pairs.ON_HOST.most, launch=True)

@@ -26,7 +26,7 @@ def against_commit(case: Case, evidence: Evidence) -> Step | None:
     if case.against is None:
         return None
     if case.settings.confirm in ("rerun", "off"):
-        return Judgement(rerun.NO_RACE, f"not raced, because confirm is {case.settings.confirm}")
+        return Judgement(rerun.NO_RACE, f"not raced, because {case.why_not_raced}")
     if isinstance(error := evidence.no_race, (MissingTest, OtherWorkload)):
         return Judgement(NOT_IN_REF if isinstance(error, MissingTest) else comparable.CHANGED, f"not gated; {error}")
     return Judgement(rerun.NO_RACE, str(error)) if error else _race(case, evidence)

@@ -12,7 +12,7 @@ from ...store.codec import from_json
 from ..output.results import Results
 from .job import DONE, Job
 
-LINGER_S = 30.0
+LINGER_S, WRITING_S = 30.0, 2.0
 
 
 class Ending:
@@ -31,26 +31,30 @@ class Ending:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and report.when == "teardown":  # The other phases have failed on every rank.
-            self._failed[report.nodeid] = f"error in teardown on rank {self._board.rank}"
+            self._failed[self._job.key(report.nodeid)] = f"error in teardown on rank {self._board.rank}"
 
     def gather(self, session: pytest.Session) -> list[Result]:
         """Returns the results of tests that rank 0 skipped or does not have."""
         board, found = self._board, list[Result]()
         if not board.links:
             return found
-        board.post("has", list(self._results.by_test) if self.writes else [])
+        job, own = self._job, {self._job.key(nodeid): each for nodeid, each in self._results.by_test.items()}
+        board.post("has", list(own) if self.writes else [])
         board.post(DONE, {"code": int(session.exitstatus), "failed": self._failed})
         board.wait_for_all(DONE)
         known = set(board.read(0, "has") or ())
-        board.post("more", {key: each for key, each in self._results.by_test.items() if key not in known})
+        board.post("more", {key: each for key, each in own.items() if key not in known})
+        if not self.writes:
+            return found
         board.wait_for_all("more")
-        for rank in sorted(board.links) if self.writes else ():
-            for nodeid, results in (board.read(rank, "more") or {}).items():
-                found += self._results.adopt(nodeid, from_json(tuple[Result, ...], results))
-        for rank in sorted([board.rank, *board.links]) if self.writes else ():
+        board.wait_for_all("exit", WRITING_S)  # So that a file which pytest writes on each rank ends up as this one's.
+        for rank in sorted(board.links):
+            for key, results in (board.read(rank, "more") or {}).items():
+                found += self._results.adopt(job.nodeid(key) or key, from_json(tuple[Result, ...], results))
+        for rank in sorted([board.rank, *board.links]):
             said = board.read(rank, DONE)
-            for nodeid, why in said["failed"].items() if said else ():
-                self._results.withdraw(nodeid, why)
+            for key, why in said["failed"].items() if said else ():
+                self._results.withdraw(job.nodeid(key) or key, why)
             if said is None:
                 self.problems.append(f"rank {rank} died")
             elif said["code"] not in (0, pytest.ExitCode.NO_TESTS_COLLECTED) and not session.exitstatus:

@@ -64,16 +64,20 @@ class Job:
         context.run_id = (board.read(0, "run") or [context.run_id])[0]
         self._on_connect()
 
-    def collected(self, items: Sequence[pytest.Item]) -> None:
+    def collected(self, items: Sequence[pytest.Item], has_errors: bool) -> None:
         """A case is known by its place among its function's, since its id may have the rank or the card in it."""
         counts = Counter[str]()
         for item in items:
             counts[function := item.nodeid.partition("[")[0]] += 1
             self._keys[item.nodeid] = f"{function}#{counts[function]}"
+        self.board.post("uncollected", has_errors)
         self.board.post("tests", self._keys)
 
-    def key(self, item: pytest.Item) -> str:
-        return self._keys.get(item.nodeid, item.nodeid)
+    def key(self, nodeid: str) -> str:
+        return self._keys.get(nodeid, nodeid)
+
+    def nodeid(self, key: str) -> str | None:
+        return next((nodeid for nodeid, each in self._keys.items() if each == key), None)
 
     def check_order(self) -> None:
         board = self.board
@@ -96,10 +100,12 @@ class Job:
     def departure(self, rank: int, key: str, attempt: int) -> Departure | None:
         """None while that rank is in this test, or has yet to reach it."""
         board, places = self.board, self._places.get(rank)
-        if said := board.read(rank, f"left {key} {attempt}"):
+        if said := board.read(rank, f"left {key} {attempt}") or board.read(rank, f"left {key}"):
             return Departure(*said["departure"])
         if rank in board.dead:
             return Departure("failed", f"rank {rank} died")
+        if places is not None and key not in places and board.read(rank, "uncollected"):
+            return Departure("failed", f"rank {rank} could not collect this test; see its own output")
         if places is not None and (key not in places or places.get(board.read(rank, "at"), -1) > places[key]):
             return Departure("passed", f"rank {rank} does not run this test")
         return Departure("failed", f"rank {rank} has stopped its run") if self.has_ended(rank) else None

@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
+from _pytest.skipping import xfailed_key
 
 from ...errors import GpuperfError, first_line
 from ...ranks import groups, watchdog
@@ -24,6 +25,8 @@ from .job import Job
 
 __tracebackhide__ = True
 CLOSED = "closed"
+FROZEN_S = 15.0
+"""Once the groups are closed, each rank's watchdog answers for it well within this."""
 
 
 @dataclass
@@ -31,12 +34,15 @@ class _Test:
     item: pytest.Item
     key: str
     attempt: int
+    timeout_s: float
     counts: dict[str, int] | None = None
     """Each group's count of operations as the call began."""
     names: Counter[str] = field(default_factory=Counter)
     partners: set[int] = field(default_factory=set)
     team: Team | None = None
     has_left: bool = False
+    is_uneven: bool = False
+    """It sends and receives, so ranks may rightly differ in their counts."""
 
     @property
     def topic(self) -> str:
@@ -70,9 +76,10 @@ class Ranks:
         if settings.ranks == "alone":
             yield
             return
-        test.names[name := re.sub(r"\d", "", first.name or "")] += 1  # A name may have the rank in it.
+        name = re.sub(r"\d", "", first.name or "")  # It may have the rank in it.
         terms = Terms(
             f"{test.key} {test.attempt} {name} {test.names[name]}",
+            f"{test.key} {test.attempt}::{first.name}",
             settings.rank_timeout,
             settings.ranks == "auto" and None not in (settings.warmup_iters, settings.max_iters),
             self.job.connect,
@@ -81,7 +88,8 @@ class Ranks:
         test.team = team = Team(self.board, terms, [each.subject for each in requests])
         for subject in (subject for each in requests for subject in (each.subject, each.versus) if subject):
             subject.lockstep = team
-        error: BaseException | None = None
+        test.timeout_s, error = settings.rank_timeout, None
+        self._watchdog.wake()
         try:
             if settings.ranks == "together" and (self.board.links or groups.is_distributed()):
                 self.job.connect()
@@ -92,8 +100,12 @@ class Ranks:
             raise
         finally:
             test.team = None
+            test.names[name] += team.has_joined
+            test.is_uneven |= team.is_point_to_point
             test.partners |= team.partners | set(team.members if team.active else ())
             team.close(self._departure(error))
+            if team.is_overdue:
+                self._closing(self._departure(error).cause)
 
     def _departure(self, error: BaseException | None) -> Departure:
         who = f"rank {self.board.rank}"
@@ -101,7 +113,7 @@ class Ranks:
             return Departure("passed", f"{who} finished the test")
         if isinstance(error, Abandoned):
             return Departure("skipped" if error.departure.outcome == "skipped" else "failed", error.departure.cause)
-        if isinstance(error, pytest.skip.Exception):
+        if isinstance(error, (pytest.skip.Exception, pytest.xfail.Exception)):
             return Departure("skipped", f"{who} skipped: {error}")
         if isinstance(error, (GpuperfError, pytest.fail.Exception)):
             return Departure("failed", f"{who} failed: {first_line(error).removeprefix('gpuperf: ')}")
@@ -110,19 +122,24 @@ class Ranks:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self.job.collected(session.items)
+        self.job.collected(session.items, bool(session.testsfailed))
+        self.job.connect_if_launched()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self.job.check_order()
-        self._test = test = _Test(item, self.job.key(item), getattr(item, "execution_count", 1))
+        self._test = test = _Test(
+            item, self.job.key(item.nodeid), getattr(item, "execution_count", 1), self._context.settings.rank_timeout
+        )
         self.board.post("at", test.key)
         self._watchdog.wake()
         try:
             yield
         except pytest.skip.Exception as skipped:
             # It may have skipped a fixture in which the others wait for it, so it must go on to the next test's.
+            self._connect()
             self._leave(test, skipped)
+            self.board.post(f"left {test.key}", self.board.read(self.board.rank, test.topic))  # For any rerun too.
             self._unwaited = test
             raise
         except (Exception, pytest.fail.Exception) as error:
@@ -166,13 +183,19 @@ class Ranks:
         if self.board.links:
             said |= {"counts": test.begun(), "nodeid": _id(test.item)}
             said |= {"results": [(each, each in attempt.failing) for each in attempt.results]}
-            said |= {"fail_on": sorted(attempt.fail_on)}
+            said |= {"fail_on": sorted(attempt.fail_on), "may_fail": bool(test.item.stash.get(xfailed_key, None))}
+            said |= {"was_abandoned": isinstance(error, Abandoned), "is_uneven": test.is_uneven}
         self.board.post(test.topic, said)
 
     def _wait_for_all(self, test: _Test) -> None:
+        def pending() -> set[int]:
+            return {rank for rank in self.board.links if not self.job.departure(rank, test.key, test.attempt)}
+
         self._is_waiting = True
         try:
-            self.board.wait(lambda: all(self.job.departure(rank, test.key, test.attempt) for rank in self.board.links))
+            self.board.wait(lambda: not pending() or self._why_closed())
+            if not self.board.wait(lambda: not pending(), FROZEN_S):
+                self.board.dead |= pending()
         finally:
             self._is_waiting = False
 
@@ -186,12 +209,19 @@ class Ranks:
         said = {rank: self.board.read(rank, test.topic) or {} for rank in ranks}
         gone = {rank: found for rank in ranks if (found := self.job.departure(rank, test.key, test.attempt))}
         own = gone[self.board.rank]
-        failures = [gone[rank].cause for rank in ranks if gone[rank].outcome == "failed"]
+        failed = [rank for rank in ranks if gone[rank].outcome == "failed"]
+        if not self._why_closed() and (rank := _unanswering(said, gone)) is not None:
+            self._closing(gone[rank].cause)
+            groups.close_all()
         if closed := self._why_closed():
             if closed != own.cause or own.outcome != "failed":
-                pytest.fail(f"gpuperf: {closed}" + ", while other ranks waited for it" * (not self.board.dead), False)
-        elif failures and (own.outcome != "failed" or isinstance(error, Abandoned)):
-            raise pytest.fail.Exception(f"gpuperf: {failures[0]}", pytrace=False) from None
+                raise pytest.fail.Exception(f"gpuperf: {closed}", pytrace=False) from None
+        elif failed and (own.outcome != "failed" or isinstance(error, Abandoned)):
+            if all(said[rank].get("may_fail") or said[rank].get("was_abandoned") for rank in failed) and any(
+                said[rank].get("may_fail") for rank in failed
+            ):
+                raise pytest.xfail.Exception(gone[failed[0]].cause) from None
+            raise pytest.fail.Exception(f"gpuperf: {gone[failed[0]].cause}", pytrace=False) from None
         elif error is None and (skips := [gone[at] for at in sorted(test.partners) if gone[at].outcome == "skipped"]):
             pytest.skip(skips[0].cause)
         if isinstance(error, Abandoned):
@@ -205,17 +235,21 @@ class Ranks:
         return next(filter(None, said), None) or next((f"rank {rank} died" for rank in sorted(board.dead)), None)
 
     def _situation(self) -> Situation:
-        test, gone = self._test, list[Gone]()
-        if test is None:
-            return Situation(gone, {}, set(), self._why_closed(), False)
+        test, gone, closed = self._test, list[Gone](), self._why_closed()
+        if test is None or self._is_waiting:
+            return Situation(self.board.rank, self._context.settings.rank_timeout, closed)
         is_calling = test.counts is not None and not test.has_left
         for rank in self.board.links:
             found = self.job.departure(rank, test.key, test.attempt)
-            if found and (is_calling or found.outcome == "failed" or self.job.has_ended(rank)):
+            has_failed = found is not None and found.outcome == "failed"
+            if found and (is_calling or (has_failed and not test.has_left) or self.job.has_ended(rank)):
                 counts = (self.board.read(rank, test.topic) or {}).get("counts", {}) if is_calling else None
-                gone.append(Gone(rank, found.cause, found.outcome == "failed", counts))
-        partners = set(test.team.partners) if test.team else set()
-        return Situation(gone, test.begun() if gone else {}, partners, self._why_closed(), not self._is_waiting)
+                gone.append(Gone(rank, found.cause, has_failed, counts))
+        partners, calls = (set(team.partners), team.calls) if (team := test.team) else (set(), 0)
+        phase: Any = "teardown" if test.has_left else "test"
+        return Situation(
+            self.board.rank, test.timeout_s, closed, phase, gone, test.begun() if gone else {}, partners, calls
+        )
 
     def _closing(self, cause: str) -> None:
         if self.board.dead:
@@ -223,15 +257,32 @@ class Ranks:
         self._closed = cause, groups.default()
         if self._test:
             self.board.post(f"{CLOSED} {self._test.topic}", cause)
+        self._watchdog.wake()
 
     def _give_up(self, cause: str) -> None:
         if test := self._test:
             self.board.post(test.topic, {"departure": Departure("failed", cause)})
-            ending.abruptly(test.item, f"gpuperf: {cause}, while this rank waited for it")
+            ending.abruptly(test.item, f"gpuperf: {cause}")
 
 
 def _id(item: pytest.Item) -> str:
     return selection.plain_id(item.config, item.nodeid)
+
+
+def _unanswering(said: Mapping[int, dict[str, Any]], gone: Mapping[int, Departure]) -> int | None:
+    """A rank that went without joining a collective that others have begun. The next test's would be paired with it."""
+    if any(each.get("is_uneven") for each in said.values()):
+        return None
+    # gloo counts sends too, which a test that is well may do without some of its ranks.
+    is_unwell = any(each.outcome == "failed" for each in gone.values()) or any(
+        each.get("was_abandoned") for each in said.values()
+    )
+    for name, (ranks, _) in groups.counts().items() if is_unwell or groups.waits_on_device() else ():
+        counts = {rank: said.get(rank, {}).get("counts", {}).get(name, 0) for rank in ranks}
+        behind = (rank for rank in ranks if counts[rank] < max(counts.values()) and gone[rank].outcome != "passed")
+        if (found := next(behind, None)) is not None:
+            return found
+    return None
 
 
 def _merge(attempt: Attempt, said: Sequence[dict[str, Any]]) -> None:

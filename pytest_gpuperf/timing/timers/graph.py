@@ -67,6 +67,7 @@ class GraphTimer(Timer):
             calls = 1 if self.cold else self.lockstep.least(max(1, min(round(REPLAY_S / call_s), MAX_CALLS, room)))
             self._replays.graph = self._capture(calls)
         self._calls = calls
+        self.line_up()
         self._replays.graph.replay()  # The first replay also uploads the graph.
         self.device.synchronize()
         self._refuse_less_work(_first_sample(self._replays) / calls, whole_s, self._gaps_s())
@@ -97,6 +98,7 @@ class GraphTimer(Timer):
             if found.spoils:
                 raise GpuperfError(f"method='graph' cannot capture this: {found.text}")
         self._refuse_less_work(max(samples), whole_s, GAP_S)  # What this stream does not see, a capture will not.
+        self.line_up()  # If another rank has refused, this call would go unanswered.
         try:
             with _syncs_forbidden():
                 self.subject.call()
