@@ -16,6 +16,7 @@ from . import formats, writing
 from .project import read_toml
 
 _ADMITS = ("new", "changed", "gone")
+_SYNTAX = 'it must be plain TOML, with ids, text and percentages in "straight quotes"'
 
 
 def _switch(value: object) -> bool:
@@ -27,7 +28,7 @@ def _switch(value: object) -> bool:
 _PARSERS: dict[str, Callable[[object], Any]] = {
     "up_to": values.fraction,
     "memory": values.fraction,
-    "admit": values.choice(*_ADMITS),
+    "admit": lambda value: values.choice(*_ADMITS)(str(value).lower()),
     "was": values.text,
     "with_main": _switch,
 }
@@ -109,12 +110,12 @@ def load(path: Path) -> Allowance:
     except UnicodeDecodeError:
         raise GpuperfError(f"{path} is not UTF-8 text; save it as that") from None
     except (OSError, ValueError, RecursionError) as error:
-        advice = "put text and percentages in quotes" if isinstance(error, ValueError) else "mend or delete it"
+        advice = _SYNTAX if isinstance(error, ValueError) else "mend or delete it"
         raise GpuperfError(f"cannot read the allowance {path}: {error}; {advice}") from None
     formats.refuse_newer(data, "allowance", path)
     data = _known(data, ["reason", "benchmarks", "format", *_PARSERS], path)
-    if (reason := checked(values.text, "reason", data.get("reason"), str(path))) == "...":
-        raise GpuperfError(f"the reason in {path} must say why the change is intended")
+    if (reason := checked(values.text, "reason", data.get("reason") or "...", str(path))) == "...":
+        raise GpuperfError(f'{path} must say why the change is intended, as reason = "..." above any table')
     named = data.get("benchmarks")
     if isinstance(named, (str, list)):
         listed = [named] if isinstance(named, str) else named

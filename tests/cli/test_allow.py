@@ -76,7 +76,7 @@ def test_as_people_write_it(slowed, raw):
 @pytest.mark.parametrize(
     ("text", "phrase"),
     [
-        (GOOD.replace('"30%"', "30%"), "percentages in quotes"),
+        (GOOD.replace('"30%"', "30%"), 'percentages in "straight quotes"'),
         (GOOD.replace('"30%"', "30"), "write 30% or 0.3"),
         (GOOD.replace('"30%"', "inf"), "bad up_to inf"),
         (GOOD.replace("30%", "-5%"), "negative"),
@@ -84,6 +84,7 @@ def test_as_people_write_it(slowed, raw):
         (GOOD + 'up-to = "900%"', "twice"),
         (GOOD.replace("Safer", " "), "bad reason"),
         (GOOD.replace("Safer", "..."), "must say why"),
+        (GOOD.partition("\n")[2], "must say why"),
         (GOOD.replace('"test_k.py::test_k"', ""), "names no benchmark"),
         (GOOD.replace("test_k.py::test_k", ""), "bad benchmark"),
         ('reason = "x"\n[benchmarks]\ntest_k = "any"', "choose from new, changed, gone"),
@@ -190,7 +191,7 @@ def test_a_used_rename_renames_nothing_more(project, cli):
 
 def test_a_used_one_admits_no_further_case(project, cli):
     source = "@pytest.mark.parametrize('n', {})\ndef test_k(gpuperf, n): gpuperf(work)"
-    project.write(FILE, 'reason = "x"\n[benchmarks]\ntest_k = "new"\n"test_k[3]" = "new"')
+    project.write(FILE, 'reason = "x"\n[benchmarks]\ntest_k = "new"\n"test_k[3]" = "New"')
     project.tests(source.format([1])).run("--gpuperf-strict").counts(passed=1)
     cli("record", project.run_file)
     outcome = project.tests(source.format([1, 2, 3])).run("--gpuperf-strict").says("mine.toml is used up")
