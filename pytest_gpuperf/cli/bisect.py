@@ -33,14 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise GpuperfError(f"{arguments.good} does not come before {arguments.bad}; give the fast commit first")
     search, was, sys.dont_write_bytecode = Search(arguments.k, bad), sys.dont_write_bytecode, True
     with tempfile.TemporaryDirectory(prefix="gpuperf-bisect-") as scratch:
-        args = [
-            "-qq",
-            "--tb=short",
-            "-p",
-            "pytest_gpuperf.plugin",
-            f"--gpuperf-against={good}",
-            f"-ocache_dir={scratch}",
-        ]
+        # This package is imported already, and pytest would warn that it cannot rewrite its assertions.
+        args = ["-qq", "--tb=short", "--assert=plain", "-p", "pytest_gpuperf.plugin"]
+        args += [f"--gpuperf-against={good}", f"-ocache_dir={scratch}"]
         code = pytest.main(args, plugins=[search])
     sys.dont_write_bytecode = was
     common.say(*search.lines)

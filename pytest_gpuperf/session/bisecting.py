@@ -104,18 +104,18 @@ class Bisector:
             if not (inner := self._between(f"{found.commits[0]}^1", tip)) or (slow := ratio(tip) or 0) <= limit:
                 break
             found = bisection.search(inner, {tip: slow}, limit, ratio)
-        self._lines += self._words(name, found, total, tolerance)
+        self._lines += self._words(name, found, whole, tolerance)
         return True
 
     def _between(self, old: str, new: str) -> list[str]:
         return git.run(self._repo.root, "rev-list", "--first-parent", "--reverse", f"{old}..{new}", "--").split()
 
-    def _words(self, name: str, found: bisection.Found, total: float, tolerance: float) -> Sequence[str]:
-        step = found.after / found.before
+    def _words(self, name: str, found: bisection.Found, whole: Judgement, tolerance: float) -> Sequence[str]:
+        step, total = found.after / found.before, whole.ratio or 1
         by = "this commit" if len(found.commits) == 1 else "one of these commits, of which only the last could be timed"
         lines = [f"{name} was slowed {units.change(step)} by {by}:"]
         lines += [f"  {commit} {self._repo.facts(commit)[1]}" for commit in found.commits]
-        if total / step > 1 + tolerance:
+        if whole.least_ratio / step > 1 + tolerance:
             lines.append(
                 f"in all it is {units.change(total)} on {self._good[:7]}, so other commits may have added to that"
             )

@@ -51,7 +51,14 @@ def test_a_new_project_records_passes_and_fails(project, tmp_path, monkeypatch):
 
     run(0.02, "--gpuperf-update").assert_outcomes(passed=1)
     run(0.02, "--gpuperf").stdout.fnmatch_lines(["1 of 1 judged: 1 unchanged"])
-    run(0.06, "--gpuperf").stdout.fnmatch_lines(["*slower: * ms -> * ms*", "*1 failed*"])
+    failed = run(0.06, "--gpuperf").stdout
+    failed.fnmatch_lines(["*slower: * ms -> * ms*", "*1 failed*"])
+    failed.no_fnmatch_line("*traceback entries are hidden*")
+
+    project.write("pytest.ini", "[pytest]\nfilterwarnings = error")
+    good, _ = project.commit(), project.commit()
+    bisect = project.pytester.run(sys.executable, "-m", "pytest_gpuperf", "bisect", "-k", "typo", good)
+    bisect.stderr.fnmatch_lines(["*matches no benchmark; choose from test_nap"])
 
 
 @pytest.mark.parametrize("build", ["2.4.0a0+git1234567", "2.6.0a0+ecf3bae40a.nv25.1", "2.6.0+rocm6.2.4"])
