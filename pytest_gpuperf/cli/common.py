@@ -45,6 +45,10 @@ def run_file(arguments: argparse.Namespace, project: Project) -> Path:
         raise GpuperfError(
             f"there is no last run at {project.last_run}; run pytest --gpuperf first, or name a run file"
         )
+    if arguments.file and arguments.from_run and not arguments.file.exists():
+        raise GpuperfError(
+            f"{arguments.file} is not here; if the hint is from CI, download it from the job's artifacts"
+        )
     return Path(arguments.file or project.last_run)
 
 

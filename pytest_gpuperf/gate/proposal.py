@@ -49,7 +49,7 @@ def terms_for(result: Result, up_to: float | None = None) -> Terms:
     is_whole = result.reason == "inherited" and result.main_ratio is not None
     ratio = (result.ratio or 1) / (1 if is_whole else result.main_ratio or 1)
     if up_to is None and ratio > 1 + tolerance:
-        up_to = _whole_percent(ratio - 1 + tolerance)
+        up_to = _whole_percent(ratio * (1 + tolerance) - 1)  # As much room as an anchor at that time would leave.
     terms = Terms(up_to=up_to, with_main=(is_whole and up_to is not None) or None)
     old, new, limit = result.baseline_bytes, result.peak_bytes, result.memory_tolerance or 0.0
     if old is None or new is None or not memory.grew(old, new, limit):

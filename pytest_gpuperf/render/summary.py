@@ -59,7 +59,7 @@ def terminal(summary: Summary) -> Iterator[Line]:
         slower = (each for each in run.results if label(each) == "slower" and is_acceptable(each))
         if acceptable := [names[each.id] for each in slower]:
             yield Line(hints.accept(acceptable))
-        if any(result.verdict in UNGATED for result in run.results):
+        if any(result.verdict in UNGATED and result.reason not in EXCUSED for result in run.results):
             yield Line(f"to gate new and incomparable benchmarks, {hints.record()}")
     yield Line(outcome(run, changes), "bold")
     yield from (Line(f"ERROR: gpuperf: {problem}", "red") for problem in problems)

@@ -45,6 +45,10 @@ class Branch:
         """Whether an allowance has yet to reach main."""
         return self._place(file) == (None, False)
 
+    def inherits(self, file: str) -> bool:
+        """Whether this is a branch that has an allowance from main."""
+        return self._place(file)[1]
+
     def _locate(self, file: str) -> tuple[str | None, bool]:
         repo, folder = self._repo, self.allowances.root.resolve() / ALLOWANCES
         with contextlib.suppress(GitError):

@@ -27,15 +27,16 @@ def test_the_hint_of_a_branch_allows_what_was_measured_and_no_more(slowed, cli):
     slowed.one("gpuperf(work, 1.5)", "confirm='rerun'")
     hint = re.findall(r"intended\? gpuperf (.*)", slowed.pytest("--gpuperf").text)[-1]
     assert "must say why" in cli(*shlex.split(hint), code=2)
-    assert "up to 55% slower" in cli(*shlex.split(hint.replace("...", "why")))
+    assert "up to 58% slower" in cli(*shlex.split(hint.replace("...", "why")))
     assert slowed.run().counts(passed=1).says("ALLOWED", "1 of 1 judged: 1 allowed").only["verdict"] == "slower"
     slowed.run("--gpuperf-fail-on=slower,allowed").counts(failed=1)
-    slowed.one("gpuperf(work, 1.6)", "confirm='rerun'").run().counts(failed=1).says("allows up to 55% more time")
+    slowed.one("gpuperf(work, 1.6)", "confirm='rerun'").run().counts(failed=1).says("allows up to 58% more time")
 
 
 def test_it_needs_no_run_and_is_inert_once_used(slowed, cli):
     (slowed.path / ".pytest_cache/d/gpuperf/last-run.json").unlink()
     assert "no last run" in cli("allow", "-k", "test_k", "--reason=why", code=2)
+    assert "the job's artifacts" in cli("allow", "run.json", "--from-run=3f9a61c2", "--reason=why", code=2)
     assert "ambiguous" in cli("allow", "-k", "test_k", "--reason=why", "--up-to=30", code=2)
     cli("allow", "-k", "test_k", "--reason=why", "--up-to=30%")
     slowed.run().counts(passed=1)
@@ -106,6 +107,14 @@ def test_one_that_matches_nothing_is_reported_and_allows_nothing(slowed, name):
     slowed.run().counts(failed=1).says(f"allows {name}, which matches no benchmark", "mine.toml.txt is not read")
 
 
+def test_only_main_is_told_that_one_of_its_own_matches_nothing(project):
+    project.one("gpuperf(work)").write(FILE, GOOD.replace("test_k.py::test_k", "test_typo"))
+    project.commit()
+    project.run().says("matches no benchmark")
+    project.git("checkout", "-qb", "topic")
+    assert "matches no benchmark" not in project.run().text
+
+
 def test_a_test_stands_for_its_cases_but_one_measurement_not_for_another(project):
     source = "@pytest.mark.parametrize('n', [1, 2])\ndef test_a(gpuperf, n): gpuperf(work, {0})\ndef test_k(gpuperf): gpuperf(work, {0}); gpuperf.measure(work, {0}, name='back')"
     project.tests(source.format(1)).record()
@@ -158,7 +167,7 @@ def test_a_bound_with_a_plain_name_owes_nothing_to_the_last_run(project, cli):
 
 @pytest.mark.parametrize(
     ("reason", "main_ratio", "terms"),
-    [("race-lost", 2, Terms(up_to=0.13)), ("inherited", 2.16, Terms(up_to=1.21, with_main=True))],
+    [("race-lost", 2, Terms(up_to=0.14)), ("inherited", 2.16, Terms(up_to=1.27, with_main=True))],
 )
 def test_on_a_slow_main_it_approves_what_the_branch_adds_or_the_whole(project, cli, reason, main_ratio, terms):
     result = records.result("k", 2.16, verdict="slower", reason=reason, ratio=2.16, main_ratio=main_ratio)
@@ -192,7 +201,7 @@ def test_a_used_rename_renames_nothing_more(project, cli):
 def test_a_used_one_admits_no_further_case(project, cli):
     source = "@pytest.mark.parametrize('n', {})\ndef test_k(gpuperf, n): gpuperf(work)"
     project.write(FILE, 'reason = "x"\n[benchmarks]\ntest_k = "new"\n"test_k[3]" = "New"')
-    project.tests(source.format([1])).run("--gpuperf-strict").counts(passed=1)
+    assert "record them" not in project.tests(source.format([1])).run("--gpuperf-strict").counts(passed=1).text
     cli("record", project.run_file)
     outcome = project.tests(source.format([1, 2, 3])).run("--gpuperf-strict").says("mine.toml is used up")
     assert [row["reason"] for row in outcome.results.values()][1:] == ["no-baseline", "allowed"]

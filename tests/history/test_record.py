@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from pytest_gpuperf.provenance.git import Repo
+from pytest_gpuperf.provenance.mainline import Mainline
 from pytest_gpuperf.records import Grant, Note
 from pytest_gpuperf.store.baselines import Baselines
 from tests.unit import records
@@ -175,3 +177,16 @@ def test_an_edit_that_main_has_timed_since_explains_nothing(project, scripted, c
     project.git("checkout", "-qb", "flags")
     monkeypatch.setenv("MS", "2")
     assert project.run().only["reason"] == "slower-beyond-noise"
+
+
+def test_in_a_fork_the_main_that_others_share_is_upstreams(project):
+    shared, own = project.commit(), project.commit()
+
+    def published():
+        return Mainline(Repo.around(project.path), None).has_published(own)
+
+    assert published() is None
+    project.git("update-ref", "refs/remotes/origin/main", own)
+    assert published() is True
+    project.git("update-ref", "refs/remotes/upstream/main", shared)
+    assert published() is False

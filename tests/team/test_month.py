@@ -19,10 +19,10 @@ def test_every_pull_request_gets_the_colour_that_it_deserves(team):
     team.branch("fp32", {"norm.py": "MS = 1.4"})
     team.branch("careless", {"norm.py": "MS = 1.3"})
     team.branch("docs", {"README": "Hello"})
-    failed = team.gate("fp32", green=False).says("gpuperf allow -k test_norm.py::test_norm --up-to=45%")
-    assert "up to 45% slower" in team.allow(failed, "Accumulate in fp32")
+    failed = team.gate("fp32", green=False).says("gpuperf allow -k test_norm.py::test_norm --up-to=47%")
+    assert "up to 47% slower" in team.allow(failed, "Accumulate in fp32")
     for card in CARDS:
-        team.gate("fp32", card, green=True).says("allowed up to 45%: Accumulate in fp32")
+        team.gate("fp32", card, green=True).says("allowed up to 47%: Accumulate in fp32")
     team.gate("careless", green=False)
 
     # It is squashed, and its record job on one card is stuck in a queue while main moves on.

@@ -67,7 +67,7 @@ def test_two_allowed_slowdowns_that_are_recorded_together_and_one_that_is_made_a
     team = recorded
     for name, ms in (("first", 1.2), ("second", 1.44)):
         team.branch(name, {"norm.py": f"MS = {ms}"})
-        assert "up to 25% slower" in team.allow(team.gate(name, green=False), name)
+        assert "up to 26% slower" in team.allow(team.gate(name, green=False), name)
         team.gate(name, green=True)
         landed = team.merge(name)
     assert "allowed: first; second" in team.record(team.measure())

@@ -65,8 +65,10 @@ def warnings(run: Run, context: Context) -> Iterator[str]:
     olds = {name for key, entry in recorded.items() for old in (key, *entry.was) for name, _ in names(old, recorded)}
     where = "" if run.complete else " in this run or the baselines"
     for path, _, benchmarks in allowances.files:
+        if context.branch.inherits(file := allowances.name_of(path)):
+            continue
         # Once on main, a file outlives what it has removed or renamed.
-        is_own = context.branch.brings(file := allowances.name_of(path))
+        is_own = context.branch.brings(file)
         for name, terms in benchmarks.items():
             if name not in known and (is_own or not (terms.admit == "gone" or name in olds)):
                 yield f"{file} allows {name}, which matches no benchmark{where}{_guess(name, known)}"
