@@ -128,5 +128,6 @@ class Watchdog:
 
 
 def outlive_torchrun() -> None:
-    """It ends every rank as soon as one has died, before any could say why. ``signal`` is for the main thread only."""
+    """It ends every rank as soon as one has ended badly, before any could say why."""
+    # The signal module works in the main thread only.
     ctypes.pythonapi.PyOS_setsig(int(signal.SIGTERM), ctypes.c_void_p(int(signal.SIG_IGN)))

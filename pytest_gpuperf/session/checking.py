@@ -1,7 +1,6 @@
 """The checks around one call of the ``gpuperf`` fixture: before anything is timed, and after."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..checks.reference import Reference, Tolerances
@@ -47,13 +46,12 @@ class Checks:
         return self._values.first_result() if self._values else self._subject.result
 
 
-@contextlib.contextmanager
 def first_calls(
     entrants: Mapping[str, tuple[Subject, Checks]],
     reference: Callable[..., Any] | None,
     tolerances: Tolerances,
     test_file: str,
-) -> Iterator[None]:
+) -> Shared:
     """Call each once on the inputs as they were given, and hold it to the reference. Every wrong one is named."""
     shared, wrong = Shared([subject for subject, _ in entrants.values()], test_file), []
     for name, (subject, checks) in entrants.items():
@@ -73,6 +71,4 @@ def first_calls(
         subject.settle()
     if wrong:
         raise AssertionError("\n\n".join(wrong))
-    yield
-    if len(entrants) > 1:
-        shared.hand_to(None)
+    return shared

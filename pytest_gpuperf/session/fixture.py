@@ -185,11 +185,11 @@ class GpuperfFixture:
             for each in group
             if each.checks
         }
-        with (
-            making_calls([each for group in groups for each in group]),
-            checking.first_calls(entrants, reference, tolerances, test_file) if shares else contextlib.nullcontext(),
-        ):
+        with making_calls([each for group in groups for each in group]):
+            shared = checking.first_calls(entrants, reference, tolerances, test_file) if shares else None
             found = [submit(*group) for group in groups]
+        if shared and len(entrants) > 1:
+            shared.hand_to(None)
         results = iter([checks.first_result() for _, checks in entrants.values()])
         first, *rest = ([replace(each, result=next(results)) for each in group] for group in found)
         return [replace(each, backward=rest[0][at]) for at, each in enumerate(first)] if rest else first

@@ -124,7 +124,9 @@ class Measuring:
             exact_calls=plan.exact,
         )
         reports = IterationReports(context, request, settings, case.workload) if settings.report_dir else None
-        return _Begun(request, case, stack.enter_context(sampling(request.subject, device, plan, reports)), reports)
+        sampler = stack.enter_context(sampling(request.subject, device, plan, reports, warm=False))
+        sampler.warm_up()  # Here, so that contextlib is not in the traceback of the user's error.
+        return _Begun(request, case, sampler, reports)
 
     def _finish(
         self, begun: _Begun, first: Pass, settings: Settings, notes: tuple[Note, ...], base_s: float | None

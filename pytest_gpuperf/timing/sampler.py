@@ -45,8 +45,10 @@ class Pass(NamedTuple):
 
 
 @contextlib.contextmanager
-def sampling(subject: Subject, device: Device, plan: Plan, observer: Observer | None = None) -> Iterator[Sampler]:
-    """Warm the subject up, and yield a sampler for it."""
+def sampling(
+    subject: Subject, device: Device, plan: Plan, observer: Observer | None = None, *, warm: bool = True
+) -> Iterator[Sampler]:
+    """Yield a sampler for the subject, by default warmed up."""
     with device.current():
         if subject.calls:
             device.look_around()
@@ -55,7 +57,8 @@ def sampling(subject: Subject, device: Device, plan: Plan, observer: Observer | 
         timer = plan.timer(subject, device, plan.l2)
         try:
             sampler = Sampler(timer, plan, observer)
-            sampler.warm_up()
+            if warm:
+                sampler.warm_up()
             yield sampler
         finally:
             timer.close()

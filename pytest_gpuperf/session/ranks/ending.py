@@ -7,6 +7,7 @@ from collections.abc import Generator
 import pytest
 
 from ...ranks.board import BYE
+from ...ranks.watchdog import outlive_torchrun
 from ...records import Result
 from ...store.codec import from_json
 from ..output.results import Results
@@ -76,6 +77,8 @@ class Ending:
         """torchrun ends every rank once one has exited with a failure, even one that is still printing."""
         if self._board.links:
             sys.stdout.flush()
+            if self._board.read(0, "exit") and "TORCHELASTIC_RUN_ID" in os.environ:
+                outlive_torchrun()
             self._board.post(BYE)
             self._board.wait_for_all(BYE, LINGER_S)
 
