@@ -28,4 +28,5 @@ gpu-check:
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e ".[all]"
+	$(BIN)/python -m pip install --quiet --no-deps torchrec==1.9.2
 	touch $@

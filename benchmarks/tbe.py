@@ -1,14 +1,15 @@
-"""TBE configs against FBGEMM: the estimator's speed and values, the replay's round trip, and the cost of reporting."""
+"""TBE configs: the estimator against FBGEMM's, the cost of reporting and watching, and a model's replay."""
 
 from __future__ import annotations
 
+import argparse
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import fbgemm_gpu  # noqa: F401  (registers the operators)
 import numpy as np
 import torch
 
+from benchmarks import tbe_model
 from pytest_gpuperf.tbe import TBEConfig
 
 ROWS = 10**6
@@ -72,7 +74,28 @@ def reporting() -> str:
     )
 
 
+def estimator_table() -> Iterator[str]:
+    rows = [estimator(count, s) for count in (10**6, 10**7) for s in (1.1, 0.0)]  # FBGEMM prints as it goes.
+    yield "| Indices | Zipf s | FBGEMM | `from_batch` | Ratio | Equal | Replayed length | Replayed heavy mass |"
+    yield from ("|---" * 8 + "|", *rows)
+
+
+PARTS = {
+    "estimator": estimator_table,
+    "reporting": lambda: [reporting()],
+    "replay": tbe_model.replay_table,
+    "watch": tbe_model.watch_table,
+}
+
 if __name__ == "__main__":
-    table = [estimator(count, s) for count in (10**6, 10**7) for s in (1.1, 0.0)]
-    print("| Indices | Zipf s | FBGEMM | `from_batch` | Ratio | Equal | Replayed length | Replayed heavy mass |")
-    print("|---" * 8 + "|", *table, reporting(), sep="\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS, action="append")
+    missed = False
+    for part in parser.parse_args().only or PARTS:
+        if part != "estimator":
+            torch.set_num_threads(1)
+        for line in PARTS[part]():
+            missed |= "MISSED" in line
+            print(line, flush=True)
+        print()
+    sys.exit(missed)

@@ -42,6 +42,8 @@ NOTES = SPOILING | {
     "reported": "Where the iteration reports are",
     "report-failed": "An iteration report could not be written. It fails the run",
     "report-skipped": "A config was not written for a selected iteration",
+    "report-unwatched": "An embedding module is not understood, so it has no config",
+    "ids-out-of-range": "A watched lookup had ids outside its table. Its config counts them as row 0, as FBGEMM does",
     "report-limit": "Iteration reports stopped at `report_limit`",
     "report-empty": "No watched lookup ran at a selected iteration",
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -65,7 +65,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 @pytest.hookimpl(optionalhook=True)
-def pytest_testnodedown(node: object) -> None:
+def pytest_testnodedown(node: Any) -> None:
+    replay_marker.take(node.config, getattr(node, "workeroutput", {}))
     options.raise_refusal(getattr(node, "workeroutput", {}))
 
 
@@ -75,6 +76,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    for line in replay_marker.passed_over(config):
+        terminalreporter.line(f"gpuperf: {line}", yellow=True)
     if idle := options.idle_flags(config):
         terminalreporter.line(f"gpuperf: nothing was timed or compared; {idle[0]} needs --gpuperf", yellow=True)
 

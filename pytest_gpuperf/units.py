@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import re
+from collections.abc import Sequence
 
 
 def in_order(text: str) -> tuple[list[str | float], str]:
@@ -44,3 +45,7 @@ def change(ratio: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

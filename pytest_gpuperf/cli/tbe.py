@@ -1,4 +1,4 @@
-"""``gpuperf tbe estimate``."""
+"""``gpuperf tbe``, and its ``estimate``."""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import GpuperfError
 from ..store import reading
-from . import common
+from . import common, replay
 
 
 def declare(commands: common.Commands) -> None:
@@ -20,6 +20,7 @@ def declare(commands: common.Commands) -> None:
     add("--weighted", action="store_true", help="the lookup has per-sample weights")
     add("--batch-sizes", type=Path, metavar="FILE", help="batch_size_per_feature_per_rank, for variable batch sizes")
     add("-o", "--output", type=Path, metavar="FILE", help="by default it is printed")
+    replay.declare(actions)
 
 
 def numbers(text: str) -> list[int]:

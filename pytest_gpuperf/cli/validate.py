@@ -6,10 +6,9 @@ from pathlib import Path
 from .. import units
 from ..errors import GpuperfError
 from ..provenance.sources import ALLOWANCES
-from ..store import allowances, formats, reading, runs
+from ..store import allowances, folders, formats, reading, runs
+from ..tbe import config, files
 from . import common
-
-SUFFIXES = (".json", ".jsonl", ".json.gz")
 
 
 def declare(commands: common.Commands) -> None:
@@ -20,30 +19,31 @@ def declare(commands: common.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    files, bad = [file for path in arguments.paths for file in _files(path)], 0
-    for file in files:
+    found, bad = [file for path in arguments.paths for file in _files(path)], 0
+    for file in found:
         try:
             _check(file)
         except GpuperfError as error:
             bad += 1
             common.say(str(error))
-    common.say(f"{len(files) - bad} of {units.plural(len(files), 'file')} valid")
+    common.say(f"{len(found) - bad} of {units.plural(len(found), 'file')} valid")
     return int(bad > 0)
 
 
 def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise GpuperfError(f"{path} does not exist")
-    if not path.is_dir():
-        return [path]
-    found = [file for file in sorted(path.rglob("*")) if _is_ours(file) and ".git" not in file.parts]
+    found, others = folders.scan(path, _is_ours)
+    if others:
+        common.say(folders.passed_over(others, path, "not files that gpuperf reads"))
     if not found:
         raise GpuperfError(f"{path} holds no JSON file")
     return found
 
 
 def _is_ours(file: Path) -> bool:
-    return file.name.endswith(SUFFIXES) or (file.suffix == ".toml" and ALLOWANCES in file.resolve().parts)
+    is_allowance = file.suffix == ".toml" and ALLOWANCES in file.resolve().parts
+    return is_allowance or file.suffix == ".jsonl" or files.may_be_config(file)
 
 
 def _check(file: Path) -> None:
@@ -54,10 +54,8 @@ def _check(file: Path) -> None:
         for number, record in enumerate(reading.load(file, "lines"), 1):
             formats.validate(record, "stats", f"{file}:{number}")
         return
-    kind = formats.kind_of(data := reading.load(file))
-    if kind == "tbe-config":
-        from ..tbe import config
-
+    kind = formats.kind_of(data := files.load(file))
+    if kind == "tbe-config" or files.is_yaml(file):
         config.from_data(data, file)
     elif kind in ("baseline", "history", "doctor"):
         formats.validate(data, kind, file)

@@ -1,11 +1,15 @@
 """The ``gpuperf_replay`` marker: one test case for each captured config in a folder."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from ..render.lines import printable
+
 MARKER, FIXTURE = "gpuperf_replay", "gpuperf_tbe_config"
+PASSED_OVER = pytest.StashKey[list[str]]()
 
 
 class ConfigFile(NamedTuple):
@@ -24,13 +28,27 @@ def parametrise(metafunc: pytest.Metafunc) -> None:
         pytest.fail(f"{where} takes one argument, a folder or file beside the test", pytrace=False)
     if FIXTURE not in metafunc.fixturenames:
         pytest.fail(f"{where} needs the test to take the {FIXTURE} fixture", pytrace=False)
-    place = metafunc.definition.path.parent / marker.args[0]
-    files = [place] if place.is_file() else sorted(path for path in place.rglob("*.json") if path.is_file())
-    if not files:
-        pytest.fail(f"{where} found no .json file in {place}", pytrace=False)
     import hashlib
 
-    digests = {path: hashlib.sha256(b"".join(path.read_bytes().split())).hexdigest()[:8] for path in files}
+    from ..store import folders
+    from ..tbe import files
+
+    place = metafunc.definition.path.parent / marker.args[0]
+    found, others = folders.scan(place, files.may_be_config)
+    lines = [folders.passed_over(others, place, files.NOT_CONFIGS)] if others else []
+    if not found:
+        pytest.fail("; ".join([f"{where} found no .json file, nor a YAML one, in {place}", *lines]), pytrace=False)
+    metafunc.config.stash.setdefault(PASSED_OVER, []).extend(lines)
+    getattr(metafunc.config, "workeroutput", {})[MARKER] = metafunc.config.stash[PASSED_OVER]
+    digests = {path: hashlib.sha256(b"".join(path.read_bytes().split())).hexdigest()[:8] for path in found}
     cases = [ConfigFile(str(path), digest) for path, digest in digests.items()]
-    ids = [path.stem if path == place else path.relative_to(place).with_suffix("").as_posix() for path in files]
-    metafunc.parametrize(FIXTURE, cases, ids=ids, indirect=True)
+    metafunc.parametrize(FIXTURE, cases, ids=files.names(found, place), indirect=True)
+
+
+def take(config: pytest.Config, workeroutput: Mapping[str, list[str]]) -> None:
+    """Under xdist only the workers collect."""
+    config.stash.setdefault(PASSED_OVER, []).extend(workeroutput.get(MARKER, ()))
+
+
+def passed_over(config: pytest.Config) -> list[str]:
+    return list(map(printable, dict.fromkeys(config.stash.get(PASSED_OVER, ()))))

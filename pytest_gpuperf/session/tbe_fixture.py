@@ -40,13 +40,15 @@ class TBEFixture:
         """Report an FBGEMM TBE or ``nn.EmbeddingBag``, or each one in a model, during this test's measurements."""
         __tracebackhide__ = True
         if self._watchlist:
-            from ..tbe import lookups
+            from ..tbe import survey
 
             try:
-                found = lookups.require(model)
+                found = survey.required(model)
             except GpuperfError as error:
                 raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
-            self._watchlist.modules |= {module: ".".join(filter(None, (op_id, path))) for path, module in found}
+            for module, path in found.lookups.items():
+                self._watchlist.modules[module] = ".".join(filter(None, (op_id, path)))
+            self._watchlist.strangers += found.strangers
         return model
 
     def report(

@@ -37,8 +37,15 @@ def _same(value: Any) -> Any:
     return value
 
 
+def _whole(value: Any) -> Any:
+    """To a schema, as to pandas and jq, 1.0 is an integer."""
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
 @functools.cache
 def _reader(hint: Any) -> Callable[[Any], Any]:
+    if hint is int:
+        return _whole
     if isinstance(hint, type) and is_dataclass(hint):
         readers = {name: _reader(inner) for name, inner in get_type_hints(hint).items()}
         return lambda data: hint(**{name: readers[name](item) for name, item in data.items() if name in readers})

@@ -16,6 +16,8 @@ _TELLING_KEYS = {
     "benchmarks": "pytest-benchmark",
     "points": "history",
     "indices_params": "tbe-config",
+    "batch_params": "tbe-config",
+    "pooling_params": "tbe-config",
     "methods": "doctor",
 }
 

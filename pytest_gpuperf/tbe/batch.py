@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -28,6 +28,8 @@ class Batch:
     per_rank: Any = None
     embedding_specs: Any = None
     feature_table_map: Any = None
+    is_combined: bool = False
+    """Its ids are those of other batches."""
 
     def snapshot(self) -> Batch:
         """A copy on the CPU that nothing else can change."""
@@ -41,6 +43,20 @@ class Batch:
     @property
     def nbytes(self) -> int:
         return sum(getattr(value, "nbytes", 0) for value in (self.indices, self.offsets))
+
+
+def combined(bags: Sequence[tuple[Hashable, Batch]]) -> Batch:
+    """One batch of a feature for each snapshot, each given with its table. FBGEMM wants a table's features together."""
+    places = {table: place for place, table in enumerate(dict(bags))}
+    table_map, parts = zip(*sorted(((places[table], part) for table, part in bags), key=lambda p: p[0]), strict=True)
+    indices = np.concatenate([part.indices for part in parts])
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]), dtype=indices.dtype)
+    rows, dims = [part.rows[0] for part in parts], [part.dims[0] for part in parts]
+    weights = indices.size if any(part.weights is not None for part in parts) else None
+    sizes = [len(part.offsets) - 1 for part in parts]
+    per_rank = [[size] for size in sizes] if len(set(sizes)) > 1 else None
+    specs = [part.embedding_specs[0] for part in dict(bags).values()]
+    return Batch(indices, offsets, rows, dims, weights, per_rank, specs, table_map, is_combined=True)
 
 
 def count(weights: Any) -> int | None:
@@ -74,6 +90,10 @@ class Checked(NamedTuple):
     per_rank: tuple[tuple[int, ...], ...] | None
     embedding_specs: tuple[tuple[int, ...], ...] | None
     feature_table_map: tuple[int, ...] | None
+    weighted: bool
+    strays: int = 0
+    """How many ids were out of range. In ``indices`` they are 0, which is the row that FBGEMM then reads."""
+    first_stray: str = ""
 
     def features(self) -> Iterator[Ints]:
         edges = self.offsets[np.cumsum([0, *self.sizes])]
@@ -92,18 +112,24 @@ def check(batch: Batch) -> Checked:
     specs = _table("embedding_specs", batch.embedding_specs, least=1, width=2)
     table_map = None if batch.feature_table_map is None else _whole("feature_table_map", batch.feature_table_map, 0)
     sizes = _sizes(offsets.size - 1, len(rows), per_rank)
-    checked = Checked(indices, offsets, rows, dims, sizes, per_rank, specs, table_map)
+    checked = Checked(indices, offsets, rows, dims, sizes, per_rank, specs, table_map, batch.weights is not None)
     if table_map is not None and (len(table_map) != len(rows) or (specs and max(table_map) >= len(specs))):
         raise GpuperfError(f"feature_table_map must name one of the tables for each of the {len(rows)} features")
     for feature, table in enumerate(table_map or ()) if specs else ():
         if specs and specs[table] != (rows[feature], dims[feature]):
             spec = specs[table]
             raise GpuperfError(f"feature {feature} has other rows or dims than its table in embedding_specs, {spec}")
-    for feature, (ids, limit) in enumerate(zip(checked.features(), rows, strict=True)):
-        for bad in (int(ids.min()), int(ids.max())) if ids.size else ():
-            if not 0 <= bad < limit:
-                raise GpuperfError(f"feature {feature} has the id {bad}, which is out of range for its {limit} rows")
-    return checked
+    return _in_range(checked)
+
+
+def _in_range(checked: Checked) -> Checked:
+    features, strays, first = list(checked.features()), 0, ""
+    for feature, (ids, limit) in enumerate(zip(features, checked.rows, strict=True)):
+        if ids.size and not 0 <= int(ids.min()) <= int(ids.max()) < limit:
+            bad = (ids < 0) | (ids.astype(np.int64) >= limit)
+            features[feature], strays = np.where(bad, 0, ids), strays + int(bad.sum())
+            first = first or f"feature {feature} has the id {ids[bad][0]}, which is out of range for its {limit} rows"
+    return checked._replace(indices=np.concatenate(features), strays=strays, first_stray=first) if strays else checked
 
 
 def _array(name: str, value: Any) -> Ints:

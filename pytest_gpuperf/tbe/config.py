@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import GpuperfError
 from ..store import formats, reading, writing
 from ..store.codec import from_json, to_json
+from . import files
 
 if TYPE_CHECKING:
     import torch
 
-    from .batch import Batch
-    from .replay import TBERequest
+    from .batch import Checked
+    from .replay import TBEReplay
+    from .requests import TBERequest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +72,19 @@ class TBEConfig:
     @property
     def rows(self) -> tuple[int, ...]:
         """Each feature's number of rows, also where the file has only the common ``E``."""
-        return self.Es or (self.E,) * self.T
+        return self.Es or self._of_tables(0) or (self.E,) * self.T
 
     @property
     def dims(self) -> tuple[int, ...]:
-        return self.Ds or (self.D,) * self.T
+        return self.Ds or self._of_tables(1) or (self.D,) * self.T
+
+    def _of_tables(self, column: int) -> tuple[int, ...]:
+        specs, tables = self.embedding_specs or (), self.feature_table_map or range(self.T)
+        return tuple(specs[table][column] for table in tables) if max(tables) < len(specs) else ()
+
+    @property
+    def _is_variable(self) -> bool:
+        return self.batch_params.sigma_B is not None or len(set(self.batch_params.Bs or ())) > 1
 
     @classmethod
     def from_batch(
@@ -92,10 +104,13 @@ class TBEConfig:
         Bags lie feature by feature, and ``offsets`` ends with the number of indices. ``rows`` and ``dims`` have one
         value a feature. For shared tables add ``embedding_specs``, (rows, dim) for each table, and the features' map.
         """
-        from .batch import Batch, count
+        from .batch import Batch, check, count
 
         weights, per_rank = count(per_sample_weights), batch_size_per_feature_per_rank
-        return of_batch(Batch(indices, offsets, rows, dims, weights, per_rank, embedding_specs, feature_table_map))
+        checked = check(Batch(indices, offsets, rows, dims, weights, per_rank, embedding_specs, feature_table_map))
+        if checked.strays:
+            raise GpuperfError(f"{checked.first_stray}; in all, {checked.strays} of the {checked.indices.size} ids are")
+        return of_checked(checked)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> TBEConfig:
@@ -103,26 +118,78 @@ class TBEConfig:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> TBEConfig:
-        """Read a file written by this package, or by FBGEMM 1.3 to 1.9."""
-        return from_data(reading.load(Path(path)), Path(path))
+        """Read a JSON or YAML file, as written by this package, by FBGEMM 1.3 to 1.9 or by hand."""
+        return from_data(files.load(Path(path)), Path(path))
 
     def to_dict(self) -> dict[str, Any]:
         return dict(to_json(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        writing.write_text(Path(path), dumps(self))
+        """Write JSON, or YAML if the name ends in ``.yaml`` or ``.yml``."""
+        text = dumps(self)
+        if files.is_yaml(Path(path)):
+            import yaml
 
-    def requests(self, count: int = 1, *, seed: int = 0, device: torch.device | str = "cpu") -> list[TBERequest]:
-        """Generate ``count`` different batches of this shape. The same seed gives the same batches."""
-        from . import replay
+            text = yaml.safe_dump(self.to_dict(), sort_keys=False, default_flow_style=None)
+        writing.write_text(Path(path), text)
 
-        return replay.requests(self, count, seed, device)
+    def requests(
+        self, count: int = 1, *, seed: int = 0, device: torch.device | str = "cpu", ids: str = "fitted"
+    ) -> list[TBERequest]:
+        """Generate ``count`` different batches of this shape. The same seed gives the same batches.
+
+        ``fitted`` ids follow the config's fit to the letter, as FBGEMM's do. The other kinds are those of ``replay``.
+        """
+        from . import requests
+
+        return requests.requests(self, count, seed, device, ids)
+
+    def module(
+        self,
+        device: torch.device | str = "cpu",
+        *,
+        backend: str = "auto",
+        precision: str = "fp32",
+        pooling: str = "sum",
+    ) -> torch.nn.Module:
+        """Build the tables, as a module that takes a request: ``module(**vars(request))``.
+
+        ``backend`` is ``fbgemm``, ``torch``, or ``auto`` for FBGEMM where it can serve. A config does not say what
+        ``precision`` (fp32, fp16, int8 or int4) and ``pooling`` (sum, mean or none) its lookup had.
+        """
+        from . import tables
+
+        return tables.build(self, device, backend, precision, pooling)
+
+    def replay(
+        self,
+        device: torch.device | str = "cpu",
+        *,
+        backward: bool = False,
+        backend: str = "auto",
+        precision: str = "fp32",
+        pooling: str = "sum",
+        ids: str = "auto",
+        count: int = 16,
+        seed: int = 0,
+    ) -> TBEReplay:
+        """A function to time. Each call looks up the next of ``count`` batches in the tables of ``module``.
+
+        With ``backward`` it also updates their rows by SGD. ``ids`` is ``hashed`` where hot rows lie all over a
+        table, and ``ranked`` where they are its first; ``auto`` goes by whether the features have the same hot ids.
+        """
+        from .replay import TBEReplay
+
+        if backward and str(precision).startswith("int"):
+            raise GpuperfError(f"{precision} tables are for inference, and have no backward pass")
+        module = self.module(device, backend=backend, precision=precision, pooling=pooling)
+        return TBEReplay(module, self.requests(count, seed=seed, device=device, ids=ids), backward)
 
 
-def of_batch(batch: Batch) -> TBEConfig:
+def of_checked(checked: Checked) -> TBEConfig:
     from .describe import describe
 
-    return from_json(TBEConfig, describe(batch))
+    return from_json(TBEConfig, describe(checked))
 
 
 def dumps(config: TBEConfig) -> str:
@@ -131,11 +198,9 @@ def dumps(config: TBEConfig) -> str:
 
 def from_data(data: Any, path: Path) -> TBEConfig:
     formats.validate(data, "tbe-config", path)
-    # FBGEMM 1.4 and 1.5 write Bs and Ls at the top level, and every version may write E and D as floats.
-    data = {**data, "T": int(data["T"]), "E": int(data["E"]), "D": int(data["D"])}
-    for group, key in (("batch_params", "Bs"), ("pooling_params", "Ls")):
-        data[group] = {**data[group], key: data[group].get(key) or data.get(key)}
-    config = from_json(TBEConfig, data)
+    config = from_json(TBEConfig, _as_written_here(data))
+    if not (config.batch_params.B or config.batch_params.Bs):
+        raise reading.BadFile(f"{path} has a B of 0, and no Bs")
     lists = {name: getattr(config, name) for name in ("Es", "Ds", "indices_params_list", "feature_table_map")}
     for name, values in {**lists, "Bs": config.batch_params.Bs, "Ls": config.pooling_params.Ls}.items():
         if values is not None and len(values) != config.T:
@@ -144,3 +209,16 @@ def from_data(data: Any, path: Path) -> TBEConfig:
         if sum(params.heavy_hitters) > 1.001:
             raise reading.BadFile(f"{path} has heavy_hitters that add up to {sum(params.heavy_hitters):g}, over 1")
     return config
+
+
+def _as_written_here(data: dict[str, Any]) -> dict[str, Any]:
+    """FBGEMM's loader checks few types. E, D and B may be means, and 1.4 and 1.5 write Bs and Ls at the top level."""
+    batch, pooling = data["batch_params"], data["pooling_params"]
+    return {
+        **data,
+        **{key: math.ceil(data[key]) for key in ("E", "D")},
+        **{key: bool(data.get(key)) for key in ("mixed_dim", "weighted", "use_cpu")},
+        "batch_params": {**batch, "B": math.ceil(batch["B"]), "Bs": batch.get("Bs") or data.get("Bs")},
+        "pooling_params": {**pooling, "Ls": pooling.get("Ls") or data.get("Ls")},
+        "embedding_specs": data.get("embedding_specs") and [spec[:2] for spec in data["embedding_specs"]],
+    }

@@ -7,12 +7,11 @@ import numpy as np
 import torch
 
 from . import estimator
-from .batch import Batch, Checked, check
+from .batch import Checked
 from .estimator import Ints
 
 
-def describe(batch: Batch) -> dict[str, Any]:
-    checked = check(batch)
+def describe(checked: Checked) -> dict[str, Any]:
     rows, dims, features = checked.rows, checked.dims, list(checked.features())
     each = [_indices_params(ids, checked) for ids in features]
     lengths = np.diff(checked.offsets)
@@ -22,7 +21,7 @@ def describe(batch: Batch) -> dict[str, Any]:
         "E": _mean_up(sum(rows), len(rows)),
         "D": _mean_up(sum(dims), len(dims)),
         "mixed_dim": len(set(dims)) > 1,
-        "weighted": batch.weights is not None,
+        "weighted": checked.weighted,
         # FBGEMM refuses a B, an L or one of Bs that is 0. An empty bag in their place is the same work.
         "batch_params": {
             "B": max(1, lengths.size // len(rows)),

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import bisect
+import itertools
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .estimator import MAX_HEAVY, MAX_STEP, NO_FIT, Floats, Ints
+from .population import Law
 
 if TYPE_CHECKING:
     from .config import IndicesParams
@@ -17,6 +20,7 @@ LISTED = 256
 WELL_SEEN, USUAL_STEP = 10, 1.15
 """An id that is drawn less often than this may be hot by chance, and then says nothing of the working set."""
 ROUNDING_VARIANCE = 1 / 6
+GOLDEN = 0.6180339887498949
 
 
 def lengths(mean: float, variance: float, bags: int, random: np.random.Generator) -> Ints:
@@ -28,27 +32,38 @@ def lengths(mean: float, variance: float, bags: int, random: np.random.Generator
     return random.permutation(np.diff(ends, prepend=0))
 
 
-def ids(params: IndicesParams, rows: int, count: int, rotation: int, random: np.random.Generator) -> Ints:
-    """As in FBGEMM, heavy hitter j is id j, and the Zipf tail runs over the rest of the table.
+def fitted(params: IndicesParams, rows: int, count: int) -> Law:
+    """As in FBGEMM, the Zipf tail runs over all the table that is not a heavy hitter.
 
     A tail that would be far too thin that way was fitted on a small working set, and is kept to one.
     """
     heavy, q, s = np.array(params.heavy_hitters[:rows], dtype=float), params.zipf_q, params.zipf_s
     mass = max(0.0, 1 - heavy.sum())
-    tail = _tail(len(heavy), rows, q, s)
-    if heavy.size and (q, s) == NO_FIT and mass * tail[0] > heavy[-1]:
-        s = 0.0  # This pair means that nothing fitted, and taken literally it would invent hot ids.
-        tail = _tail(len(heavy), rows, q, s)
-    used = rows
-    if len(heavy) == MAX_HEAVY and s and heavy[-1] * count >= WELL_SEEN and heavy[-1] > MAX_STEP * mass * tail[0] > 0:
-        used = _working_set(heavy[-1] / mass, rows, q, s)
-        tail = _tail(len(heavy), used, q, s)
-    shares = np.concatenate([heavy, mass * tail])
+    first = mass * _tail(len(heavy), rows, q, s)[0]
+    if heavy.size and (q, s) == NO_FIT and first > heavy[-1]:
+        return Law(q, 0.0, rows)  # This pair means that nothing fitted, and taken literally it would invent hot ids.
+    if len(heavy) == MAX_HEAVY and heavy[-1] * count >= WELL_SEEN and heavy[-1] > MAX_STEP * first > 0:
+        return Law(q, s, _working_set(heavy[-1] / mass, rows, q, s))
+    return Law(q, s, rows)
+
+
+def ids(params: IndicesParams, law: Law, rows: int, count: int, rotation: int, random: np.random.Generator) -> Ints:
+    """Heavy hitter j is id ``rotation + j``, and the tail follows."""
+    heavy, (q, s, used) = np.array(params.heavy_hitters[:rows], dtype=float), law
+    shares = np.concatenate([heavy, max(0.0, 1 - heavy.sum()) * _tail(len(heavy), used, q, s)])
+    if not shares.any():
+        shares[0] = 1
     drawn = random.choice(shares.size, count, p=shares / shares.sum()).astype(np.int64)
     first = shares.size - 1
     far = drawn == first
     drawn[far] = _far_ranks(first, used, q, s, random.random(int(far.sum())))
     return np.where(drawn >= rows - rotation, drawn - (rows - rotation), drawn + rotation)
+
+
+def scattered(ids: Ints, rows: int) -> Ints:
+    """Spread neighbours over the table, as a hash does, but with no two ids meeting."""
+    stride = next(step for step in itertools.count(round(rows * GOLDEN)) if math.gcd(step, rows) == 1)
+    return np.asarray(ids.astype(np.int64 if rows < 2**31 else object) * stride % rows, dtype=np.int64)
 
 
 def _working_set(last_heavy: float, rows: int, q: float, s: float) -> int:

@@ -1,52 +1,36 @@
-"""Finding the embedding modules in a model, and reading a call's arguments as a batch. FBGEMM is never imported."""
+"""The embedding modules that are understood, and reading a call's arguments as a batch. FBGEMM is never imported."""
 
-from collections.abc import Iterator
+import bisect
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from ..errors import GpuperfError
 from .batch import Batch, count
 
-
-def _is_tbe(module: object) -> bool:
-    return any(kind.__name__ == "SplitTableBatchedEmbeddingBagsCodegen" for kind in type(module).__mro__)
-
-
-def is_lookup(module: object) -> bool:
-    return isinstance(module, torch.nn.EmbeddingBag) or _is_tbe(module)
+Tables = tuple[Sequence[Sequence[int]], Sequence[int]]
+"""Each table's rows and dim, and each feature's table."""
 
 
-def find(model: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module]]:
-    return ((path, module) for path, module in model.named_modules() if is_lookup(module))
+def is_bag(module: object) -> bool:
+    return isinstance(module, torch.nn.EmbeddingBag)
 
 
-def require(model: object) -> list[tuple[str, torch.nn.Module]]:
-    if not (found := list(find(model)) if isinstance(model, torch.nn.Module) else []):
-        kinds = "nn.EmbeddingBag or SplitTableBatchedEmbeddingBagsCodegen"
-        raise GpuperfError(f"{type(model).__name__} holds no {kinds} to watch; for a custom kernel call report()")
-    return found
+def is_lookup(module: Any) -> bool:
+    reader = _reader(module)
+    return reader is not None and not (reader in (_read_quantised, _read_lengths) and _is_pruned_by_hash(module))
 
 
 def read(module: Any, *args: Any, **kwargs: Any) -> Batch:
-    return (_read_tbe if _is_tbe(module) else _read_bag)(module, *args, **kwargs)
+    reader = _reader(module)
+    assert reader is not None
+    return reader(module, *args, **kwargs)
 
 
-def _read_tbe(
-    module: Any,
-    indices: torch.Tensor,
-    offsets: torch.Tensor,
-    per_sample_weights: torch.Tensor | None = None,
-    feature_requires_grad: object = None,
-    batch_size_per_feature_per_rank: Any = None,
-    *others: Any,
-    **named: Any,
-) -> Batch:
-    specs, tables = [tuple(spec[:2]) for spec in module.embedding_specs], list(module.feature_table_map)
-    rows, dims = ([specs[table][column] for table in tables] for column in (0, 1))
-    offsets = offsets.to(indices.dtype)  # As its forward does.
-    weights = count(per_sample_weights)
-    return Batch(indices, offsets, rows, dims, weights, batch_size_per_feature_per_rank, specs, tables)
+def _reader(module: object) -> Callable[..., Batch] | None:
+    names = (kind.__name__ for kind in type(module).__mro__)
+    return _read_bag if is_bag(module) else next(filter(None, map(_TBES.get, names)), None)
 
 
 def _read_bag(
@@ -63,3 +47,57 @@ def _read_bag(
     rows, dim = module.num_embeddings, module.embedding_dim
     weights = None if per_sample_weights is None else indices.numel()
     return Batch(indices, offsets, [rows], [dim], weights, None, [(rows, dim)], [0])
+
+
+def _read_tbe(
+    tables: Tables,
+    indices: torch.Tensor,
+    offsets: torch.Tensor,
+    per_sample_weights: torch.Tensor | None = None,
+    feature_requires_grad: object = None,
+    batch_size_per_feature_per_rank: Any = None,
+    *others: Any,
+    **named: Any,
+) -> Batch:
+    # A rank's share of a small table can have no rows, which a config cannot say.
+    specs, table_map = [(max(1, spec[0]), spec[1]) for spec in tables[0]], list(tables[1])
+    rows, dims = ([specs[table][column] for table in table_map] for column in (0, 1))
+    offsets = offsets.to(indices.dtype)  # As its forward does.
+    weights = count(per_sample_weights)
+    return Batch(indices, offsets, rows, dims, weights, batch_size_per_feature_per_rank, specs, table_map)
+
+
+def _read_training(module: Any, *args: Any, **kwargs: Any) -> Batch:
+    return _read_tbe((module.embedding_specs, module.feature_table_map), *args, **kwargs)
+
+
+def _read_dense(module: Any, *args: Any, **kwargs: Any) -> Batch:
+    """It does not keep its map, but does keep the row at which each feature's table starts."""
+    ends = list(itertools.accumulate(rows for rows, _ in module.embedding_specs))
+    table_map = [min(bisect.bisect(ends, start), len(ends) - 1) for start in module.hash_size_cumsum.tolist()[:-1]]
+    return _read_tbe((module.embedding_specs, table_map), *args, **kwargs)
+
+
+def _read_quantised(module: Any, *args: Any, **kwargs: Any) -> Batch:
+    specs = [spec[1:3] for spec in module.embedding_specs]
+    if module.index_remappings_array.numel():  # The ids are those of the tables before they were pruned.
+        for table, rows in zip(module.feature_table_map, module.original_rows_per_table.tolist(), strict=True):
+            specs[table] = (rows, specs[table][1])
+    return _read_tbe((specs, module.feature_table_map), *args, **kwargs)
+
+
+def _read_lengths(module: Any, indices: torch.Tensor, lengths: torch.Tensor, *args: Any, **kwargs: Any) -> Batch:
+    return _read_quantised(module, indices, torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]), *args, **kwargs)
+
+
+def _is_pruned_by_hash(module: Any) -> bool:
+    """Nothing then says how many rows the ids are for."""
+    return module.index_remapping_hash_table_cpu is not None or bool(module.index_remapping_hash_table.numel())
+
+
+_TBES: dict[str, Callable[..., Batch]] = {
+    "SplitTableBatchedEmbeddingBagsCodegen": _read_training,
+    "DenseTableBatchedEmbeddingBagsCodegen": _read_dense,
+    "IntNBitTableBatchedEmbeddingBagsCodegen": _read_quantised,
+    "IntNBitTableBatchedEmbeddingBagsCodegenWithLength": _read_lengths,  # TorchRec's.
+}

@@ -14,7 +14,7 @@ from ..reports.schedule import Schedule
 from ..timing import inputs
 from ..timing.observer import Observer, Step
 from ..timing.subject import Subject
-from . import lookups
+from . import survey
 from .batch import Batch
 from .tap import Tap
 from .writer import ConfigWriter
@@ -27,6 +27,7 @@ class Watchlist:
     """What a test has asked to have reported."""
 
     modules: dict[torch.nn.Module, str] = field(default_factory=dict)
+    strangers: list[str] = field(default_factory=list)
     standing: dict[str, Callable[[], Batch]] = field(default_factory=dict)
     """Inputs that were given outside any measurement, and hold for every iteration."""
     listener: Callable[[str, Callable[[], Batch], tuple[Any, ...]], None] | None = None
@@ -38,22 +39,27 @@ class LookupObserver(Observer):
     ) -> None:
         self._subject, self._name, self._schedule, self._writer = subject, name, schedule, writer
         self._asked, self._watchlist = asked is not None, asked or Watchlist()
-        ops = self._ops()
+        passed = list(map(survey.of, inputs.modules(subject)))
+        self._strangers = [*self._watchlist.strangers, *(name for found in passed for name in found.strangers)]
+        ops = self._ops({module: path for found in passed for module, path in found.lookups.items()})
         standing = {self._op_id(op_id): read for op_id, read in self._watchlist.standing.items()}
-        self._tap = Tap(subject, ops, standing, writer, self._due)
+        self._tap = Tap(subject, ops, standing, writer, self._due, self._combined_id([*ops.values(), *standing]))
         self._expects_lookups = bool(ops)
         self._may_look_up = bool(ops) or self._asked
         if self._may_look_up and not (ops or standing):
             self._tap.leaves_inputs = None  # Explicit reports may come from inside the function.
         self._standing_back = False
 
-    def _ops(self) -> dict[torch.nn.Module, str]:
-        found = [pair for model in inputs.modules(self._subject) for pair in lookups.find(model)]
+    def _ops(self, passed: dict[torch.nn.Module, str]) -> dict[torch.nn.Module, str]:
         ops: dict[torch.nn.Module, str] = {}
-        for module, path in {**{module: path for path, module in found}, **self._watchlist.modules}.items():
+        for module, path in {**passed, **self._watchlist.modules}.items():
             name = self._op_id(path.replace("_orig_mod", "").strip("."))
             ops[module] = f"{name}.op{len(ops)}" if name in ops.values() else name
         return ops
+
+    def _combined_id(self, taken: list[str]) -> str:
+        name = self._op_id("combined")
+        return f"{name}.op{len(taken)}" if name in taken else name
 
     def _op_id(self, name: str) -> str:
         return f"{self._name}.{sink.slug(name)}" if name else self._name
@@ -92,6 +98,10 @@ class LookupObserver(Observer):
         # A module that was watched unasked may not take what its base class takes, and that fails nothing.
         code, what = ("report-failed", "report") if self._asked else ("report-skipped", "config")
         notes = [note(code, f"a {what} was not written: {tap.fault}")] if tap.fault else []
+        if self._strangers:
+            notes.append(note("report-unwatched", survey.not_understood(list(dict.fromkeys(self._strangers)))))
+        if self._writer.strays:
+            notes.append(note("ids-out-of-range", str(self._writer.strays)))
         if tap.lost:
             why = "the function changes its lookup's inputs"
             text = f"some selected iterations were timed instead of reported, as {why}"

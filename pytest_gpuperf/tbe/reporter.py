@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-import functools
-import logging
 import operator
 import os
-import threading
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 
-from .. import clock, settings, values
-from ..errors import GpuperfError, first_line
+from .. import settings, units, values
 from ..records import new_run_id
 from ..reports import sink
 from ..reports.schedule import Schedule
-from . import lookups
+from . import listeners, survey
 from .batch import Batch, count
+from .capture import Capture
+from .steps import Steps
+from .watching import Watch
 from .writer import ConfigWriter
 
 Module = TypeVar("Module", bound=torch.nn.Module)
-LOG = logging.getLogger("pytest_gpuperf.tbe")
-SLOW_FAULT_S, REST = 1.0, 20
-"""A store that is down may cost a long timeout each time, so reports then rest for this many times as long."""
 _SOURCE = "TBEReporter()"
+_ignore = listeners.ignore
 
 
 class TBEReporter:
-    """Writes a config for each watched lookup at selected iterations, which count each op's calls from 0.
+    """Writes a config for each watched lookup at selected iterations, which count a model's steps from 0.
 
     A setting that is left out comes from ``GPUPERF_REPORT_*``, then from FBGEMM's variables. Without a ``report_dir``
     nothing is reported. Give every rank the same ``run_id`` to have their files in one folder.
@@ -56,24 +52,27 @@ class TBEReporter:
         resolved = settings.resolve({}, keywords, given)
         fresh = new_run_id(resolved.run_prefix)
         self.run_id: str = fresh if run_id is None else settings.checked(values.file_name, "run_id", run_id, _SOURCE)
-        self._schedule, self._writer = Schedule(resolved), None
-        if resolved.report_dir:
-            self._writer = ConfigWriter(sink.Sink(resolved.report_dir, self.run_id, Path.cwd()), resolved.report_limit)
-        self._calls: Counter[str] = Counter()
-        self._hooks: dict[torch.nn.Module, torch.utils.hooks.RemovableHandle] = {}
-        self._logged: set[str] = set()
-        self._resting_until = 0.0
-        self._lock = threading.Lock()
+        self._is_on = bool(resolved.report_dir)
+        target = sink.Sink(resolved.report_dir or "", self.run_id, Path.cwd())
+        self._capture = Capture(ConfigWriter(target, resolved.report_limit), Schedule(resolved))
+        self._watches: dict[torch.nn.Module, Watch] = {}
+        self._unwatched = Steps(self._capture, "combined")
+        """For the calls of ``report`` outside any model."""
 
     def watch(self, model: Module, op_id: str | None = None) -> Module:
-        """Report the calls of an FBGEMM TBE or ``nn.EmbeddingBag``, or of each one in a model. Returns ``model``."""
-        for path, module in lookups.require(model):
-            if self._writer and module not in self._hooks:
-                name = sink.slug(".".join(filter(None, (op_id, path))) or type(module).__name__)
-                name += f".{len(self._hooks)}" if name in self._calls else ""
-                self._calls[name] = 0
-                self._hooks[module] = module.register_forward_pre_hook(_Hook(self, name), with_kwargs=True)
+        """Report each FBGEMM TBE and ``nn.EmbeddingBag`` in ``model``, which may be one itself. Returns ``model``."""
+        found = survey.required(model)
+        if self._is_on and model not in self._watches:
+            self._watches[model] = Watch(self._capture, model, op_id, found)
         return model
+
+    def step(self) -> None:
+        """Begin a step, where a step is not one call of the watched model. Call it at the top of the loop."""
+        if self._is_on and not torch.compiler.is_compiling():
+            self._unwatched.begin()
+            for watch in self._watches.values():
+                watch.ignore_calls()
+                watch.begin()
 
     def report(
         self,
@@ -89,67 +88,29 @@ class TBEReporter:
         op_id: str = "custom",
         iteration: int | None = None,
     ) -> None:
-        """Count one call of a custom kernel, and report it if it is selected. Takes ``from_batch``'s arguments."""
-        if torch.compiler.is_compiling():
+        """Count one call of a custom kernel, and report it if it is selected. Takes ``from_batch``'s arguments.
+
+        Inside a step it belongs to that step. Otherwise each ``op_id`` counts its own calls.
+        """
+        if torch.compiler.is_compiling() or not self._is_on:
             return
         name, layout = sink.slug(str(op_id)), (batch_size_per_feature_per_rank, embedding_specs, feature_table_map)
-        self._count(name, lambda: Batch(indices, offsets, rows, dims, count(per_sample_weights), *layout), iteration)
-
-    def _count(self, op_id: str, batch: Callable[[], Batch], iteration: int | None = None) -> None:
-        with self._lock:
-            began = clock.real_now()
-            try:
-                iteration = self._calls[op_id] if iteration is None else operator.index(iteration)
-                self._calls[op_id] = iteration + 1
-                if self._writer is None or began < self._resting_until or not self._schedule.selects(iteration):
-                    return
-                if not self._writer.has_room():
-                    self._log_once("limit", self._writer.limit_text)
-                elif torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-                    text = f"{op_id} is being captured in a CUDA graph, whose replays cannot be reported"
-                    self._log_once("graph", text)
-                else:
-                    self._writer.add(op_id, iteration, batch())
-                    self._writer.flush()
-            except Exception as error:
-                if (took := clock.real_now() - began) > SLOW_FAULT_S:
-                    self._resting_until = began + REST * took
-                cause = first_line(error) if isinstance(error, GpuperfError) else repr(error)
-                text = f"iteration {iteration} of {op_id} was not reported: {cause}. Later faults are not logged"
-                self._log_once("fault", text)
-
-    def _log_once(self, kind: str, text: str) -> None:
-        if kind not in self._logged:
-            self._logged.add(kind)
-            LOG.warning("gpuperf: %s", text)
+        steps = next((each.steps for each in self._watches.values() if each.is_in_step()), self._unwatched)
+        with self._capture.guarded(f"a call of {name}"):
+            at = None if iteration is None else operator.index(iteration)
+            steps.see(name, lambda: Batch(indices, offsets, rows, dims, count(per_sample_weights), *layout), None, at)
 
     def close(self) -> None:
         """Stop watching."""
-        if unseen := [op_id for op_id, calls in self._calls.items() if not calls]:
-            text = f"no call of {unseen[0]} was seen; one through torch.compile or forward() cannot be"
-            self._log_once("unseen", text)
-        while self._hooks:
-            self._hooks.popitem()[1].remove()
+        if unheard := [op_id for watch in self._watches.values() for op_id in watch.unheard.values()]:
+            text = f"no call of {units.some(unheard)} was seen; one through torch.compile or forward() cannot be"
+            self._capture.log_once("unheard", text)
+        while self._watches:
+            self._watches.popitem()[1].close()
+        self._capture.close()
 
     def __enter__(self) -> TBEReporter:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class _Hook:
-    def __init__(self, reporter: TBEReporter, op_id: str) -> None:
-        self._reporter, self._op_id = reporter, op_id
-
-    def __call__(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if not torch.compiler.is_compiling():  # A graph break would slow training, or under fullgraph stop it.
-            self._reporter._count(self._op_id, lambda: lookups.read(module, *args, **kwargs))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copied or pickled model gets a hook that does nothing."""
-        return functools.partial, (_ignore,)
-
-
-def _ignore(*arguments: object) -> None:
-    """Pickled models name this function, so it keeps its name and place."""

@@ -15,7 +15,7 @@ import torch
 from ..errors import GpuperfError, first_line
 from ..timing.subject import Subject
 from . import lookups
-from .batch import Batch
+from .batch import Batch, combined
 from .writer import ConfigWriter
 
 MAX_PENDING_BYTES = 256 * 2**20
@@ -38,8 +38,10 @@ class Tap:
         standing: Mapping[str, Callable[[], Batch]],
         writer: ConfigWriter,
         due: Callable[[int], bool],
+        combined_id: str,
     ) -> None:
         """``standing`` are lookups whose inputs are known beforehand, and are read just before each call."""
+        self._combined_id, self._bags = combined_id, {op_id for module, op_id in ops.items() if lookups.is_bag(module)}
         self._subject, self._writer, self._due = subject, writer, due
         self._ops = dict(ops)
         self._direct = {**standing, **self._take_direct()}
@@ -110,6 +112,7 @@ class Tap:
     def _collect(self) -> None:
         seen, self._seen = self._seen, []
         uses: Counter[tuple[str, int]] = Counter()
+        bags: dict[int, list[tuple[str, Batch]]] = {}
         for op_id, iteration, read, versions, copy in seen:
             uses[op_id, iteration] += 1
             with self.guarded():
@@ -123,7 +126,13 @@ class Tap:
                     self.lost.add(iteration)
                     continue
                 use = uses[op_id, iteration]
-                self._writer.add(op_id if use == 1 else f"{op_id}.{use}", iteration, copy or now)
+                kept = self._writer.add(op_id if use == 1 else f"{op_id}.{use}", iteration, copy or now)
+                if kept and op_id in self._bags:
+                    bags.setdefault(iteration, []).append((op_id, kept))
+        for iteration, parts in bags.items():
+            if len(parts) > 1 and iteration not in self.lost:
+                with self.guarded():
+                    self._writer.add(self._combined_id, iteration, combined(parts))
         if self._writer.pending_bytes > MAX_PENDING_BYTES:
             with self.guarded():
                 self._writer.flush()

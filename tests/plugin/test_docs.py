@@ -1,7 +1,6 @@
 """A Python block in the docs whose first line names a file is written to that file, and each page's tests are run."""
 
 import re
-import runpy
 
 import pytest
 
@@ -15,7 +14,7 @@ def examples(page):
     return re.findall(r"```python\n# (\S+\.py)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-RUN_ELSEWHERE = ("ranks.md",)
+RUN_ELSEWHERE = ("ranks.md", "embeddings.md")
 
 
 @pytest.mark.parametrize(
@@ -28,8 +27,6 @@ def test_examples_run(project, page):
     assert outcome.results
     assert all(missing["why"].startswith("skipped") for missing in outcome.run["unmeasured"])
     if page.name == "reports.md":
-        runpy.run_path("train.py")
-        assert len(list(project.path.glob("captured/job-17/*.json"))) == 3
         assert len(list(project.path.glob("captured/*/tbe-test_lookup*-0.json"))) == 3
     if page.name == "hooks.md":
         assert outcome.only["method"] == "cpu_time"

@@ -1,6 +1,17 @@
 import numpy as np
 import torch
 
+from pytest_gpuperf.tbe import TBEConfig
+
+
+def captured(folder):
+    """The configs below a folder, by iteration and op id."""
+    found = {}
+    for path in folder.rglob("tbe-*.json"):
+        op_id, _, iteration = path.stem.removeprefix("tbe-").rpartition("-config-estimation-")
+        found.setdefault(int(iteration), {})[op_id] = TBEConfig.load(path)
+    return found
+
 
 def skewed(rows, count, random, s=1.1, q=2.0):
     weights = (np.arange(rows) + q) ** -s

@@ -95,10 +95,10 @@ def test_a_fault_is_logged_once_and_stops_nothing(tmp_path, caplog):
     train(tmp_path / "file/below", 30, report_interval=1)
     assert caplog.text.count("was not reported: cannot write") == 1
     reporter = TBEReporter(tmp_path)
-    for ids in ([99], [99], [1]):
+    for ids in ([1, 1], [1, 1], [1]):
         reporter.report(ids, [0, 1], [10], [4], op_id="../my op")
     reporter.report([1], [0, 1], [10], [4], iteration="5")
-    assert caplog.text.count("out of range") == 1
+    assert caplog.text.count("offsets end at 1") == 1
     assert written(tmp_path / reporter.run_id) == [2]
 
 

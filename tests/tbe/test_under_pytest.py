@@ -43,8 +43,8 @@ FORMS = {
     "declared": "gpuperf_tbe.report(ids[0], [0, 10], [100], [4]); gpuperf.measure(work, setup=fill)",
     "declared, then changed": "gpuperf_tbe.report(ids[0], [0, 10], [100], [4]); gpuperf.measure(lambda: (work(1), ids.zero_()), setup=fill)",
     "pedantic": "benchmark.pedantic(bag, setup=lambda: ((fill() or ids.clone(),), {}), warmup_rounds=2, rounds=4)",
-    "changed after": "gpuperf_tbe.watch(bag); gpuperf(lambda: (fill(), bag(ids), ids.zero_()))",
-    "changed through numpy": "gpuperf_tbe.watch(bag); gpuperf(lambda: (fill(), bag(ids), ids.numpy().fill(0)))",
+    "changed after": "gpuperf_tbe.watch(bag); gpuperf(lambda: (fill(), bag(ids), ids.zero_())[0])",
+    "changed through numpy": "gpuperf_tbe.watch(bag); gpuperf(lambda: (fill(), bag(ids), ids.numpy().fill(0))[0])",
 }
 
 
@@ -86,8 +86,8 @@ def test_off_and_bad_input(project, scripted):
     project.run("--gpuperf-report-dir=test_k.py/x").refused("is not a folder")
     project.run("--gpuperf-report-dir=nosuch://user:secret@x").refused("cannot write to nosuch://x/")
     project.run(*SIX_CALLS, "--gpuperf-report-start=5", "--gpuperf-report-end=2").refused("report_end 2 is before")
-    outcome = project.tests(LOOKUP.format("gpuperf_tbe.report([7], [0, 1], [5], [4]); gpuperf(work)")).run(*SIX_CALLS)
-    assert (outcome.says("the id 7").code, outcome.only["verdict"]) == (1, "new")
+    outcome = project.tests(LOOKUP.format("gpuperf_tbe.report([7], [0, 3], [5], [4]); gpuperf(work)")).run(*SIX_CALLS)
+    assert (outcome.says("offsets end at 3").code, outcome.only["verdict"]) == (1, "new")
 
 
 @pytest.mark.parametrize("method", ["events", "profiler", "wall"])
