@@ -11,7 +11,7 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m compileall -q pytest_gpuperf
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 3 --dist=worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

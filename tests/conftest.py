@@ -2,6 +2,7 @@ import gc
 import os
 import sys
 import tempfile
+from importlib import metadata
 
 import pytest
 
@@ -39,6 +40,11 @@ def warm():
     os.environ["OMP_NUM_THREADS"] = "1"  # Several threads in each of several processes only spin against each other.
     torch.set_num_threads(1)
     forked.start_server()
+    # Each `-p` has pytest read the entry points of every distribution.
+    read, known = metadata.Distribution.entry_points.fget, {}
+    metadata.PathDistribution.entry_points = property(
+        lambda each: known[each._path] if each._path in known else known.setdefault(each._path, read(each))
+    )
     gc.freeze()  # Each inner run collects garbage, and would walk all of torch's objects.
 
 

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import re
 import sys
+import sysconfig
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from importlib import metadata
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from . import loaded
 
 ABSENT = "(none)"
+_OWN_PREFIX = sysconfig.get_path("purelib") + os.sep
 _NOT_THE_TESTS = re.compile(r"pytest(-.*)?|pluggy|iniconfig|execnet|coverage|py-cpuinfo2?|fastjsonschema|setuptools")
 
 
@@ -28,8 +30,7 @@ def normalised(name: str) -> str:
 class Distributions:
     def __init__(self) -> None:
         self._modules, self._libraries = loaded.Modules(), -1
-        self._folders: dict[str, dict[str, list[_Installed]]] = {}
-        self._owners: dict[str, tuple[str, str] | None] = {}
+        self._others = _Index()
         self._loaded: Mapping[str, str] = {}
         self._asked: dict[str, str] = {}
 
@@ -45,9 +46,9 @@ class Distributions:
     def installed(self, names: Iterable[str]) -> dict[str, str]:
         """Loaded or not, so that the answer does not depend on which tests have run."""
         for name in (names := list(names)):
-            if name not in self._asked:
+            if name not in self._asked and name not in self._loaded:
                 self._asked[name] = next((str(each.version) for each in metadata.distributions(name=name)), ABSENT)
-        return {name: self._loaded.get(name, self._asked[name]) for name in names}
+        return {name: self._loaded.get(name) or self._asked[name] for name in names}
 
     def of_module(self, name: str) -> tuple[str, str] | None:
         """Found by the module, since vendors ship one under several names."""
@@ -59,6 +60,15 @@ class Distributions:
         return {owner[0] for owner in map(self.of_module, ("torch", "triton")) if owner}
 
     def _owner(self, file: str) -> tuple[str, str] | None:
+        return _own_owner(file) if file.startswith(_OWN_PREFIX) else self._others.owner(file)
+
+
+class _Index:
+    def __init__(self) -> None:
+        self._folders: dict[str, dict[str, list[_Installed]]] = {}
+        self._owners: dict[str, tuple[str, str] | None] = {}
+
+    def owner(self, file: str) -> tuple[str, str] | None:
         if loaded.is_standard(file):
             return None
         roots = (os.path.abspath(entry) for entry in sys.path if entry and file.startswith(os.path.join(entry, "")))
@@ -84,3 +94,7 @@ class Distributions:
                 for top in {*re.findall(r"\n([^/.,\n]+)", record), *named}:
                     self._folders[root][top].append(_Installed(distribution, record))
         return self._folders[root]
+
+
+_own_owner = functools.cache(_Index().owner)
+"""What this interpreter has loaded from its own environment stays as it is, so one index serves the process."""

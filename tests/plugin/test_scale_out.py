@@ -56,20 +56,18 @@ def test_workers_give_the_same_verdicts_and_files_and_a_crash_loses_one_test(pro
     assert list(crashed.verdicts.values()) == ["unchanged"] * 3
 
 
-def test_workers_take_turns_on_the_cpu(project):
-    project.tests(LOGGED).run(*XDIST).counts(passed=6)
+def test_workers_take_turns_on_the_cpu_and_a_suites_own_lock_is_no_deadlock(project):
+    project.tests(
+        LOGGED
+        + """
+    import filelock
+    def test_locked(gpuperf):
+        with filelock.FileLock("gpu.lock", timeout=60):
+            real.sleep(0.5)
+            gpuperf.measure(abs, 1, max_iters=1)
+    """
+    ).run(*XDIST, "--dist=each").counts(passed=14)
     check_turns(project)
-
-
-def test_a_suites_own_lock_is_no_deadlock(project):
-    project.tests("""
-        import filelock, time as real
-        @pytest.mark.parametrize("n", range(2))
-        def test_k(gpuperf, n):
-            with filelock.FileLock("gpu.lock", timeout=60):
-                real.sleep(0.5)
-                gpuperf.measure(abs, 1, max_iters=1)
-    """).run(*XDIST).counts(passed=2)
 
 
 def test_separate_runs_take_turns(project):
