@@ -1,8 +1,7 @@
-import gc
 import os
 import sys
 import tempfile
-from importlib import metadata
+from importlib import import_module
 
 import pytest
 
@@ -40,12 +39,7 @@ def warm():
     os.environ["OMP_NUM_THREADS"] = "1"  # Several threads in each of several processes only spin against each other.
     torch.set_num_threads(1)
     forked.start_server()
-    # Each `-p` has pytest read the entry points of every distribution.
-    read, known = metadata.Distribution.entry_points.fget, {}
-    metadata.PathDistribution.entry_points = property(
-        lambda each: known[each._path] if each._path in known else known.setdefault(each._path, read(each))
-    )
-    gc.freeze()  # Each inner run collects garbage, and would walk all of torch's objects.
+    import_module("tests.preloaded")
 
 
 @pytest.fixture
@@ -75,7 +69,7 @@ def project(warm, pytester, monkeypatch, tmp_path_factory, request):
     # pytester unloads whatever an inner run imported, which torch does not survive. Unload only the project's own.
     def unload(_snapshot):
         for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__") if module else "").startswith(str(pytester.path)):
+            if str(vars(module).get("__file__") if module else "").startswith(str(tmp_path_factory.getbasetemp())):
                 del sys.modules[name]
 
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", unload)

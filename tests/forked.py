@@ -7,7 +7,7 @@ import sys
 import tempfile
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "pytest", "pytest_gpuperf.session.runner", "tests.forked"])
+_CONTEXT.set_forkserver_preload(["tests.preloaded", "tests.forked"])
 
 
 def start_server():
