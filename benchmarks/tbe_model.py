@@ -24,7 +24,7 @@ from pytest_gpuperf.tbe import TBEConfig, TBEReporter
 CRITEO = (1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683, 8351593, 3194, 27, 14992, 5461306, 10)
 CRITEO += (5652, 2173, 4, 7046547, 18, 15, 286181, 105, 142572)
 """The sizes of the 26 categorical features of Criteo's display advertising data."""
-STEPS, ROUNDS, WATCH_ROUNDS = 16, 15, 400
+STEPS, ROUNDS, WATCH_ROUNDS = 16, 29, 400
 REPLAY_TARGET, WATCH_TARGET = 0.10, 0.01
 Popularity = Callable[[int, np.random.Generator], np.ndarray]
 
@@ -133,9 +133,9 @@ def in_turns(*turns: Callable[[], float], rounds: int) -> list[float]:
 
 
 def replayed(name: str, backend: str) -> list[float]:
-    """One step is captured. Its replay, on tables of its own, is timed against the model on all the steps.
+    """One step is captured. Its replay, and the model, are timed against all steps' traffic on the replay's tables.
 
-    So is the model's traffic on those tables, which shows how much of a difference is the luck of the memory.
+    Two copies of the same tables can differ by over 10% from where their memory lies. The model shows by how much.
     """
     torch.set_num_threads(1)
     model, steps = model_of((TUNED | HELD_OUT)[name], backend)
@@ -145,8 +145,8 @@ def replayed(name: str, backend: str) -> list[float]:
         (path,) = Path(scratch).glob("*/tbe-combined-*" if backend == "torch" else "*/tbe-*")
         replay = TBEConfig.load(path).replay(backend=backend)
     tables = replay.module if backend == "fbgemm" else lambda *features: replay.module.look_up(features, None)
-    functions = cycling(model, steps), replay, cycling(tables, steps)
-    return in_turns(*(functools.partial(turn, function, STEPS) for function in functions), rounds=ROUNDS)
+    functions = cycling(tables, steps), replay, cycling(model, steps)
+    return in_turns(*(functools.partial(turn, function, 6) for function in functions), rounds=ROUNDS)
 
 
 def sharded(traffic: Traffic) -> tuple[torch.nn.Module, list[tuple[Any, ...]]]:
@@ -184,7 +184,7 @@ def _cells(found: list[float], is_met: bool) -> str:
 
 
 def replay_table() -> Iterator[str]:
-    yield "| Traffic | FBGEMM | Replay | Control | Bags | Replay | Control |\n" + "|---" * 7 + "|"
+    yield "| Traffic | FBGEMM | Replay | Model | Bags | Replay | Model |\n" + "|---" * 7 + "|"
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:  # With memory that is unused.
         for name in TUNED | HELD_OUT:
             found = [fresh.apply(replayed, (name, backend)) for backend in ("fbgemm", "torch")]
