@@ -3,6 +3,7 @@
 import gc
 from importlib import import_module, metadata
 
+from pytest_gpuperf.provenance import loaded
 from pytest_gpuperf.provenance.distributions import Distributions
 
 for name in ("torch", "torch._dynamo", "pytest", "tests.scripted", "tests.sim"):
@@ -19,4 +20,6 @@ for each in metadata.distributions():
     _known[each._path] = _read(each)
 
 Distributions().loaded()
+for file in loaded.module_files():
+    loaded.real(file)
 gc.freeze()  # Each run collects garbage, and would walk all of torch's objects.

@@ -28,7 +28,7 @@ class Values(Onlooker):
         self._arguments = 0
         self._first: list[tuple[torch.Tensor, torch.Tensor, int]] = []
         self._dice: tensors.Dice | None = None
-        self._is_random = self._is_reused = False
+        self._is_random = self._is_reused = self.is_capped = False
 
     def before_first(self) -> None:
         given, referred = inputs.reachable(self._subject, self._test_file)
@@ -109,8 +109,8 @@ class Values(Onlooker):
         held = inputs.walk(inputs.reachable(self._subject, source), lambda each: isinstance(each, kinds), -1)
         if self._is_random or any(True for _ in held):
             return True
-        if self._subject.lockstep.active:
-            return False  # One rank cannot make a call to find out.
+        if self.is_capped or self._subject.lockstep.active:
+            return False  # It would take a call to find out.
         return any(torch.Tag.nondeterministic_seeded in each.tags for each in operators.called_by(self._subject))
 
     def first_result(self) -> Any:

@@ -5,7 +5,6 @@ import importlib.util
 import os
 import re
 import sys
-import sysconfig
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from importlib import metadata
@@ -14,7 +13,6 @@ from typing import NamedTuple
 from . import loaded
 
 ABSENT = "(none)"
-_OWN_PREFIX = sysconfig.get_path("purelib") + os.sep
 _NOT_THE_TESTS = re.compile(r"pytest(-.*)?|pluggy|iniconfig|execnet|coverage|py-cpuinfo2?|fastjsonschema|setuptools")
 
 
@@ -60,7 +58,7 @@ class Distributions:
         return {owner[0] for owner in map(self.of_module, ("torch", "triton")) if owner}
 
     def _owner(self, file: str) -> tuple[str, str] | None:
-        return _own_owner(file) if file.startswith(_OWN_PREFIX) else self._others.owner(file)
+        return _own_owner(file) if file.startswith(loaded.OWN_PACKAGES) else self._others.owner(file)
 
 
 class _Index:

@@ -1,13 +1,17 @@
 """Which files this process has loaded code from, and whose they are."""
 
+import functools
 import os
 import re
 import sys
+import sysconfig
 from pathlib import Path
 
 OWN_FOLDER = Path(__file__).resolve().parent.parent
 _PREFIXES = {os.path.realpath(sys.prefix), os.path.realpath(sys.base_prefix)}
 _STANDARD = os.path.dirname(os.__file__) + os.sep
+OWN_PACKAGES = sysconfig.get_path("purelib") + os.sep
+_settled = functools.cache(os.path.realpath)
 _PACKAGES = re.compile(r"^.*[/\\](site|dist)-packages(?=[/\\]|$)")
 _SYSTEM_LIBRARIES = (
     "/usr/lib",
@@ -41,6 +45,11 @@ def libraries() -> set[str]:
     return {line[line.index("/") :] for line in maps.splitlines() if " r-xp " in line and "/" in line}
 
 
+def real(path: str) -> str:
+    """The interpreter's own files are thousands, and stay where they are."""
+    return _settled(path) if path.startswith((OWN_PACKAGES, _STANDARD)) else os.path.realpath(path)
+
+
 def is_installed(path: str) -> bool:
     """Whether a file belongs to an environment, which may well lie inside the project's folder."""
     return _PACKAGES.search(path) is not None or path.startswith(_STANDARD)
@@ -63,12 +72,12 @@ def in_project(path: str, root: Path) -> str | None:
     """Return a project file's path relative to ``root``. This plugin's own files never count as the project's."""
     if is_installed(path):
         return None
-    real = os.path.realpath(path)
-    if not real.startswith(f"{root}{os.sep}") or real.startswith(f"{OWN_FOLDER}{os.sep}") or is_installed(real):
+    found = real(path)
+    if not found.startswith(f"{root}{os.sep}") or found.startswith(f"{OWN_FOLDER}{os.sep}") or is_installed(found):
         return None
-    if any(real.startswith(prefix + os.sep) and prefix.startswith(f"{root}{os.sep}") for prefix in _PREFIXES):
+    if any(found.startswith(prefix + os.sep) and prefix.startswith(f"{root}{os.sep}") for prefix in _PREFIXES):
         return None
-    return Path(real).relative_to(root).as_posix()
+    return Path(found).relative_to(root).as_posix()
 
 
 def import_roots(root: Path) -> list[str]:

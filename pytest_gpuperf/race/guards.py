@@ -37,14 +37,14 @@ class Guards:
         """Refuse files that are an installed copy of the project's own code."""
         packages, fresh = defaultdict(set), set(files) - self._cleared
         for path in fresh:
-            real = os.path.realpath(path)
+            real = loaded.real(path)
             roots = (root for root in self._roots if real.startswith(root + os.sep))
             root = (loaded.packages_folder(real) or next(roots, None)) if real.endswith(sources.CODE_SUFFIXES) else None
             if root and not self._live(real) and not real.startswith(f"{loaded.OWN_FOLDER}{os.sep}"):
-                name = Path(real).relative_to(root)
+                name = real[len(root) + 1 :].replace(os.sep, "/")
                 if real in self._installed_from_here:
                     raise NoRace(f"{name} is an installed copy, which both sides would load; {_ADVICE}")
-                packages[name.parts[0]].add(name.as_posix())
+                packages[name.partition("/")[0]].add(name)
         for top, names in packages.items():
             # Most of it must be there: a folder of tests may well be called `torch`.
             if 2 * len(names & self._importable) > len(names):

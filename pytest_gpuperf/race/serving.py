@@ -52,7 +52,7 @@ class Line:
             *loaded.libraries(),
         } - self._reported
         self._reported |= fresh
-        return [os.path.realpath(path) for path in fresh if os.path.isfile(path)]
+        return [loaded.real(path) for path in fresh if os.path.isfile(path)]
 
 
 def main() -> None:

@@ -20,11 +20,11 @@ class Checks:
         self.shared: Shared | None = None
         self._values = subject.onlooker = Values(subject, test_file) if is_timed else None
 
-    def after_timing(self) -> list[Note]:
+    def after_timing(self, *, is_capped: bool) -> list[Note]:
         subject, values = self._subject, self._values
         if values is None:
             return []
-        kept, subject.kept = subject.kept, None
+        kept, subject.kept, values.is_capped = subject.kept, None, is_capped
         last = kept[0] if kept else None
         if subject.lockstep.any(not kept and values.has_outputs and subject.calls > 1 and not self.reference):
             subject.prepare()

@@ -51,7 +51,7 @@ def measurement_of(result: object, figures: Mapping[str, Any]) -> Measurement[An
 def _checked(request: Request, sampler: Sampler) -> list[Note]:
     if request.checks is None:
         return []
-    notes = request.checks.after_timing()
+    notes = request.checks.after_timing(is_capped=sampler.plan.timing.max_iters is not None)
     notes += request.checks.against(request.versus) if request.versus else []
     sampler.timer.device.synchronize()
     return notes

@@ -84,7 +84,8 @@ def _wide(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def is_finite(tensor: torch.Tensor) -> bool:
-    return bool(_wide(tensor.detach()).isfinite().all())
+    wide = _wide(tensor.detach())
+    return bool(wide.sum().isfinite() or wide.isfinite().all())  # A sum is far quicker, but can overflow.
 
 
 def same(one: torch.Tensor, other: torch.Tensor) -> bool:

@@ -134,3 +134,8 @@ def test_rates_against_the_simulated_cards_limits(project, gpu):
         any(note["code"] == "beyond-peak" for note in each["notes"]) for each in (matmul, neg, impossible, cached)
     ]
     assert beyond == [False, False, True, False] and cached["peak_share"] > 1
+
+
+def test_a_result_that_changes_costs_no_call_beyond_max_iters(project, scripted):
+    project.one("gpuperf.measure(lambda x: x * work(), torch.ones(4), warmup_iters=2, max_iters=5)")
+    assert project.run().notes == {"result-changed"} and scripted.calls == 7
