@@ -134,10 +134,10 @@ def test_healthy_ranks_are_not_taken_for_blocked(job):
     def test_flaky(group):
         attempts.append(1)
         assert len(attempts) == 2
+    def test_later(gpuperf, group): gpuperf(talk)
     def test_later_calls_reach_further(gpuperf, group):
         near = [dist.new_group([0, 1]), dist.new_group([2])][RANK // 2]
         gpuperf.measure(lambda: talk(group=near if time.calls < 3 else None), warmup_iters=9)
-    def test_later(gpuperf, group): gpuperf(talk)
     """)  # fmt: skip
     job.agreed("-p", "rerunfailures", size=3, code=1).counts(failed=2, passed=4).says("more ranks than the first")
 

@@ -2,7 +2,7 @@
 const COLOURS = ["#0969da", "#cf222e", "#1a7f37", "#9a6700", "#8250df", "#bf3989", "#0a7d8c", "#57606a"];
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 const FIGURES = ["time", "speedup", "TFLOP/s", "GB/s", "memory"];
-const AXES = { time: { ticksuffix: "s", exponentformat: "SI" }, memory: { ticksuffix: "B", exponentformat: "SI" }, speedup: { ticksuffix: "x" } };
+const AXES = { time: { ticksuffix: "s", exponentformat: "SI", minexponent: 1 }, memory: { ticksuffix: "B", exponentformat: "SI" }, speedup: { ticksuffix: "x" } };
 
 // Plotly reads some HTML in its labels.
 const plain = text => String(text).replace(/[&<>]/g, found => `&#${found.charCodeAt(0)};`);
