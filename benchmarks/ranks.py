@@ -53,7 +53,7 @@ def slow(project: Project, ranks: int, runs: int) -> Iterator[Row]:
     for slower in (1.0, 1.2):
         (project.folder / "amount.py").write_text(f"SLOWER = {slower}  # Edited.\n")
         found = [row for _ in range(max(1, runs // 2)) for row in job(project, ranks, "-k", "test_step")]
-        for kind in ("waits", "computes"):
+        for kind in ("waits", "spins", "computes"):
             rows = [row for row in found if row["params"]["kind"] == kind]
             named = [row for row in rows if row["straggler"] == row["params"]["case"] % ranks]
             caught = sum(row["verdict"] == "slower" for row in named)

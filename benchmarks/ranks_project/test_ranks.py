@@ -16,7 +16,7 @@ def test_sizes(gpuperf, gpuperf_device, size):
 
 
 @pytest.mark.parametrize("case", range(20))
-@pytest.mark.parametrize("kind", ["waits", "computes"])
+@pytest.mark.parametrize("kind", ["waits", "spins", "computes"])
 def test_step(gpuperf, gpuperf_device, kind, case):
     """Work, and an all_reduce after it or before it. Waiting stands for a host whose card does the work."""
     x, square = torch.zeros(64 << case % 5, device=gpuperf_device), torch.ones(192, 192, device=gpuperf_device)
@@ -25,6 +25,9 @@ def test_step(gpuperf, gpuperf_device, kind, case):
     def work():
         if kind == "waits":
             time.sleep(amount / 5000)
+        until = time.perf_counter() + amount / 5000 * (kind == "spins")
+        while time.perf_counter() < until:
+            pass
         for _ in range(round(amount) * (kind == "computes")):
             square @ square
 

@@ -18,7 +18,8 @@ from .tap import Operation, Tap
 
 __tracebackhide__ = True
 T = TypeVar("T")
-SPIN_S, POLL_S = 0.002, 0.05
+SPIN_S, SPIN_TO_START_S, POLL_S = 0.002, 0.05, 0.05
+"""A rank polls for a while before it sleeps: waking takes long, and leaves its core cold for the next sample."""
 _STAND_ASIDE = getattr(os, "sched_yield", int)
 
 
@@ -143,7 +144,7 @@ class Team(Lockstep):
         problem = f"rank {rank} finished this measurement without communicating"
         return gone._replace(cause=f"{problem}; set ranks='together' to keep all ranks in step from the first call")
 
-    def share(self, value: T, spin_s: float = 0.0) -> list[T]:
+    def share(self, value: T, spin_s: float = SPIN_S) -> list[T]:
         if self.partners and not self._is_formed:
             self._form()
         if not self.active:
@@ -179,9 +180,7 @@ class Team(Lockstep):
             raise GpuperfError(f"{problem}; if the ranks' collectives do match, raise rank_timeout")
 
     def start(self) -> None:
-        """The first round wakes everyone, so that the second finds them polling."""
-        self.share(0)
-        self.share(0, SPIN_S)
+        self.share(0, SPIN_TO_START_S)
         if self._mark:
             self._marks[:] = [self._mark()]
 
