@@ -70,7 +70,7 @@ TABLE = [
     ("within-noise", "pps", *in_step((0, 0.03))),
     ("within-noise", "ppss", *in_step((0, 0.2), (0.2, 0))),
     ("within-noise", "pps", *in_step((0, 0.2), before=(0, 0.18e-3))),
-    ("within-noise", "pps", *in_step((0, 0.2), probes=(1, 1.2))),
+    ("within-noise", "ppss", *in_step((0, 0.2), probes=(1, 1.2))),
     ("spoiled", "", case(budget=1e-9), reading(1), {"notes": (note("throttled", "hot"),)}),
     ("no-baseline", "", case(entry=None), reading(1), {}),
     ("workload-changed", "", case(workload=threaded), reading(1), {}),

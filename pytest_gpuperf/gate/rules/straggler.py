@@ -1,9 +1,10 @@
 """Ranks run side by side, as the two sides of a race do. One that falls behind the rest cannot blame the machine."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ... import stats
-from .. import device_noise, stragglers
+from .. import device_noise, noise, stragglers
 from ..evidence import Case, Evidence, Lateness, Step, WantLateness
 from ..judgement import Judgement, reason
 from . import same_inputs, stored
@@ -26,12 +27,12 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     ):
         return judgement
     median_s, before = judgement.new_s or 0.0, entry.anchor.late_s
+    following_s = median_s * noise.estimate(entry, evidence.passes).follows_machine
     suspects = [
         at
         for at in range(len(before))
-        if all(
-            _lead_s(look, at, median_s) - max(stragglers.lead(before, at), 0) > tolerance * entry.anchor.median_s
-            for look in evidence.lateness
+        if _is_behind(
+            evidence.lateness, at, tolerance * entry.anchor.median_s + max(stragglers.lead(before, at), 0), following_s
         )
     ]
     if suspects and len(evidence.lateness) < len(PAUSES_S):
@@ -39,9 +40,14 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     return replace(judgement, reason=BEHIND, detail="one rank has fallen behind the others") if suspects else judgement
 
 
-def _lead_s(look: Lateness, at: int, median_s: float) -> float:
-    """Less what the speed of its own core explains."""
-    if not look.calls:
-        return 0.0
-    excused_s = median_s * max(stragglers.lead(look.probes, at), 0) / look.probes[at]
-    return stats.quantile([stragglers.lead(call, at) for call in look.calls], SHARE_EXCUSED) - excused_s
+def _is_behind(looks: Sequence[Lateness], at: int, limit_s: float, following_s: float) -> bool:
+    """In every look so far, and in most by more than the speed of its own core explains."""
+    explained = 0
+    for calls, probes in looks:
+        if (
+            not calls
+            or (lead_s := stats.quantile([stragglers.lead(call, at) for call in calls], SHARE_EXCUSED)) <= limit_s
+        ):
+            return False
+        explained += lead_s - following_s * stragglers.lead(probes, at) / probes[at] <= limit_s
+    return 2 * explained < len(PAUSES_S)
