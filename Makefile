@@ -27,6 +27,7 @@ gpu-check:
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e ".[all]"
+	$(BIN)/python -m pip install --quiet --no-compile -r requirements-dev.txt -e ".[all]"
 	$(BIN)/python -m pip install --quiet --no-deps torchrec==1.9.2
+	$(BIN)/python -m compileall -qq -j0 $(VENV)/lib || true  # On every core, unlike pip. A few files are for other Pythons.
 	touch $@
