@@ -1,9 +1,13 @@
 import os
+import re
 import sys
 import tempfile
 from importlib import import_module
 
 import pytest
+
+OUTSIDE = r"(GPUPERF|PYTORCH_TUNABLEOP|FBGEMM|PYTEST_XDIST|GIT|GITHUB|CI)_.*|CI|BUILD_NUMBER|PYTEST_ADDOPTS|(FORCE|PY)_COLORS?"
+"""Variables that would make an inner run differ between a desk and CI."""
 
 
 @pytest.fixture
@@ -49,7 +53,7 @@ def project(warm, pytester, monkeypatch, tmp_path_factory, request):
     from tests.project import CHECKOUT, Project
 
     for name in list(os.environ):
-        if name.startswith(("GPUPERF_", "PYTORCH_TUNABLEOP_", "FBGEMM_", "PYTEST_XDIST_", "GIT_", "GITHUB_", "CI_")):
+        if re.fullmatch(OUTSIDE, name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT), prepend=os.pathsep)

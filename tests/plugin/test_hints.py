@@ -21,8 +21,9 @@ def slowed(project, *args, names=("k",), folder=""):
 
 
 def hints(outcome):
-    """That of each failure, then the summary's."""
-    found = re.findall(r"^ *(?:intended\?|.*record \w+ with) gpuperf (accept .*)", outcome.text, re.MULTILINE)
+    """That of each failure, then the summary's. In CI, pytest repeats each failure in full after that."""
+    text = outcome.text.partition("short test summary info")[0]
+    found = re.findall(r"^ *(?:intended\?|.*record \w+ with) gpuperf (accept .*)", text, re.MULTILINE)
     assert found, outcome.text
     return [shlex.split(hint.replace('"..."', "why")) for hint in found]
 
@@ -82,7 +83,9 @@ def test_commands_print_in_any_encoding(project, monkeypatch):
     assert b"test_k::\\xb5s" in out.getvalue()
 
 
-def test_several_slower_ones_and_nothing_else(project, cli):
+@pytest.mark.parametrize("ci", ["", "true"])
+def test_several_slower_ones_and_nothing_else(project, cli, monkeypatch, ci):
+    monkeypatch.setenv("CI", ci)
     slowed(project, names=("a", "b")).tests("def test_name(gpuperf): gpuperf(work)", "test_new.py")
     cli(*hints(project.run())[-1])
     assert sorted(project.run().verdicts.values()) == ["new", "unchanged", "unchanged"]
