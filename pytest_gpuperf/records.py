@@ -208,7 +208,7 @@ class Contest:
 
 @dataclass(frozen=True)
 class RankTime:
-    """One rank's part in a measurement that several took in step."""
+    """One rank's part in a measurement that several took."""
 
     rank: int
     median_s: float

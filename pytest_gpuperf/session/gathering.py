@@ -19,7 +19,7 @@ from ..race.racer import Entrant, Racer
 from ..race.second_look import Looker
 from ..race.starting import Starter
 from ..store.codec import from_json, to_json
-from ..timing import turns
+from ..timing import lateness, turns
 from ..timing.sampler import Sampler, sampling
 from .changes import Changes
 from .context import Context
@@ -124,7 +124,7 @@ class Gatherer:
                 return replace(known, versus=tuple(rounds), notes=(*known.notes, *notes))
             case wants.WantLateness(pause_s, call_s):
                 clock.sleep(pause_s)
-                return replace(known, lateness=(*known.lateness, sampler.lateness(call_s)))
+                return replace(known, lateness=(*known.lateness, lateness.look(sampler, call_s)))
             case wants.WantLook():
                 return replace(known, look=self._looker.look(self._entrant(asking, known)))
             case wants.WantMain():

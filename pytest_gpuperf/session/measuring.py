@@ -19,7 +19,7 @@ from ..notes import note
 from ..ranks import groups
 from ..records import Measurement, Note, Result
 from ..settings import Settings
-from ..timing import across, inputs
+from ..timing import across, inputs, lateness, launch_time
 from ..timing.lockstep import Lockstep
 from ..timing.sampler import Pass, Sampler, sampling, take_passes
 from . import metrics, selection, workloads
@@ -79,9 +79,9 @@ def _ranks(sampler: Sampler, first: Pass, judgement: Judgement, looks: Sequence[
         return {}
     is_free = sampler.plan.timing.max_iters is None and not sampler.plan.exact
     if not looks and lockstep.all(is_free or judgement.verdict == "slower"):
-        looks = [sampler.lateness(first.reading.median_s)]
-    lateness = [call for look in looks for call in look.calls]
-    ranks, straggler = stragglers.of(lockstep.members, first.rank_medians_s, lateness)
+        looks = [lateness.look(sampler, first.reading.median_s)]
+    calls = [call for look in looks for call in look.calls]
+    ranks, straggler = stragglers.of(lockstep.members, first.rank_medians_s, calls)
     return {"ranks": ranks, "straggler": straggler}
 
 
@@ -140,7 +140,10 @@ class Measuring:
         found = self.changes.of(request.item, entry.anchor if entry else None)
         case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
         own_notes, asking = (*first.notes, *found.notes, *request.notes(), *checked), Asking(request, case, found.read)
-        host_s, breaks = across.most(lockstep, sampler.launch_time(first.reading.median_s)), subject.graph_breaks
+        host_s, breaks = (
+            across.most(lockstep, launch_time.measure(sampler, first.reading.median_s)),
+            subject.graph_breaks,
+        )
         evidence = Evidence(
             passes=(first.reading,), notes=own_notes, peak_bytes=peak_bytes, host_s=host_s, graph_breaks=breaks
         )

@@ -38,15 +38,3 @@ def notes(lockstep: Lockstep, own: Iterable[Note]) -> list[Note]:
 
 def most(lockstep: Lockstep, figure: Number | None) -> Number | None:
     return max((each for each in lockstep.share(figure) if each is not None), default=None)
-
-
-def lateness(lockstep: Lockstep, moments: Sequence[float]) -> list[float]:
-    """How far each rank was behind the first, summed over the moments of one call.
-
-    A collective makes all wait for the last, so their times are equal, and only their arrivals tell them apart.
-    """
-    found = lockstep.share(list(moments))
-    if len(set(map(len, found))) > 1:  # As in a pipeline. Only the ends can be compared.
-        found = [each[-1:] for each in found]
-    first = list(map(min, zip(*found, strict=True)))
-    return [sum(own) - sum(first) for own in found]

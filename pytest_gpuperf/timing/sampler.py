@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import statistics
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import clock, stats
 from ..devices.cpu import Device
 from ..gate import noise
-from ..gate.evidence import Lateness
 from ..notes import note
 from ..records import Calls, Note, Reading
 from ..settings import Timing
@@ -33,8 +31,6 @@ SLOW_CALL_S = 0.05
 """Above this the caches do not matter, and a turn is a single call."""
 SLICE_S, FEWEST_IN_SLICE, FEWEST_SLICES = 0.002, 3, 4
 """Passes that are taken together change places this often."""
-BURST_S, FEWEST_IN_BURST, MOST_IN_BURST, LONGEST_IN_BURST_S = 0.003, 3, 32, 0.005
-LOOKS_S, FEWEST_LOOKS, MOST_LOOKS = 0.06, 3, 9
 
 
 class Pass(NamedTuple):
@@ -118,7 +114,7 @@ class Sampler:
             step.device_s, step.host_s = self.timer.warm_call(), self.timer.returned_after_s
         return step.device_s
 
-    def _sample(self, step: Step, room: int) -> Sample:
+    def sample(self, step: Step, room: int) -> Sample:
         if not (room := self._lockstep.least(self._observer.room(room))):
             self._untimed_call("other")
             return Sample(None, 0)
@@ -201,40 +197,6 @@ class Sampler:
                     "not-compiled", f"{eager[0]} ran eagerly, as torch.compile hit its recompile limit; {advice}"
                 )
 
-    def launch_time(self, median_s: float) -> float | None:
-        """How long a call takes to return: from a burst where the limits allow one, or else from the samples."""
-        times = self.timer.host_times
-        call_s = self._lockstep.most(max(median_s, min(times, default=0)))
-        if self._timing.max_iters is None and not self.timer.includes_host and call_s < LONGEST_IN_BURST_S:
-            return stats.rounded(self.burst(call_s), 3)
-        return stats.rounded(stats.quantile(times, 0.1) / self.plan.batch, 3) if times else None
-
-    def burst(self, call_s: float) -> float:
-        """Calls in a row, as a model makes them. The host is often disturbed, so a low quantile counts."""
-        times = []
-        for _ in range(max(FEWEST_IN_BURST, min(round(BURST_S / call_s), MOST_IN_BURST))):
-            with self.aside():
-                self._subject.prepare()
-                if self._subject.setup:
-                    self._device.synchronize()
-                began = clock.now()
-                self._subject.call()
-                times.append(clock.now() - began)
-        self._device.synchronize()
-        return max(stats.quantile(times, 0.1) / self.plan.batch, 1e-9)
-
-    def lateness(self, median_s: float) -> Lateness:
-        """For each of a few more calls, how late each rank was."""
-        found, probes = [], Probes(self.timer)
-        for _ in range(max(FEWEST_LOOKS, min(round(LOOKS_S / median_s), MOST_LOOKS)) * self.timer.can_pause):
-            with self._lockstep.marking(self._device.mark) as marks:
-                seconds = self._sample(Step("other", is_sample=True), 1).seconds
-            if seconds is not None:
-                arrivals = [self._device.between(marks[0], mark) for mark in marks[1:]]
-                found.append(across.lateness(self._lockstep, [*arrivals, seconds]))
-            probes.take_if_due()
-        return Lateness(found, self._lockstep.share(statistics.geometric_mean(probes.readings().values() or [1])))
-
     def turn(self) -> float:
         """One short turn of a race: a call to refill the caches, then the median of a few samples."""
         samples: list[float] = []
@@ -246,7 +208,7 @@ class Sampler:
         while not samples or self._lockstep.all(
             not slow and len(samples) < 20 and (len(samples) < 4 or clock.now() - began < TURN_S)
         ):
-            if (seconds := self._sample(Step("other", is_sample=True), room).seconds) is not None:
+            if (seconds := self.sample(Step("other", is_sample=True), room).seconds) is not None:
                 samples.append(seconds)
             if self._turn_s > LONG_CALL_S and len(samples) == 2:
                 break
@@ -292,7 +254,7 @@ class Sampler:
                 self._observer.stand_back()
             before, step = self._subject.calls, Step("timed" if self._timed_calls is None else "other", is_sample=True)
             with share.watching():
-                sample = self._sample(step, rule.room(spent))
+                sample = self.sample(step, rule.room(spent))
             if sample.seconds is not None:
                 samples.append(sample.seconds)
                 steps.append(step)

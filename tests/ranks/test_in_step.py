@@ -128,17 +128,36 @@ def test_one_rank_can_measure_alone(job, torchrun):
             gpuperf(work, MS)
         def test_second_only(gpuperf, group):
             if RANK == 1: gpuperf(work, MS)
-        @pytest.mark.parametrize("card", [f"card{RANK}"])
-        def test_each(gpuperf, group, card): gpuperf(work, 1 + RANK * MS)
         def test_answered_outside(gpuperf, group):
             if RANK == 0: gpuperf.measure(talk, ranks="alone", warmup_iters=1, max_iters=4, confirm="off")
             else: [talk() for _ in range(5)]
     """)
     recorded = job.agreed("--gpuperf-update", torchrun=torchrun)
     assert {(row["median_s"], row["world_size"]) for row in recorded.results.values()} == {(0.001, None)}
-    assert len(job.project.entries) == 6 and not recorded.run["unmeasured"]
+    assert len(job.project.entries) == 5 and not recorded.run["unmeasured"]
     outcome = job.agreed(code=1, torchrun=torchrun, MS="2")
     assert [name for name, verdict in outcome.verdicts.items() if verdict != "unchanged"] == ["test_by_skip", "test_second_only"]  # fmt: skip
+
+
+def test_ranks_that_each_measure_alone_are_all_gated(job):
+    job.tests("""
+        MS = float(os.environ.get("MS", 1))
+        def test_same(gpuperf, group): gpuperf(work, 1 + RANK * MS)
+        @pytest.mark.parametrize("card", [f"card{RANK}"])
+        def test_each(gpuperf, group, card): gpuperf(work, 1 + RANK * MS)
+        def test_shards(gpuperf, group): gpuperf(lambda x: work(2 - RANK * (2 - MS)), torch.ones(1 + RANK))
+        def test_wrong(gpuperf, group):
+            gpuperf(lambda: torch.ones(1) / (work(1 + RANK) < 2 or RANK or MS == 1))
+    """)
+    job.agreed("--gpuperf-update").says("2 ranks: 1.00 ms, 2.00 ms; straggler: rank 1")
+    recorded = {name: entry["anchor"]["median_s"] * 1000 for name, entry in job.project.entries.items()}
+    assert recorded == {"test_same": 2, "test_each[card0]": 1, "test_each[card1]": 2, "test_shards": 2, "test_wrong": 2}
+    strictly = ("--gpuperf-strict", "--gpuperf-fail-on=slower,faster,non-finite,gone")
+    assert set(job.agreed(*strictly).says("rank 1 has another workload").verdicts.values()) == {"unchanged"}
+    outcome = job.agreed(*strictly, code=1, MS="3")
+    assert [name for name, verdict in outcome.verdicts.items() if verdict == "slower"] == ["test_same", "test_each[card1]"]  # fmt: skip
+    for each in (outcome, *outcome.others):
+        each.counts(failed=3, passed=1).says("test_each[card1]", "non-finite")
 
 
 def test_nothing_of_ours_is_in_a_sample(job):

@@ -162,6 +162,8 @@ class _Server:
         raise pytest.skip.Exception("the race is over")
 
     def _answer(self, request: Request, workload: Workload, l2: str, sampler: Sampler | None) -> None:
+        from ...timing.launch_time import burst
+
         line, spoiled = self._line, _spoilers(sampler.timer.notes(sampler.turn()) if sampler else ())
         versions = line.start.lent and {**self._distributions.loaded(line.reads.libraries), **self._device.versions()}
         peak_bytes = sampler.timer.peak_bytes if sampler else None
@@ -173,7 +175,7 @@ class _Server:
                 # Several threads are on every core anyway, and device time does not depend on which.
                 core = host.join_core(asked.core) if workload.threads == 1 or asked.burst_call_s else None
                 line.reply(
-                    protocol.Timed(sampler.burst(asked.burst_call_s) if asked.burst_call_s else sampler.turn(), core)
+                    protocol.Timed(burst(sampler, asked.burst_call_s) if asked.burst_call_s else sampler.turn(), core)
                 )
             elif sampler and isinstance(asked, protocol.Pass):
                 taken = sampler.take_pass()

@@ -3,24 +3,21 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 from _pytest.skipping import xfailed_key
 
-from ...errors import GpuperfError, first_line
 from ...ranks import groups, watchdog
 from ...ranks.team import Abandoned, Departure, Team, Terms
 from ...ranks.watchdog import Gone, Situation, Watchdog
-from ...records import Result
-from ...store.codec import from_json
 from .. import selection
-from ..attempt import ATTEMPT, Attempt
+from ..attempt import ATTEMPT
 from ..context import Context
 from ..request import Request
-from . import ending
+from . import departures, ending, merging
 from .job import Job
 
 __tracebackhide__ = True
@@ -103,22 +100,9 @@ class Ranks:
             test.names[name] += team.has_joined
             test.is_uneven |= team.is_point_to_point
             test.partners |= team.partners | set(team.members if team.active else ())
-            team.close(self._departure(error))
+            team.close(departures.of(self.board.rank, error))
             if team.is_overdue:
-                self._closing(self._departure(error).cause)
-
-    def _departure(self, error: BaseException | None) -> Departure:
-        who = f"rank {self.board.rank}"
-        if error is None:
-            return Departure("passed", f"{who} finished the test")
-        if isinstance(error, Abandoned):
-            return Departure("skipped" if error.departure.outcome == "skipped" else "failed", error.departure.cause)
-        if isinstance(error, (pytest.skip.Exception, pytest.xfail.Exception)):
-            return Departure("skipped", f"{who} skipped: {error}")
-        if isinstance(error, (GpuperfError, pytest.fail.Exception)):
-            return Departure("failed", f"{who} failed: {first_line(error).removeprefix('gpuperf: ')}")
-        kind = type(error).__name__
-        return Departure("failed", f"{who} raised {kind}" + f": {first_line(error)}" * bool(str(error).strip()))
+                self._closing(departures.of(self.board.rank, error).cause)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -178,7 +162,7 @@ class Ranks:
         self.job.check_order()
 
     def _leave(self, test: _Test, error: BaseException | None) -> None:
-        attempt, said = test.item.stash[ATTEMPT], dict[str, Any](departure=self._departure(error))
+        attempt, said = test.item.stash[ATTEMPT], dict[str, Any](departure=departures.of(self.board.rank, error))
         test.has_left = True
         if self.board.links:
             said |= {"counts": test.begun(), "nodeid": _id(test.item)}
@@ -209,25 +193,18 @@ class Ranks:
         said = {rank: self.board.read(rank, test.topic) or {} for rank in ranks}
         gone = {rank: found for rank in ranks if (found := self.job.departure(rank, test.key, test.attempt))}
         own = gone[self.board.rank]
-        failed = [rank for rank in ranks if gone[rank].outcome == "failed"]
-        if not self._why_closed() and (rank := _unanswering(said, gone)) is not None:
+        if not self._why_closed() and (rank := departures.unanswering(said, gone)) is not None:
             self._closing(gone[rank].cause)
             groups.close_all()
         if closed := self._why_closed():
             if closed != own.cause or own.outcome != "failed":
                 raise pytest.fail.Exception(f"gpuperf: {closed}", pytrace=False) from None
-        elif failed and (own.outcome != "failed" or isinstance(error, Abandoned)):
-            if all(said[rank].get("may_fail") or said[rank].get("was_abandoned") for rank in failed) and any(
-                said[rank].get("may_fail") for rank in failed
-            ):
-                raise pytest.xfail.Exception(gone[failed[0]].cause) from None
-            raise pytest.fail.Exception(f"gpuperf: {gone[failed[0]].cause}", pytrace=False) from None
-        elif error is None and (skips := [gone[at] for at in sorted(test.partners) if gone[at].outcome == "skipped"]):
-            pytest.skip(skips[0].cause)
-        if isinstance(error, Abandoned):
-            raise pytest.skip.Exception(own.cause) from None
-        if error is None and self.board.links:
-            _merge(test.item.stash[ATTEMPT], [said[rank] for rank in ranks if gone[rank].outcome == "passed"])
+            if isinstance(error, Abandoned):
+                raise pytest.skip.Exception(own.cause) from None
+        elif shared := departures.shared(self.board.rank, error, said, gone, test.partners):
+            raise shared from None
+        elif error is None and self.board.links:
+            merging.merge(test.item.stash[ATTEMPT], {at: said[at] for at in ranks if gone[at].outcome == "passed"})
 
     def _why_closed(self) -> str | None:
         board, test = self.board, self._test
@@ -267,33 +244,3 @@ class Ranks:
 
 def _id(item: pytest.Item) -> str:
     return selection.plain_id(item.config, item.nodeid)
-
-
-def _unanswering(said: Mapping[int, dict[str, Any]], gone: Mapping[int, Departure]) -> int | None:
-    """A rank that went without joining a collective that others have begun. The next test's would be paired with it."""
-    if any(each.get("is_uneven") for each in said.values()):
-        return None
-    # gloo counts sends too, which a test that is well may do without some of its ranks.
-    is_unwell = any(each.outcome == "failed" for each in gone.values()) or any(
-        each.get("was_abandoned") for each in said.values()
-    )
-    for name, (ranks, _) in groups.counts().items() if is_unwell or groups.waits_on_device() else ():
-        counts = {rank: said.get(rank, {}).get("counts", {}).get(name, 0) for rank in ranks}
-        behind = (rank for rank in ranks if counts[rank] < max(counts.values()) and gone[rank].outcome != "passed")
-        if (found := next(behind, None)) is not None:
-            return found
-    return None
-
-
-def _merge(attempt: Attempt, said: Sequence[dict[str, Any]]) -> None:
-    """Of the results for one measurement, the first rank's counts. Of separate teams', the worst does."""
-    found: dict[str, tuple[Result, bool]] = {}
-    for each in said:
-        attempt.fail_on |= set(each.get("fail_on", ()))
-        for given, is_failing in each.get("results", ()):
-            result = given if isinstance(given, Result) else from_json(Result, given)
-            other, was_failing = found.setdefault(name := result.id.removeprefix(each["nodeid"]), (result, is_failing))
-            if result.ranks and (not other.ranks or (is_failing, result.median_s) > (was_failing, other.median_s)):
-                found[name] = result, is_failing
-    attempt.results = [result for result, _ in found.values()]
-    attempt.failing = [result for result, is_failing in found.values() if is_failing]
