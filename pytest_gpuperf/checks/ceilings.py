@@ -51,8 +51,12 @@ def share(
 
 
 def arithmetic_of(given: list[torch.Tensor], device: Device) -> torch.dtype:
-    """Autocast's dtype, or that of the largest floating input."""
+    """Autocast's dtype, or that of an 8-bit float among the inputs, or of the largest floating one."""
     if torch.is_autocast_enabled(device.torch.type):
         return torch.get_autocast_dtype(device.torch.type)
     usable = [each for each in given if each.is_floating_point() or each.dtype == torch.int8]
-    return max(usable, key=torch.Tensor.numel).dtype if usable else torch.float16
+    return max(usable, key=_weight).dtype if usable else torch.float16
+
+
+def _weight(tensor: torch.Tensor) -> tuple[bool, int]:
+    return tensor.is_floating_point() and tensor.element_size() == 1, tensor.numel()

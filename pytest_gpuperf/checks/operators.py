@@ -14,6 +14,8 @@ from ..timing import compiled
 from ..timing.subject import Subject
 
 _ARITHMETIC = re.compile(r"attention|mm\b|conv|rnn|lstm|\.(mv|dot|addmv)\b|fft|linalg")
+_NOT_FOLLOWED = (TypeError, RuntimeError, AssertionError)
+"""Higher-order operators, such as FlexAttention, raise these under a dispatch mode. The call itself works."""
 
 
 class _Seeing(TorchDispatchMode):
@@ -31,22 +33,27 @@ def _uncompiled() -> contextlib.AbstractContextManager[object]:
     return stance("force_eager") if stance else contextlib.nullcontext()
 
 
-def called_by(subject: Subject) -> set[Any]:
-    with _uncompiled():
+def draws(subject: Subject) -> bool:
+    """Whether a call runs an operator that draws random numbers."""
+    mode = _Seeing()
+    with contextlib.suppress(*_NOT_FOLLOWED), _uncompiled():
         subject.prepare()
-        with _Seeing() as mode:
+        with mode:
             subject.call()
-    return set(mode.seen)
+    return any(torch.Tag.nondeterministic_seeded in each.tags for each in mode.seen)
 
 
 def count_flops(subject: Subject) -> tuple[float | None, list[Note]]:
     """A count that leaves a kernel out would be wrong, so then there is none."""
     from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
-    with _uncompiled():
-        subject.prepare()
-        with _Seeing() as mode, FlopCounterMode(display=False) as counter:
-            codes = compiled.code_run_by(subject.call)
+    try:
+        with _uncompiled():
+            subject.prepare()
+            with _Seeing() as mode, FlopCounterMode(display=False) as counter:
+                codes = compiled.code_run_by(subject.call)
+    except _NOT_FOLLOWED:
+        return _unknown("cannot follow the call")
     unseen = sorted(
         str(each.overloadpacket)
         for each in mode.seen
@@ -55,7 +62,10 @@ def count_flops(subject: Subject) -> tuple[float | None, list[Note]]:
     unseen += ["a Triton kernel"] * any(re.search(r"triton[/\\]runtime", code.co_filename) for code in codes)
     if (total := counter.get_total_flops()) and not unseen:
         return float(total), []
-    why = f"cannot see into {unseen[0]}" if unseen else "saw no matmul, convolution or attention"
+    return _unknown(f"cannot see into {unseen[0]}" if unseen else "saw no matmul, convolution or attention")
+
+
+def _unknown(why: str) -> tuple[None, list[Note]]:
     return None, [note("flops-unknown", f"torch's counter {why}, so there is no TFLOP/s; give flops= a number")]
 
 

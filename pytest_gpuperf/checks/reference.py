@@ -1,6 +1,7 @@
 """Holding a function's outputs, or its gradients, to those of a reference."""
 
 import dataclasses
+import enum
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,12 +10,15 @@ import torch
 from ..timing import tensors
 from ..timing.backward import Backward
 from ..timing.subject import Subject
+from . import dice, gradients, state
 from .shared import Saved
 
 __tracebackhide__ = True
 _RTOL = {torch.bfloat16: 1.6e-2, torch.float16: 1e-3, torch.float32: 1.3e-6}
 """Those of ``assert_close``, which takes both tolerances or neither."""
 _ATOL, _LEAST_RTOL = 1e-5, 1e-7
+SCALED = 0.5
+"""A loss is timed with a gradient of 1, as in training, which would hide a kernel that ignores its gradient."""
 
 
 class Tolerances(NamedTuple):
@@ -26,7 +30,8 @@ class Tolerances(NamedTuple):
         if rtol is not None or atol is not None:
             usual = max((_RTOL.get(each.dtype, _LEAST_RTOL) for each in tensors.of(actual)), default=_LEAST_RTOL)
             rtol, atol = usual if rtol is None else rtol, _ATOL if atol is None else atol
-        torch.testing.assert_close(_plain(actual), _plain(expected), rtol=rtol, atol=atol)
+        widen = rtol is not None  # It takes no tolerance for the 8-bit floats.
+        torch.testing.assert_close(_plain(actual, widen), _plain(expected, widen), rtol=rtol, atol=atol)
 
 
 class Reference(NamedTuple):
@@ -43,50 +48,59 @@ class Reference(NamedTuple):
             setup()
         theirs = type(subject)(self.function, subject.args, subject.kwargs, None)
         saved = Saved([subject, theirs], self.test_file)
-        with tensors.unrolled():
+        result = self._hold(subject, theirs, saved, when)
+        if isinstance(subject, Backward) and subject.has_loss and not when:
+            after = Saved([subject, theirs], self.test_file)
+            saved.put_back()
+            ours, theirs = (
+                Backward(each, subject.args, subject.kwargs, None) for each in (subject.function, self.function)
+            )
+            ours.of_a_loss = theirs.of_a_loss = SCALED
+            self._hold(ours, theirs, saved, f" when the loss's own gradient is {SCALED}")
+            after.put_back()
+        return result
+
+    def _hold(self, subject: Subject, theirs: Subject, saved: Saved, when: str) -> Any:
+        with dice.unrolled(filter(dice.is_generator, saved.shared)):
             theirs.prepare()
-            expected = tensors.mapped(_copied, _outcome(theirs, theirs.returned()))
+            expected = theirs.returned()
+            if expected is None and saved.has_changed_only_its_own():
+                problem = f"the reference returns None, and writes to nothing that {self.name} can reach"
+                raise AssertionError(f"gpuperf: {problem}, so nothing can be compared; have both return their results")
+            expected = tensors.mapped(tensors.copied, saved.written(theirs) if expected is None else expected)
         saved.put_back()
         if isinstance(subject, Backward):
             subject.forward()
         if subject.onlooker and not subject.calls:
             subject.onlooker.before_first()
-        actual = _outcome(subject, result := subject.returned())
-        if isinstance(subject, Backward):  # Two modules may each have parameters of their own.
-            actual, expected = ({key: each[key] for key in actual if key in expected} for each in (actual, expected))
-        what = "gradients" if isinstance(subject, Backward) else "arguments" if result is None else "outputs"
-        if not (actual if isinstance(subject, Backward) else result is not None or tensors.of(actual)):
+        actual = result = subject.returned()
+        what = "outputs"
+        if isinstance(subject, Backward) and isinstance(theirs, Backward):
+            what, (actual, expected) = "gradients", gradients.paired(subject, result, theirs, expected, self.test_file)
+        elif result is None:
+            what, actual = "arguments", saved.written(subject)
+        if what != "outputs" and not actual:
             raise AssertionError(f"gpuperf: {self.name} and the reference have no {what} to compare")
         try:
             self.tolerances.assert_close(actual, expected)
         except (AssertionError, TypeError) as error:
-            raise AssertionError(
-                f"gpuperf: the {what} of {self.name} differ from the reference's{when}. {error}"
-            ) from None
+            how = "differ from" if isinstance(error, AssertionError) else "cannot be compared with"
+            raise AssertionError(f"gpuperf: the {what} of {self.name} {how} the reference's{when}. {error}") from None
         return result
 
 
-def _outcome(subject: Subject, result: Any) -> Any:
-    if not isinstance(subject, Backward):
-        return tensors.of((subject.args, subject.kwargs)) if result is None else result  # Then it works in place.
-    keys = (
-        f"input {at}" if at < subject.arguments else f"parameter {id(leaf):x}" for at, leaf in enumerate(subject.leaves)
-    )
-    found = zip(keys, subject.leaves, result, strict=True)
-    return {key: torch.zeros_like(leaf) if gradient is None else gradient for key, leaf, gradient in found}
-
-
-def _copied(leaf: Any) -> Any:
-    """It may lie in an input or a workspace, which the next call overwrites."""
-    return leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf.copy() if tensors.of(leaf) else leaf
-
-
-def _plain(value: Any) -> Any:
+def _plain(value: Any, widen: bool, depth: int = 0) -> Any:
     """As ``assert_close`` can take it. It compares numbers, and refuses text and objects."""
     if dataclasses.is_dataclass(value) and not isinstance(value, (type, Mapping)):
         value = {spec.name: getattr(value, spec.name) for spec in dataclasses.fields(value)}
+    elif (
+        state.is_record(value) and not isinstance(value, (Mapping, list, tuple, enum.Enum)) and depth < state.MAX_DEPTH
+    ):
+        value = vars(value)
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(each, widen, depth + 1) for key, each in value.items()}
     if isinstance(value, (list, tuple)):
-        return list(map(_plain, value))
-    return torch.tensor(list(value.encode())) if isinstance(value, str) else value
+        return [_plain(each, widen, depth + 1) for each in value]
+    if isinstance(value, (str, enum.Enum, torch.dtype, torch.device)):
+        return torch.tensor(list(str(value).encode()))
+    return tensors.wide(value) if widen and isinstance(value, torch.Tensor) else value

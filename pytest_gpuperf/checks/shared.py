@@ -1,37 +1,58 @@
 """Keeping functions that are given the same inputs from changing them for each other."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import torch
 
 from ..timing import inputs, tensors
 from ..timing.backward import Backward
 from ..timing.subject import Subject
+from . import state
 
 
 class Saved:
-    """A copy of what some functions are given, and of what their lambdas refer to."""
+    """A copy of what some functions are given, of what their lambdas refer to, and of the state that they share."""
 
     def __init__(self, subjects: list[Subject], test_file: str) -> None:
-        reached = [values for subject in subjects for values in inputs.reachable(subject, test_file)]
-        self.tensors = list({id(each): each for values in reached for each in tensors.of(values)}.values())
-        given = (each for subject in subjects for each in (*subject.args, *subject.kwargs.values()))
-        self._lists = [(each, each.copy()) for each in given if type(each) is list]
+        self.shared = state.shared(subjects, test_file)
+        near = tensors.of(
+            [value for each in subjects for values in inputs.reachable(each, test_file) for value in values]
+        )
+        self.tensors = list({id(each): each for each in (*near, *state.tensors_in(self.shared))}.values())
+        given = [each for subject in subjects for each in (*subject.args, *subject.kwargs.values())]
+        self._given = state.tensors_in(state.reached(given))
+        self._containers = [(each, each.copy()) for each in _containers(given)]
         self._copies = [each.detach().clone() for each in self.tensors]
         self._versions = list(map(tensors.version, self.tensors))
 
+    def changed(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """Each with its copy."""
+        pairs = zip(self.tensors, self._copies, strict=True)
+        return ((now, saved) for now, saved in pairs if tensors.is_alive(now) and not tensors.same(now, saved))
+
     def has_changed(self) -> bool:
-        if any(list(map(id, now)) != list(map(id, before)) for now, before in self._lists):
-            return True
-        return not all(map(tensors.same, self.tensors, self._copies))
+        return any(_members(now) != _members(before) for now, before in self._containers) or any(self.changed())
+
+    def has_changed_only_its_own(self) -> bool:
+        changed = _places(tensor for tensor, _ in self.changed())
+        return bool(changed) and changed.isdisjoint(_places(state.tensors_in(self.shared)))
+
+    def written(self, subject: Subject) -> list[torch.Tensor]:
+        """The outputs of a function that returns None: its arguments as they are now, and what else is shared."""
+        given, known = state.tensors_in(state.reached([subject.args, subject.kwargs])), set(map(id, self._given))
+        return [*given, *(each for each in state.tensors_in(self.shared) if id(each) not in known)]
 
     def was_written(self) -> bool:
         """Quick, but blind to a custom kernel."""
         return list(map(tensors.version, self.tensors)) != self._versions
 
     def put_back(self) -> None:
-        for now, before in self._lists:
-            now[:] = before
-        for tensor, saved in zip(self.tensors, self._copies, strict=True):
+        for now, before in self._containers:
+            now.clear()
+            (now.update if isinstance(now, dict) else now.extend)(before)
+        for tensor, saved in self.changed():  # Another may lie in memory that cannot be written.
             if tensor.shape == saved.shape:
                 tensors.put_back(tensor, saved)
         self._versions = list(map(tensors.version, self.tensors))
@@ -39,6 +60,24 @@ class Saved:
     def own(self, result: Any) -> Any:
         """``result``, safe from the inputs being put back."""
         return tensors.apart_from(self.tensors, result)
+
+
+def _containers(given: list[Any]) -> Iterator[Any]:
+    """The lists and dicts among the arguments, and further in, those that hold tensors."""
+    for each in state.reached(given):
+        container = getattr(each, "__dict__", None) if state.is_record(each) else each
+        if type(container) in (list, dict) and (
+            any(container is one for one in given) or state.tensors_in(state.reached([container]))
+        ):
+            yield container
+
+
+def _places(given: Iterable[torch.Tensor]) -> set[int]:
+    return {each.untyped_storage().data_ptr() for each in given}
+
+
+def _members(container: Any) -> list[int]:
+    return list(map(id, container.values() if isinstance(container, dict) else container))
 
 
 class Shared:

@@ -2,48 +2,57 @@
 
 import contextlib
 import itertools
-import random
-import sys
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ..notes import note
 from ..records import Note
-from ..timing import inputs, tensors
+from ..timing import compiled, inputs, tensors
 from ..timing.subject import Onlooker, Subject
-from . import operators
+from . import dice, operators, state
 from .reference import Tolerances
 
 CLEARLY, CLEARLY_IN_HALF = 0.01, 0.05
 """Beyond what another order of summing or TF32 explains, as a share of an element or of a typical one."""
 
 
+class _Watched(NamedTuple):
+    tensor: torch.Tensor
+    sample: torch.Tensor
+    version: int
+
+
 class Values(Onlooker):
     def __init__(self, subject: Subject, test_file: str) -> None:
         self._subject, self._test_file = subject, test_file
-        self._inputs: list[tuple[torch.Tensor, torch.Tensor, bool]] = []
-        self._arguments = 0
+        self._arguments: list[_Watched] = []
+        self._finite: list[torch.Tensor] = []
         self._first: list[tuple[torch.Tensor, torch.Tensor, int]] = []
-        self._dice: tensors.Dice | None = None
+        self._dice: dice.Dice | None = None
         self._is_random = self._is_reused = self.is_capped = False
 
     def before_first(self) -> None:
         given, referred = inputs.reachable(self._subject, self._test_file)
-        state = [[*each.parameters(), *each.buffers()] for each in inputs.modules(self._subject, self._test_file)]
         passed, others = tensors.of(given), tensors.of(referred)
+        of_modules = [[*each.parameters(), *each.buffers()] for each in inputs.modules(self._subject, self._test_file)]
         # What a function refers to is its input if it is given nothing, and otherwise its own state.
-        arguments = [*(passed or others), *tensors.of(state)]
-        self._arguments, self._dice = len(arguments), tensors.Dice()
-        for each in (*arguments, *(others if passed else ())):
+        arguments = [*(passed or others), *tensors.of(of_modules)]
+        records = filter(state.is_record, state.of(self._subject, self._test_file))
+        self._dice = dice.Dice()
+        for each in (*arguments, *state.tensors_in(state.reached(records))):
             with contextlib.suppress(RuntimeError):  # Not every dtype has these operators.
-                self._inputs.append((each, tensors.sample(each).clone(), _seems_finite(each)))
+                self._arguments.append(_Watched(each, tensors.sample(each).clone(), tensors.version(each)))
+        with contextlib.suppress(RuntimeError):
+            self._finite = list(filter(_seems_finite, (*arguments, *(others if passed else ()))))
 
     def after_first(self) -> None:
         self._is_random = self._dice is not None and self._dice.were_rolled()
         with contextlib.suppress(RuntimeError):  # There may be no room for a copy.
+            if compiled.awaits_backward():
+                self._subject.result = tensors.mapped(tensors.copied, self._subject.result)
             found = tensors.of(self._subject.result)
             self._first = [(each, each.detach().clone(), tensors.version(each)) for each in found]
 
@@ -61,14 +70,15 @@ class Values(Onlooker):
         with contextlib.suppress(RuntimeError):
             changed = [(now, first) for now, first in pairs if not tensors.same(now, first)]
             advice = "the timed calls ran on such values; restore the inputs in setup="
-            if any(was_finite and not _seems_finite(each) for each, _, was_finite in self._inputs):
+            if not all(map(_seems_finite, self._finite)):
                 return [note("non-finite", f"an input began finite and now holds NaN or infinity, so {advice}")]
             if any(tensors.is_finite(first) and not tensors.is_finite(now) for now, first in changed):
                 return [
                     note("non-finite", "the first call's output was finite, and a later call's holds NaN or infinity")
                 ]
             changed = [] if self._subject.lockstep.backend else changed  # Other ranks' inputs may have.
-            if any(differ_clearly(*pair) for pair in changed) and self._has_same_inputs() and not self._draws():
+            is_changed = any(differ_clearly(*pair) for pair in changed if not self._is_an_input(pair[0]))
+            if is_changed and self._has_same_inputs() and not self._draws():
                 text = "a later call gave a clearly different result than the first, from the same inputs"
                 return [note("result-changed", text)]
         return []
@@ -83,15 +93,28 @@ class Values(Onlooker):
                 tolerances.assert_close(ours, found)
             elif any(differ_clearly(*pair) for pair in zip(ours, found, strict=True)):
                 raise AssertionError
+        except torch.OutOfMemoryError:
+            return []
         except AssertionError:
             text = "it and versus give different results, so the speedup may mean nothing; reference= would show how"
             return [] if self._draws() else [note("wrong-result", text)]
         return []
 
     def _has_same_inputs(self) -> bool:
-        arguments = self._inputs[: self._arguments]
+        arguments = self._arguments
         is_unseen = (not arguments and self._subject.setup is not None) or self._rotates()
-        return not is_unseen and all(tensors.same(tensors.sample(each), before) for each, before, _ in arguments)
+        is_restored = self._subject.setup is not None
+        return not is_unseen and all(
+            (is_restored or tensors.version(each) == version) and tensors.same(tensors.sample(each), before)
+            for each, before, version in arguments
+            if tensors.is_alive(each)
+        )
+
+    def _is_an_input(self, output: torch.Tensor) -> bool:
+        """Or an input's gradient. Calls add to these on purpose, and maybe to elements that are not sampled."""
+        own = [each for each, *_ in self._arguments]
+        places = (each.untyped_storage().data_ptr() for each in tensors.of([own, [t.grad for t in own if t.is_leaf]]))
+        return self._subject.setup is None and output.untyped_storage().data_ptr() in places
 
     def _rotates(self) -> bool:
         """Whether it can take other inputs for each call, from an iterator or a list of like ones."""
@@ -103,15 +126,13 @@ class Values(Onlooker):
 
     def _draws(self) -> bool:
         """From a shared generator, or one of its own."""
-        numpy = sys.modules.get("numpy.random")
-        kinds = (torch.Generator, random.Random, *((numpy.Generator, numpy.RandomState) if numpy else ()))
         source = getattr(getattr(self._subject.function, "__code__", None), "co_filename", self._test_file)
-        held = inputs.walk(inputs.reachable(self._subject, source), lambda each: isinstance(each, kinds), -1)
+        held = inputs.walk(inputs.reachable(self._subject, source), dice.is_generator, -1)
         if self._is_random or any(True for _ in held):
             return True
         if self.is_capped or self._subject.lockstep.active:
             return False  # It would take a call to find out.
-        return any(torch.Tag.nondeterministic_seeded in each.tags for each in operators.called_by(self._subject))
+        return operators.draws(self._subject)
 
     def first_result(self) -> Any:
         """The first call's own tensors, holding its values again; or copies, where a CUDA graph has taken them back."""
@@ -119,6 +140,8 @@ class Values(Onlooker):
         lost = {}
         for tensor, copy, version in self._first:
             try:
+                if not tensors.is_alive(tensor):
+                    raise RuntimeError
                 is_touched = self._is_reused or tensors.version(tensor) != version
                 if is_touched or not tensors.same(tensors.sample(tensor), tensors.sample(copy)):
                     tensors.put_back(tensor, copy)
@@ -132,7 +155,8 @@ class Values(Onlooker):
 
 def _seems_finite(tensor: torch.Tensor) -> bool:
     """An input may be a table of many gigabytes."""
-    return not tensor.is_floating_point() or tensors.is_finite(tensors.sample(tensor, tensors.WHOLLY_CHECKED))
+    can_tell = tensor.is_floating_point() and tensors.is_alive(tensor)
+    return not can_tell or tensors.is_finite(tensors.sample(tensor, tensors.WHOLLY_CHECKED))
 
 
 def differ_clearly(one: torch.Tensor, other: torch.Tensor) -> bool:
@@ -140,6 +164,11 @@ def differ_clearly(one: torch.Tensor, other: torch.Tensor) -> bool:
         return True
     is_half = any(each.is_floating_point() and each.element_size() <= 2 for each in (one, other))
     share, wide = CLEARLY_IN_HALF if is_half else CLEARLY, torch.complex64 if other.is_complex() else torch.float32
-    one, other = (each.detach().reshape(-1).to(other.device, wide) for each in (one, other))
-    typical = float(other.abs().nan_to_num(0, 0, 0).square().mean().sqrt())
-    return not torch.allclose(one, other, rtol=share, atol=share * min(typical, 1e30), equal_nan=True)
+
+    def widened(part: torch.Tensor) -> torch.Tensor:
+        return tensors.wide(part).to(other.device, wide)
+
+    parts = list(tensors.pieces(one.detach().reshape(other.shape), other.detach()))
+    squares = sum(float(widened(part).abs().nan_to_num(0, 0, 0).square().sum()) for _, part in parts)
+    atol = share * min((squares / other.numel()) ** 0.5, 1e30)
+    return not all(torch.allclose(widened(a), widened(b), rtol=share, atol=atol, equal_nan=True) for a, b in parts)

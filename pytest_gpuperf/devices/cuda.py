@@ -30,7 +30,7 @@ class CudaDevice(Accelerator):
         self.broken: str | None = None
         """Set when something short of a sticky error has left torch's CUDA state unusable."""
         self._others: list[int] = []
-        self._matmuls: dict[torch.dtype, float | None] = {}
+        self._matmuls: dict[tuple[torch.dtype, str], float | None] = {}
 
     @property
     def identity(self) -> str:
@@ -140,11 +140,13 @@ class CudaDevice(Accelerator):
     def peak_flops(self, dtype: torch.dtype) -> float | None:
         if dtype.itemsize == 1:  # These have no plain matmul, and run at twice the rate of 16 bits.
             return 2 * (self.peak_flops(torch.float16) or 0) or None
-        if dtype not in self._matmuls:
-            self._matmuls[dtype] = None
+        # A test may allow TF32 for itself. Where torch has the newer setting, the older getter can raise.
+        precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None) or torch.get_float32_matmul_precision()
+        if (kind := (dtype, precision * (dtype == torch.float32))) not in self._matmuls:
+            self._matmuls[kind] = None
             with contextlib.suppress(RuntimeError):  # No room, or no such matmul on this card.
-                self._matmuls[dtype] = 2 * MATMUL_SIDE**3 / self._matmul_s(dtype)
-        return self._matmuls[dtype]
+                self._matmuls[kind] = 2 * MATMUL_SIDE**3 / self._matmul_s(dtype)
+        return self._matmuls[kind]
 
     def _matmul_s(self, dtype: torch.dtype) -> float:
         """The best of a short burst. Varied values, since zeros draw less power, and none from the user's seed."""

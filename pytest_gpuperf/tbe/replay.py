@@ -32,6 +32,8 @@ class TBEReplay:
         calls = list(map(self._bind, self.requests))
         gradients: list[torch.Tensor | None] = [None] * len(calls)
         if self.backward:
+            if isinstance(self.module, TorchTables):
+                self.module.check_backward()
             like = functools.cache(lambda shape, dtype, device: torch.full(shape, 0.01, dtype=dtype, device=device))
             gradients = [like(out.shape, out.dtype, out.device) for out in (call() for call in calls)]
         self._next = itertools.cycle(zip(calls, gradients, strict=True))

@@ -178,6 +178,12 @@ class TorchTables(torch.nn.Module):
         ranks = zip(*(each.split(sizes) for each, sizes in zip(pooled, per_rank, strict=True)), strict=True)
         return torch.cat([part.reshape(-1) for rank in ranks for part in rank])
 
+    def check_backward(self) -> None:
+        weights = next(self.parameters())
+        if weights.is_cpu and weights.dtype == torch.float16 and len(self._table_map) > len(self.bags):
+            problem = "on the CPU, torch cannot add up the fp16 gradients of features that share a table"
+            raise GpuperfError(f"{problem}; use fp32, or FBGEMM")
+
     def update(self) -> None:
         for weights in self.parameters():
             if weights.grad is not None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass, transform_subclass
 
 from ..errors import GpuperfError
 from . import inputs, tensors
@@ -14,6 +15,9 @@ __tracebackhide__ = True
 
 class Backward(Subject):
     """A call returns the gradients of ``leaves``: the arguments that need one, then any parameters."""
+
+    of_a_loss = 1.0
+    """The gradient of an output that is a single number."""
 
     def __init__(
         self,
@@ -28,6 +32,15 @@ class Backward(Subject):
         self.arguments = 0
         self._graph: tuple[list[torch.Tensor], list[torch.Tensor]] | None = None
         self._gradients: list[torch.Tensor] = []
+        own_file = getattr(getattr(function, "__code__", None), "co_filename", None)
+        self._modules = inputs.modules(self, own_file)
+        referred = inputs.walk(inputs.reachable(self, own_file)[1], _needs_gradient)
+        self._ends = [each for each in referred if not each.is_leaf]
+        self._accumulates = any(_is_wrapper(inner) for each in self._modules for inner in each.modules())
+
+    @property
+    def has_loss(self) -> bool:
+        return any(each.dim() == 0 for each in self._gradients)
 
     def _set_up(self) -> None:
         if self.users_setup is not None:
@@ -46,43 +59,76 @@ class Backward(Subject):
                 own[id(value)] = leaf, leaf if value.is_leaf else leaf.clone()
             return own[id(value)][1]
 
+        parameters = [each for module in self._modules for each in module.parameters() if each.requires_grad]
         with torch.enable_grad():
             args, kwargs = tensors.mapped(cut, (self.args, self.kwargs))
             outputs = list(inputs.walk(self.function(*args, **kwargs), _needs_gradient))
         if not outputs:
             raise GpuperfError("backward=True, but no output needs a gradient; give an input requires_grad=True")
         self.arguments = len(own)
-        self.leaves = list(
-            {id(leaf): leaf for leaf in (*(leaf for leaf, _ in own.values()), *_leaves(outputs))}.values()
-        )
+        nodes = _graph_of(outputs, self._ends)
+        self._accumulates |= any(type(node).__name__ == "CheckpointFunctionBackward" for node in nodes)
+        found = [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
+        found = [*parameters, *found] if self._accumulates else [*found, *(t for t in self._ends if t.grad_fn in nodes)]
+        self.leaves = list({id(leaf): leaf for leaf in (*(leaf for leaf, _ in own.values()), *found)}.values())
         if [each.shape for each in outputs] != [each.shape for each in self._gradients]:
-            self._gradients = [_gradient(each, seed) for seed, each in enumerate(outputs)]
+            self._gradients = [_gradient(each, seed, self.of_a_loss) for seed, each in enumerate(outputs)]
         self._graph = outputs, [each.clone() for each in self._gradients]  # Some kernels overwrite theirs.
 
     def _run(self) -> tuple[torch.Tensor | None, ...]:
         if self._graph is None:
             raise GpuperfError("backward=True needs a fresh graph for each call, so its timer must make one call only")
         (outputs, gradients), self._graph = self._graph, None
-        return torch.autograd.grad(outputs, self.leaves, gradients, allow_unused=True)
+        if not self._accumulates:
+            return torch.autograd.grad(outputs, self.leaves, gradients, allow_unused=True)
+        # DDP and FSDP reduce a gradient as it is accumulated, and a reentrant checkpoint refuses anything else.
+        before = self._exchange([None] * len(self.leaves))
+        try:
+            torch.autograd.backward(outputs, gradients)
+        finally:
+            found = self._exchange(before)
+        return found
+
+    def _exchange(self, gradients: Sequence[torch.Tensor | None]) -> tuple[torch.Tensor | None, ...]:
+        held = tuple(leaf.grad for leaf in self.leaves)
+        for leaf, gradient in zip(self.leaves, gradients, strict=True):
+            leaf.grad = gradient
+        return held
+
+
+def _is_wrapper(module: torch.nn.Module) -> bool:
+    names = {kind.__name__ for kind in type(module).__mro__}
+    return not names.isdisjoint(("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule"))
 
 
 def _needs_gradient(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.requires_grad
 
 
-def _leaves(outputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+def _is_floating(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def _graph_of(outputs: Sequence[torch.Tensor], ends: Sequence[torch.Tensor]) -> dict[Any, None]:
+    """Its nodes, short of those that made ``ends``: like an argument's, that graph is not the function's."""
     nodes: list[Any] = list(dict.fromkeys(each.grad_fn for each in outputs if each.grad_fn))
-    seen = set(nodes)
-    for node in nodes:
+    seen, last = dict.fromkeys(nodes), {each.grad_fn for each in ends}
+    for node in (node for node in nodes if node not in last):
         fresh = dict.fromkeys(each for each, _ in node.next_functions if each is not None and each not in seen)
-        seen.update(fresh)
+        seen |= fresh
         nodes += fresh
-    return [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
+    return seen
 
 
-def _gradient(output: torch.Tensor, seed: int) -> torch.Tensor:
+def _gradient(output: torch.Tensor, seed: int, of_a_loss: float) -> torch.Tensor:
     """Random, since ones would hide a wrong softmax, and the same for each implementation."""
     if output.dim() == 0 or output.is_meta:
-        return torch.ones_like(output)
+        return torch.full_like(output, of_a_loss)
+    if is_traceable_wrapper_subclass(output):  # A DTensor, or a jagged one.
+        made: torch.Tensor = transform_subclass(  # type: ignore[no-untyped-call, unused-ignore]
+            output, lambda _, inner: _gradient(inner, seed, 1.0) if _is_floating(inner) else inner
+        )
+        return made
     generator = torch.Generator(output.device).manual_seed(seed + 1_000_003)
-    return torch.randn(output.shape, generator=generator, device=output.device, dtype=torch.float32).to(output.dtype)
+    dtype = torch.complex64 if output.is_complex() else torch.float32
+    return torch.randn(output.shape, generator=generator, device=output.device, dtype=dtype).to(output.dtype)

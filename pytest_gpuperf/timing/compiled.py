@@ -7,6 +7,7 @@ import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Mapping
+from typing import Any
 
 MAX_BREAKS, MAX_LENGTH = 8, 160
 
@@ -30,24 +31,40 @@ def breaks() -> Counter[str]:
     return found
 
 
-def has_hit_limit() -> bool:
-    return any(re.search("limit (exceeded|reached)", str(message)) for message in _counted("unimplemented"))
+def limits_hit() -> int:
+    counts = _counted("unimplemented").items()
+    return sum(count for message, count in counts if re.search("limit (exceeded|reached)", str(message)))
+
+
+def awaits_backward() -> bool:
+    """Whether ``mode="reduce-overhead"`` will replay no graph for as long as its latest outputs are alive."""
+    local = getattr(sys.modules.get("torch._inductor.cudagraph_trees"), "local", None)
+    managers = (each.tree_manager for each in getattr(local, "tree_manager_containers", {}).values())
+    return any(getattr(each, "running_forwards_with_pending_backwards", False) for each in managers)
+
+
+def _profiled(call: Callable[[], object]) -> dict[types.CodeType, list[Any]]:
+    """What each function called. Nothing, while another profiler is at work."""
+    profile = cProfile.Profile(builtins=False)
+    with contextlib.ExitStack() as stack:
+        if sys.getprofile() is None:
+            with contextlib.suppress(ValueError):
+                stack.enter_context(profile)
+        call()
+    rows: list[Any] = [row for row in profile.getstats() if isinstance(row.code, types.CodeType)]
+    return {row.code: [each.code for each in row.calls or ()] for row in rows}
 
 
 def code_run_by(call: Callable[[], object]) -> list[types.CodeType]:
-    """Nothing, while another profiler is at work."""
-    profile = cProfile.Profile(builtins=False)
-    if sys.getprofile() is None:
-        with contextlib.ExitStack() as stack:
-            with contextlib.suppress(ValueError):
-                stack.enter_context(profile)
-            call()
-    return [row.code for row in profile.getstats() if isinstance(row.code, types.CodeType)]
+    return list(_profiled(call))
 
 
 def run_eagerly(call: Callable[[], object]) -> list[str]:
     """The functions that have compiled versions, and whose own code ran all the same inside a compiled call."""
-    frames, codes = sys.modules["torch._dynamo.eval_frame"], code_run_by(call)
-    if not any(code.co_filename == frames.__file__ for code in codes):
-        return []
-    return sorted({code.co_name for code in codes if frames._debug_get_cache_entry_list(code)})
+    frames, callees = sys.modules["torch._dynamo.eval_frame"], _profiled(call)
+    inside = [code for code in callees if code.co_filename == frames.__file__]
+    seen = set(inside)
+    for code in inside:
+        inside += (fresh := {each for each in callees[code] if each in callees} - seen)
+        seen |= fresh
+    return sorted({code.co_name for code in inside if frames._debug_get_cache_entry_list(code)})

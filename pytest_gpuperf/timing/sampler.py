@@ -14,6 +14,7 @@ from ..records import Calls, Note, Reading
 from ..settings import Timing
 from . import across, compiled, limits
 from .disturbances import CpuShare, Probes, drift, traced
+from .fallback import Fallback
 from .methods import Plan, choose
 from .observer import Observer, Phase, Step
 from .subject import Subject
@@ -100,7 +101,7 @@ class Sampler:
         self._timed_calls: int | None = None
         self._notes: list[Note] = []
         self._turn_s = 0.0
-        self._recompiles = 0
+        self._recompiles, self._fallback = 0, Fallback(timer.subject)
 
     @property
     def calls(self) -> Calls:
@@ -110,9 +111,16 @@ class Sampler:
         return Calls(*(count * self.plan.batch for count in counts))
 
     def _untimed_call(self, phase: Phase) -> float:
-        with self._observer.step(step := Step(phase, is_sample=False)):
+        def call() -> None:
             step.device_s, step.host_s = self.timer.warm_call(), self.timer.returned_after_s
-        return step.device_s
+
+        may_watch = self._subject.calls or self._timing.warmup_iters == 1  # A first call may compile, which is slow.
+        with self._observer.step(step := Step(phase, is_sample=False)):
+            if may_watch and self._fallback.is_possible:
+                self._fallback.watch(call)
+            else:
+                call()
+        return step.device_s or 0.0
 
     def sample(self, step: Step, room: int) -> Sample:
         if not (room := self._lockstep.least(self._observer.room(room))):
@@ -178,7 +186,7 @@ class Sampler:
         kept, reading, medians = across.slowest(self._lockstep, samples, reading)
         with self.aside():
             notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]
-            notes += self._about_compiling()
+        notes += self._about_compiling()
         notes += drift(samples) if not self.timer.includes_host else []
         return Pass(kept, reading, tuple(across.notes(self._lockstep, {n.code: n for n in notes}.values())), medians)
 
@@ -187,15 +195,9 @@ class Sampler:
             yield note(
                 "recompiled", "torch.compile compiled again while it was sampled; TORCH_LOGS=recompiles says why"
             )
-        if self._lockstep.all(compiled.has_hit_limit()):
-            self._subject.prepare()
-            eager = compiled.run_eagerly(self._subject.call)
-            self._device.synchronize()
-            if eager:
-                advice = "call torch.compiler.reset() at the start of the test"
-                yield note(
-                    "not-compiled", f"{eager[0]} ran eagerly, as torch.compile hit its recompile limit; {advice}"
-                )
+        if self._timing.max_iters is None and not self.plan.exact and self._lockstep.any(self._fallback.is_possible):
+            self._untimed_call("other")
+        yield from self._fallback.notes()
 
     def turn(self) -> float:
         """One short turn of a race: a call to refill the caches, then the median of a few samples."""

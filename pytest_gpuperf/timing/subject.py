@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
@@ -48,6 +49,8 @@ class Subject:
         """While this is a list, it holds what the latest call returned."""
         self.compile_s: float | None = None
         self.graph_breaks: tuple[str, ...] = ()
+        self.hit_limit = False
+        """Its first call was the one that hit torch.compile's recompile limit."""
         self._has_told = False
 
     def settle(self) -> None:
@@ -93,7 +96,12 @@ class Subject:
 
     def _call_first(self) -> None:
         graphs, breaks, began = compiled.graphs(), compiled.breaks(), clock.real_now()
+        limits = compiled.limits_hit()
         self.result = self._bound()
+        self.hit_limit = compiled.limits_hit() > limits
+        if _wait_for(self.result):
+            unwaited = self._bound
+            self._bound = lambda: (_wait_for(result := unwaited()), result)[1]
         if compiled.graphs() > graphs:
             self.compile_s = clock.real_now() - began
             self.graph_breaks = tuple(compiled.breaks() - breaks)[: compiled.MAX_BREAKS]
@@ -115,3 +123,10 @@ class Subject:
             bound()
         if self.kept is not None:
             self.kept[:] = [bound()]
+
+
+def _wait_for(result: object) -> bool:
+    """A functional collective returns before it is done, and would wait only when its result is used."""
+    kind = getattr(sys.modules.get("torch.distributed._functional_collectives"), "AsyncCollectiveTensor", ())
+    items: Any = result if type(result) in (list, tuple) and kind else [result]
+    return bool([each.trigger_wait() for each in items if isinstance(each, kind)])

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -14,6 +13,7 @@ from . import inputs
 
 SAMPLED = 2**12
 WHOLLY_CHECKED = 2**18
+IN_A_PIECE = 2**22
 
 
 def of(value: object) -> list[torch.Tensor]:
@@ -29,7 +29,15 @@ def _plain(value: Any) -> torch.Tensor | None:
             return torch.from_numpy(value) if value.flags.writeable and value.size else None
         return None
     is_odd = type(value) not in (torch.Tensor, torch.nn.Parameter) or value.layout != torch.strided
-    return None if is_odd or value.is_meta or value.is_nested or value.is_quantized or not value.numel() else value
+    is_odd = is_odd or value.is_meta or value.is_nested or value.is_quantized
+    return None if is_odd or not (value.numel() and is_alive(value)) else value
+
+
+def is_alive(tensor: torch.Tensor) -> bool:
+    """FSDP frees a parameter's memory and leaves its shape, and to read it then is a crash, not an error."""
+    with contextlib.suppress(RuntimeError):  # A CUDA graph has taken it back.
+        return tensor.untyped_storage().nbytes() > 0
+    return False
 
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
@@ -53,14 +61,17 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     return fresh
 
 
+def copied(leaf: Any) -> Any:
+    """Without its graph. It may lie in an input or a workspace, which the next call overwrites."""
+    return leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf.copy() if of(leaf) else leaf
+
+
 def apart_from(held: Iterable[torch.Tensor], value: Any) -> Any:
     """``value``, with a copy of each tensor that shares memory with one of ``held``."""
-    places = {each.untyped_storage().data_ptr() for each in held}
+    places = {each.untyped_storage().data_ptr() for each in held if is_alive(each)}
 
     def own(leaf: Any) -> Any:
-        if not any(each.untyped_storage().data_ptr() in places for each in of(leaf)):
-            return leaf
-        return leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf.copy()
+        return copied(leaf) if any(each.untyped_storage().data_ptr() in places for each in of(leaf)) else leaf
 
     return mapped(own, value)
 
@@ -74,25 +85,37 @@ def sample(tensor: torch.Tensor, most: int = SAMPLED) -> torch.Tensor:
     return view
 
 
+def pieces(*alike: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Views of tensors of one shape, small enough for what is computed from them to take little memory."""
+    if (first := alike[0]).numel() <= IN_A_PIECE:
+        yield alike
+        return
+    longest, count = max(range(first.dim()), key=first.size), -(-first.numel() // IN_A_PIECE)
+    for parts in zip(*(each.chunk(count, longest) for each in alike), strict=True):
+        yield from pieces(*parts)
+
+
 def version(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 
 
-def _wide(tensor: torch.Tensor) -> torch.Tensor:
-    """Few operators take the 8-bit floats."""
-    return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
+def wide(tensor: torch.Tensor) -> torch.Tensor:
+    """Few operators take the 8-bit floats, and none takes a packed pair of 4-bit ones."""
+    if not (tensor.is_floating_point() and tensor.element_size() == 1):
+        return tensor
+    return tensor.view(torch.uint8) if str(tensor.dtype).endswith("_x2") else tensor.float()
 
 
 def is_finite(tensor: torch.Tensor) -> bool:
-    wide = _wide(tensor.detach())
-    return bool(wide.sum().isfinite() or wide.isfinite().all())  # A sum is far quicker, but can overflow.
+    parts = (wide(part) for (part,) in pieces(tensor.detach()))
+    return all(part.sum().isfinite() or part.isfinite().all() for part in parts)  # A sum is quicker, but can overflow.
 
 
 def same(one: torch.Tensor, other: torch.Tensor) -> bool:
     if (one.shape, one.dtype, one.device) != (other.shape, other.dtype, other.device):
         return False
-    one, other = _wide(one.detach()), _wide(other.detach())
-    return torch.equal(one, other) or bool(((one == other) | (one.isnan() & other.isnan())).all())
+    pairs = (map(wide, parts) for parts in pieces(one.detach(), other.detach()))
+    return all(torch.equal(a, b) or ((a == b) | (a.isnan() & b.isnan())).all() for a, b in pairs)
 
 
 def put_back(tensor: torch.Tensor, saved: torch.Tensor) -> None:
@@ -100,32 +123,3 @@ def put_back(tensor: torch.Tensor, saved: torch.Tensor) -> None:
     kept = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in tensor.stride())  # It may be expanded.
     with torch.inference_mode(tensor.is_inference()):
         tensor.data[kept].copy_(saved[kept])
-
-
-class Dice:
-    """The state of the generators that everything shares."""
-
-    def __init__(self) -> None:
-        self._torch = [(each, each.get_state()) for each in (torch.default_generator, *torch.cuda.default_generators)]
-        self._numpy: Any = sys.modules.get("numpy.random")
-        self._others = random.getstate(), self._numpy and self._numpy.get_state()
-
-    def were_rolled(self) -> bool:
-        if any(not torch.equal(each.get_state(), state) for each, state in self._torch):
-            return True
-        before, now = (state and (state[1].tobytes(), state[2:]) for state in (self._others[1], Dice()._others[1]))
-        return random.getstate() != self._others[0] or bool(before != now)
-
-    def put_back(self) -> None:
-        for each, state in self._torch:
-            each.set_state(state)
-        random.setstate(self._others[0])
-        if self._numpy:
-            self._numpy.set_state(self._others[1])
-
-
-@contextlib.contextmanager
-def unrolled() -> Iterator[None]:
-    dice = Dice()
-    yield
-    dice.put_back()

@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
+from pytest_gpuperf.checks.values import differ_clearly
+from pytest_gpuperf.timing import tensors
+
 pytestmark = pytest.mark.usefixtures("scripted")
 FEW = ("--gpuperf-max-iters=20", "--gpuperf-warmup-iters=2")
-SETUP = "import itertools, numpy, random; x, g, n = torch.rand(64) + 1, torch.Generator(), itertools.count(); "
+SETUP = "import itertools, numpy, random, types; x, g, n = torch.rand(64) + 1, torch.Generator(), itertools.count(); "
 NOTED = {
     "gpuperf(lambda x: work() and x / (next(n) < 1), x)": "non-finite",
     "gpuperf(lambda x: work() and x.mul_(1e10), x)": "non-finite",
@@ -23,6 +28,11 @@ NOTED = {
     "xs = itertools.cycle(torch.rand(7, 64)); gpuperf(lambda: work() and next(xs) * 2)": None,
     "xs = list(torch.rand(50, 64)); gpuperf(lambda: work() and xs[next(n)] * 2)": None,
     "gpuperf.measure(lambda x: work() and x * 2, x, setup=x.normal_)": None,
+    "gpuperf(lambda t, i: work() and t.index_add_(0, i, x[None]), torch.zeros(9999, 64), torch.tensor([5]))": None,
+    "gpuperf(lambda t: work() and t[5].add_(1) + 0, torch.zeros(9999, 64))": None,
+    "gpuperf(lambda x: work() and (x.sum().backward(), x.grad)[1], x.requires_grad_())": None,
+    "own = types.SimpleNamespace(w=x + 1); gpuperf(lambda x: work() and x * own.w.add_(1), x)": None,
+    "f = lambda ms: work(ms) and x.to(torch.float8_e5m2); gpuperf.measure(lambda: f(1), versus=lambda: f(2), rtol=0.1)": None,
     "gpuperf.measure(lambda x: work() and x * 2, x, versus=lambda x: work(2) and x + x)": None,
 }
 
@@ -68,6 +78,54 @@ def test_the_first_result_is_returned_whatever_later_calls_do(project):
     """).run(*FEW).counts(passed=5)
 
 
+def test_outputs_that_keep_a_cuda_graph_from_being_replayed_are_let_go(project, monkeypatch):
+    manager = SimpleNamespace(tree_manager=SimpleNamespace(running_forwards_with_pending_backwards=True))
+    monkeypatch.setattr("torch._inductor.cudagraph_trees.local.tree_manager_containers", {0: manager})
+    project.tests("""
+        import weakref
+        @pytest.mark.parametrize("fixture", ["gpuperf", "benchmark"])
+        def test_k(request, fixture):
+            made = []
+            def forward(x):
+                assert work() and not any(each() is not None for each in made)
+                made.append(weakref.ref(out := x * 2))
+                return out
+            assert request.getfixturevalue(fixture)(forward, torch.ones(2, requires_grad=True)).tolist() == [2, 2]
+    """).run(*FEW).counts(passed=2)
+
+
+def test_the_checks_survive_what_they_cannot_look_into(project):
+    outcome = project.tests("""
+        import weakref
+        def test_freed_as_by_fsdp(gpuperf):
+            layer = torch.nn.Linear(512, 512)
+            gpuperf(lambda layer: work() and layer.weight.untyped_storage().resize_(0) is None, layer)
+        def test_a_dead_proxy(gpuperf):
+            held = type("Held", (), {})()
+            held.gone = weakref.proxy(type("Gone", (), {})())
+            gpuperf.measure(lambda held: work() and 1, held, reference=lambda held: 1)
+        def test_a_higher_order_operator(gpuperf):
+            def refusing(x):
+                if torch._C._len_torch_dispatch_stack():
+                    raise NotImplementedError
+                return work() and x @ x
+            gpuperf.measure(refusing, torch.ones(2, 2), flops="auto", versus=lambda x: work(2) and x)
+    """).run("--gpuperf-max-ms=20", "--gpuperf-warmup-iters=2")
+    notes = outcome.counts(passed=3).results["test_a_higher_order_operator"]["notes"]
+    assert {note["code"] for note in notes} == {"flops-unknown", "wrong-result"}
+
+
+def test_large_outputs_are_compared_in_pieces(monkeypatch):
+    monkeypatch.setattr(tensors, "IN_A_PIECE", 8)
+    one = torch.ones(5, 9, 3).transpose(0, 1)
+    assert all(part.numel() <= 8 for (part,) in tensors.pieces(one))
+    for at in range(one.numel()):
+        other = one.contiguous()
+        other.view(-1)[at] = torch.inf
+        assert differ_clearly(one, other) and not (tensors.same(one, other) or tensors.is_finite(other))
+    assert not differ_clearly(one, one * 1.001)
+
+
 @pytest.fixture
 def dynamo():
     import torch._dynamo
@@ -88,9 +146,20 @@ def test_an_eager_fallback_is_named_and_not_recorded(project, dynamo):
                 gpuperf(lambda x: work() and kernel(x), torch.ones(n))
         def test_compiled_earlier(gpuperf):
             gpuperf(lambda x: work() and kernel(x), torch.ones(2))
+        def test_backward(gpuperf):
+            with torch._dynamo.config.patch(cache_size_limit=2):
+                gpuperf.measure(kernel, torch.ones(6, requires_grad=True), backward=True, warmup_iters=1)
+        def test_counted(gpuperf):
+            assert sum(vars(gpuperf.measure(work).calls).values()) == 22
+        def test_plain(gpuperf):
+            '''It has a compiled version, and passes through torch.compile's own code, as a custom operator does.'''
+            apart = torch.compiler.disable(torch.neg)
+            def plain(x): return apart(x + 1)
+            torch.compile(plain, backend="eager")(torch.ones(2))
+            gpuperf(lambda x: work() and plain(x), torch.ones(2))
     """).record(*FEW)
-    outcome.says("kernel ran eagerly", "torch.compiler.reset()")
-    assert sorted(project.entries) == ["test_compiled_earlier", "test_k[2]", "test_k[3]"]
+    outcome.counts(passed=8).says("kernel ran eagerly", "torch.compiler.reset()")
+    assert sorted(project.entries) == ["test_compiled_earlier", "test_counted", "test_k[2]", "test_k[3]", "test_plain"]
     assert outcome.results["test_k[2]"]["compile_s"] > 0 and not outcome.results["test_compiled_earlier"].get(
         "compile_s"
     )

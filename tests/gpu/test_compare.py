@@ -46,6 +46,10 @@ def test_values_on_a_card(project, backend):
         def test_cuda_graph(gpuperf):
             x = torch.ones(4096, device="cuda")
             assert gpuperf(torch.compile(lambda x: x.sin() * 0 + 2, mode="reduce-overhead"), x).eq(2).all()
+        def test_cuda_graph_with_gradients(gpuperf):
+            x = torch.ones(4096, device="cuda", requires_grad=True)
+            found = gpuperf.measure(torch.compile(lambda x: x.cos() * 0 + 2, mode="reduce-overhead"), x)
+            assert found.result.eq(2).all() and found.median_s < 30e-6
         def test_compiled_backward(gpuperf):
             x, eager = torch.randn(512, 512, device="cuda", requires_grad=True), lambda x: x.sin().softmax(-1)
             gpuperf.compare({"compiled": torch.compile(eager), "eager": eager}, x, reference="eager", backward=True)
@@ -55,6 +59,6 @@ def test_values_on_a_card(project, backend):
             calls = itertools.count()
             gpuperf(lambda x: x * (float("nan") if next(calls) else 1), torch.ones(2**24, device="cuda"))
     """
-    rows = run(project, backend, source).counts(passed=4).results
+    rows = run(project, backend, source).counts(passed=5).results
     noted = {name: found for name, row in rows.items() if (found := codes(row) - {"near-floor", "synchronises"})}
     assert noted == {"test_nan": {"non-finite"}}

@@ -90,9 +90,9 @@ def test_ranks_that_are_blocked_in_a_collective_are_released(job, body, cause, s
     assert list(job.project.entries) == ["test_earlier"]
 
 
-@pytest.mark.parametrize("victim", [0, 2])
-def test_a_rank_that_dies(job, victim):
-    body = f"gpuperf(lambda: (RANK == {victim} and time.calls == 9 and os._exit(9), talk()))"
+@pytest.mark.parametrize("victim, call", [(0, "talk"), (2, "talk"), (1, "work")], ids=["first", "last", "between collectives"])  # fmt: skip
+def test_a_rank_that_dies(job, victim, call):
+    body = f"gpuperf.measure(lambda: (RANK == {victim} and time.calls == 9 and os._exit(9), {call}()), ranks={'auto' if call == 'talk' else 'together'!r})"
     job.tests(f"{QUICKLY}\n    def test_k(gpuperf, group): {body}\n    def test_later(gpuperf, group): gpuperf(talk)")
     outcomes = job.run("--gpuperf-update", size=3)
     assert outcomes.pop(victim).code == 9

@@ -57,8 +57,11 @@ WAYS = """
     def test_sharded(gpuperf):
         from torch.distributed.device_mesh import init_device_mesh
         from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
-        from torch.distributed.fsdp import fully_shard
+        from torch.distributed._tensor import DTensor, Replicate, Shard
+        from torch.distributed._composable.fsdp import fully_shard
         mesh, x = init_device_mesh("cpu", (SIZE,)), torch.ones(4, 8)
+        spread = DTensor.from_local(x, mesh, [Shard(0)]).requires_grad_()
+        gpuperf.measure(lambda x: x.redistribute(mesh, [Replicate()]), spread, backward=True, warmup_iters=2, max_iters=3)
         def mlp(): return torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8))
         models = {
             "ddp": torch.nn.parallel.DistributedDataParallel(mlp()),
@@ -67,13 +70,27 @@ WAYS = """
         }
         for name, model in models.items():
             gpuperf.measure(lambda: (model(x).sum().backward(), work(10 + 10 * RANK)), name=name)
+            if name != "tp":
+                model(x)  # FSDP now shows parameters whose memory it will free.
+                gpuperf.measure(model, x, name=f"{name} split", backward=True, warmup_iters=2, max_iters=3)
+
+    def test_gradients_are_reduced(gpuperf):
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False))
+        found = gpuperf.measure(lambda x: model(x).sum(), torch.full((1,), 2.0 * RANK), backward=True, warmup_iters=2, max_iters=3)
+        assert found.backward.result[0].item() == 1 and model.module.weight.grad is None
+
+    def test_functional(gpuperf):
+        from torch.distributed._functional_collectives import all_reduce
+        made = []
+        gpuperf.measure(lambda: made.append(all_reduce(torch.ones(2), "sum", dist.group.WORLD)) or made[-1], warmup_iters=2, max_iters=3)
+        assert all(each.completed for each in made)
 """
 
 
 def test_any_function_that_communicates_is_called_equally_often_on_each_rank(job):
     outcome = job.tests(WAYS).agreed("--gpuperf-update")
     assert [name for name, row in outcome.results.items() if len(row["ranks"]) != 2] == ["test_after_one_alone::k1"]
-    assert len(job.project.entries) == 20 and "test_named_by_rank::rank0" in job.project.entries
+    assert len(job.project.entries) == 29 and "test_named_by_rank::rank0" in job.project.entries
     plain = outcome.results["test_plain"]
     assert (plain["median_s"], plain["straggler"], plain["backend"], plain["bus_gbps"]) == (0.003, 1, "gloo", 1)
     outcome.says("2 gloo ranks: 1.00 ms, 3.00 ms; straggler: rank 1, 2.00 ms late", "bus 1.00 GB/s")

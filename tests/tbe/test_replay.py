@@ -76,6 +76,11 @@ def test_other_precisions(precision, weighted):
     torch.testing.assert_close(out, exact, rtol=0.01, atol=1e-4)
 
 
+def test_a_backward_pass_that_torch_cannot_make_is_refused():
+    with pytest.raises(GpuperfError, match="features that share a table"):
+        config().replay(backend="torch", precision="fp16", backward=True)
+
+
 @needs_fbgemm
 def test_fbgemm_never_gets_the_int32_ids_that_corrupt_its_heap():
     narrow = TBEConfig.from_batch(np.int32([1, 2, 3]), [0, 1, 2, 3], [9, 9], [4, 4], None, [[1], [2]])

@@ -197,10 +197,8 @@ class Ranks:
             self._closing(gone[rank].cause)
             groups.close_all()
         if closed := self._why_closed():
-            if closed != own.cause or own.outcome != "failed":
+            if closed != own.cause or own.outcome != "failed" or isinstance(error, Abandoned):
                 raise pytest.fail.Exception(f"gpuperf: {closed}", pytrace=False) from None
-            if isinstance(error, Abandoned):
-                raise pytest.skip.Exception(own.cause) from None
         elif shared := departures.shared(self.board.rank, error, said, gone, test.partners):
             raise shared from None
         elif error is None and self.board.links:

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ...timing import compiled
 from ...timing.subject import Subject
 
 __tracebackhide__ = True
@@ -15,6 +16,11 @@ class Plain(Subject):
 
     def _check_result(self) -> None:
         """A lazy one is noted, not refused, since the test passes without the flag."""
+
+    def settle(self) -> None:
+        """Only the last call's result is returned, and while the first's is held, a CUDA graph may not be replayed."""
+        if self.calls == 1 and compiled.awaits_backward():
+            self.result = None
 
     def call_for_result(self) -> None:
         self.calls += 1
