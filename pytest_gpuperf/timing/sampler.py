@@ -130,11 +130,10 @@ class Sampler:
         self._lockstep.before_sample()
         launches, graphs, is_first = len(self.timer.host_times), compiled.graphs(), not self._subject.calls
         with self._observer.step(step):
-            sample = self.timer.sample(room)
+            sample = self.timer.watched_sample(room)
         if is_first and sample.seconds and self.plan.method == "wall" and self._lockstep.waited_s:
             sample = sample._replace(seconds=max(sample.seconds - self._lockstep.waited_s, clock.resolution))
         self._recompiles += 0 if is_first else compiled.graphs() - graphs
-        self.timer.read_peak()
         if sample.seconds is None:
             step.phase = "other"
         else:

@@ -100,6 +100,23 @@ def test_the_profiler_counts_overlap_once_and_sees_backward(project, backend):
     assert codes(rows["test_nothing"]) == {"no-device-work"}
 
 
+def test_garbage_that_is_collected_during_a_call_hides_none_of_its_peak(project, backend):
+    source = """
+        import gc
+        def litter():
+            cycle = [torch.empty(2**23, device="cuda", dtype=torch.uint8)]
+            cycle.append(cycle)
+        def work():
+            if gc.isenabled():
+                gc.collect(1)  # As when Python's count of new objects happens to run over here.
+            torch.ones(2**23, device="cuda", dtype=torch.uint8)
+        def test_k(gpuperf):
+            gpuperf.measure(work, setup=litter, warmup_iters=1, max_iters=3)
+            assert gc.isenabled()
+    """
+    assert run(project, backend, source).counts(passed=1).only["peak_bytes"] == 2**23
+
+
 def test_peak_memory_is_one_calls_own(project, backend):
     rows = run(
         project,

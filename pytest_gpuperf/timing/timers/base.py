@@ -1,5 +1,6 @@
 """What every timer has in common."""
 
+import gc
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from ...records import Note
 from ..subject import Subject
 
 __tracebackhide__ = True
+WATCHED = 2
+"""Memory is read around this many samples, since the first may allocate for good."""
 
 
 class Sample(NamedTuple):
@@ -41,12 +44,12 @@ class Timer(ABC):
         self._watched = 0
 
     def prepare(self) -> None:
-        """Set up a sample, and flush. Memory is read around the first two: the first may allocate for good."""
+        """Set up a sample, and flush."""
         self.subject.prepare()
         if self.subject.setup:
             self.device.synchronize()  # Setup may have used other streams.
         self.device.flush_l2(self.l2)  # After setup, whose writes would land in L2 again.
-        if self._watched < 2:
+        if self._watched < WATCHED:
             self._watched += 1
             self._level = self.device.reset_peak()
 
@@ -56,9 +59,19 @@ class Timer(ABC):
             self.device.synchronize()
             self.lockstep.start()
 
-    def read_peak(self) -> None:
+    def watched_sample(self, room: int) -> Sample:
+        """Also reads the peak. A collection would free older garbage meanwhile, and hide that much of it."""
+        pauses = self.device.asynchronous and self._watched < WATCHED and gc.isenabled()
+        if pauses:
+            gc.disable()
+        try:
+            sample = self.sample(room)
+        finally:
+            if pauses:
+                gc.enable()
         if self._level is not None:
             self.peak_bytes, self._level = max(0, self.device.peak() - self._level), None
+        return sample
 
     def warm_call(self) -> float:
         """Make one untimed call, wait for the device, and return how long that took on the host's clock."""

@@ -169,8 +169,7 @@ class GraphTimer(Timer):
 def _first_sample(timer: Timer) -> float:
     """That can be trusted."""
     while True:
-        seconds = timer.sample(1).seconds
-        timer.read_peak()
+        seconds = timer.watched_sample(1).seconds
         if seconds is not None:
             return seconds
 
