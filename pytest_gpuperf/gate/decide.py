@@ -46,6 +46,7 @@ AFTER_TIME: tuple[Amendment, ...] = (
     allowed.amend,
     inherited.amend,
     allowed.amend,  # Again, for what a branch adds to a slow main.
+    unseen.amend_excuse,
     memory.amend,
     launch_time.amend,
 )

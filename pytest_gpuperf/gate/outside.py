@@ -1,7 +1,9 @@
 """What has changed outside the project's files. Both sides of a race in one environment share it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from ..records import Entry
 from .evidence import Case, Heat
 from .noise import Noise
 
@@ -34,6 +36,13 @@ def changes(case: Case, heats: Sequence[Heat] = ()) -> list[str]:
 def is_left_out(case: Case, heats: Sequence[Heat]) -> bool:
     """Whether the two sides of these heats differed in the project's files alone."""
     return changes(case) == changes(case, heats)
+
+
+def slowed(entry: Entry, ratio: float) -> Entry:
+    """As it would stand after a slowdown that a race has shown. What stored numbers find beyond that, it has not."""
+    anchor = entry.anchor
+    anchor = replace(anchor, median_s=anchor.median_s * ratio, low_s=anchor.low_s and anchor.low_s * ratio)
+    return replace(entry, anchor=anchor, runs_s=tuple(each * ratio for each in entry.runs_s))
 
 
 def race_is_pointless(case: Case) -> bool:

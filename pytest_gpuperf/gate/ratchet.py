@@ -74,7 +74,9 @@ def _allowed(entry: Entry, result: Result, run: Run) -> Move | None:
         return None
     why = f"allowed: {(reason := grants.reasons(given))}"
     if takes_time:
-        return accepted(run, reason, entry, result)._replace(why=why)
+        # A race's own times include what slowed both of its sides, which nobody has allowed.
+        new_s = min(result.new_s or typical_s(result), entry.anchor.median_s * max(ratio, most))
+        return accepted(run, reason, entry, replace(result, new_s=new_s))._replace(why=why)
     anchor = replace(entry.anchor, peak_bytes=result.peak_bytes, reason=reason)
     return Move(replace(entry, anchor=anchor, lapse=None), "kept", why)
 

@@ -11,7 +11,7 @@ from pytest_gpuperf.gate.decide import REASONS
 from pytest_gpuperf.gate.evidence import Heat, Lateness, Look, Main, MissingTest, NoRace, OtherWorkload, RaceBroke
 from pytest_gpuperf.notes import note
 from pytest_gpuperf.records import Grant, Lapse
-from tests.gate.cases import EVENTS, STEADY, WALL, case, entry, gpu_case, on_gpu, play, reading, rounds, traced
+from tests.gate.cases import EVENTS, JITTERY, STEADY, WALL, case, entry, gpu_case, on_gpu, play, reading, rounds, traced
 from tests.unit.test_properties import seeded
 
 steady, threaded = entry(STEADY), replace(WALL, threads=2)
@@ -50,6 +50,13 @@ def launches(total, base, own=1):
 
 def slow(total, base=None, own=None):
     return {"race": [rounds(total)], "base": base, "own": rounds(own) if isinstance(own, (int, float)) else own}
+
+
+def shared(by, *grants, level=None, jitter=JITTERY, dep="2", now=None, machine=1, **answers):
+    """It loses a race by 20%, and both sides are slower than the baseline `by` that ratio."""
+    recorded = entry(jitter, distributions={"dep": "1"}, lapse=level and Lapse(ratio=level))
+    question = case(entry=recorded, versions={"dep": dep}, grants=grants, on_branch="base" in answers)
+    return question, reading(now or 1.2 * by, jitter, python=machine), {"race": [rounds(1.2, old_ms=by)], **answers}
 
 
 def in_step(*looks, before=(0, 0), probes=(1, 1), **given):
@@ -197,6 +204,28 @@ TABLE = [
     ("inherited", "LLLLmN", *launches(2, MOVED)),
     ("launch-slower", "LLLLmNNNN", *launches(3, MOVED, 1.5)),
     ("launch-slower", "LLLLmN", *launches(1.25, MOVED, 1.08)),  # Small slowdowns add up.
+    # An excuse for what a race shows is none for what both of its sides share.
+    ("outside-git", "hhhhcpp", *shared(3, grant(up_to=0.3))),
+    ("outside-git", "hhhhcpp", *shared(3, grant(up_to=0.3), dep="1")),
+    ("outside-git", "hhhhcpp", *shared(1.15, grant(up_to=0.3), jitter=STEADY)),
+    ("allowed", "hhhhcpp", *shared(1.15, grant(up_to=0.4), jitter=STEADY)),
+    ("allowed", "hhhhcpp", *shared(3, grant(up_to=2.7))),
+    ("outside-git", "hhhhcppm", *shared(3, level=1.2, base=SAME)),
+    ("outside-git", "hhhhcppm", *shared(3, grant(up_to=0.3, of_main=True), base=UNRECORDED)),
+    ("inherited", "hhhhcppm", *shared(3, level=3.6, base=SAME)),
+    ("allowed", "hhhhcppm", *shared(3, grant(up_to=2.1), level=1.2, base=SAME)),
+    ("race-blind", "hhhhcpp", *shared(1.3, grant(up_to=0.3))),
+    ("race-blind", "hhhhcmpp", *shared(1.3, level=1.2, base=SAME)),
+    ("race-lost", "hhhhc", *shared(1.3)),
+    ("allowed", "hhhhcpp", *shared(1.3, grant(up_to=0.6))),
+    ("allowed", "hhhhcpp", *shared(1.02, grant(up_to=0.3))),
+    ("inherited", "hhhhcmpp", *shared(1.02, level=1.2, base=SAME)),
+    # But noise fails neither: a slow minute, a slow machine, a disturbed pass, an unlucky process.
+    ("allowed", "hhhhc", *shared(1.4, grant(up_to=0.3), dep="1")),
+    ("allowed", "hhhhc", *shared(2, grant(up_to=0.3), dep="1", machine=2)),
+    ("allowed", "hhhhcpp", *shared(2, grant(up_to=0.3), dep="1", later=reading(1.2))),
+    ("allowed", "hhhhc", *shared(1, grant(up_to=0.3), dep="1", now=3)),
+    ("inherited", "hhhhcm", *shared(1.4, level=1.2, dep="1", base=SAME)),
     # Main's record job is still in the queue.
     ("inherited", "ppm", bumped(grant(up_to=0.45, of_main=True)), reading(1.4, STEADY), {"base": SAME}),
     ("slower-beyond-noise", "ppm", bumped(grant(up_to=0.45, of_main=True)), reading(1.6, STEADY), {"base": SAME}),
@@ -276,6 +305,14 @@ def test_the_table_has_every_reason():
 def test_a_slowdown_of_both_sides_that_noise_could_explain_is_said():
     judgement, _ = play(case(), reading(1.25), race=[rounds(1, old_ms=1.25)])
     assert (judgement.verdict, "now +25.0% on its baseline" in judgement.detail) == ("unchanged", True)
+
+
+@pytest.mark.parametrize(("by", "reason", "ratio"), [(3, "outside-git", 3.6), (1.2, "race-lost", 1.2)])
+def test_a_lost_race_still_fails_when_no_time_is_left_to_look_at_both_sides(by, reason, ratio):
+    question, first, _ = shared(by)
+    heats = tuple(Heat(pair, rounds(1.2, old_ms=by), "c0ffee") for pair in range(4))
+    judgement, _ = play(question, first, heats=heats, out_of_time=True)
+    assert (judgement.reason.code, judgement.ratio) == (reason, pytest.approx(ratio))
 
 
 def test_memory_and_versions_are_added_to_a_verdict_on_time():

@@ -169,6 +169,14 @@ def test_an_allowance_that_passed_for_memory_moves_the_time_only_within_its_boun
     assert (entry().anchor.median_s, entry().anchor.peak_bytes) == (ms / 1000, 20_000)
 
 
+def test_an_allowed_race_moves_the_anchor_no_further_than_the_bound(cli):
+    cli("record", records.saved(HERE, 0, {"k": 1}))
+    judged = {"verdict": "slower", "reason": "allowed", "baseline_s": 0.001, "ratio": 1.2, "new_s": 0.0017}
+    result = records.result("k", 1.7, allowances=(Grant(file="a.toml", reason="why", up_to=0.3),), **judged)
+    cli("record", records.saved(HERE, 1, {}, results=(result,)))
+    assert entry().anchor.median_s == 0.0013
+
+
 def test_an_edit_that_main_has_timed_since_explains_nothing(project, scripted, cli, monkeypatch):
     for comment in ("", "# Harmless."):
         project.one(f"gpuperf(work, float(os.environ.get('MS', 1)))  {comment}", "confirm='rerun'").commit()

@@ -19,13 +19,20 @@ def own(case: Case, of: str) -> list[Grant]:
     return [each for each in grants.unused(case.grants, case.entry) if getattr(each, of) and not each.of_main]
 
 
+def _for_time(case: Case, judgement: Judgement) -> list[Grant]:
+    return [each for each in own(case, "up_to") if not (each.with_main and judgement.main_ratio)]
+
+
+def bound(case: Case, judgement: Judgement) -> float:
+    """As a ratio to the anchor."""
+    return grants.bound(_for_time(case, judgement)) * (judgement.main_ratio or 1)
+
+
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
-    given = [each for each in own(case, "up_to") if not (each.with_main and judgement.main_ratio)]
-    if not (judgement.is_failing and given):
+    given = _for_time(case, judgement)
+    if not (judgement.is_failing and given) or judgement.least_ratio > bound(case, judgement) * (1 + 1e-9):
         return judgement
-    if judgement.least_ratio / (judgement.main_ratio or 1) > (most := grants.bound(given)) * (1 + 1e-9):
-        return judgement
-    text = f"allowed up to {units.percent(most - 1)}: {grants.reasons(given)}"
+    text = f"allowed up to {units.percent(grants.bound(given) - 1)}: {grants.reasons(given)}"
     return replace(judgement, reason=ALLOWED).adding(text)
 
 

@@ -36,11 +36,10 @@ def against_entry(case: Case, evidence: Evidence) -> Step | None:
     if case.entry is None or case.settings.confirm == "rerun" or evidence.no_race or outside.race_is_pointless(case):
         return None
     step, tolerance = _race(case, evidence), case.settings.tolerance
-    if not isinstance(step, Judgement) or step.verdict == "slower":
+    if not isinstance(step, Judgement):
         return step
     old_s = min(paired.estimate(heat.rounds).old_s for heat in evidence.heats)
-    slow_here = stored.judge(case.entry, evidence.passes[:1], tolerance).verdict == "slower"
-    if slow_here and (overruled := _unseen_by_race(case, case.entry, evidence, step, old_s)):
+    if overruled := _unseen_by_race(case, case.entry, evidence, step, old_s):
         return overruled
     # What slows both sides by no more than noise could explain fails nothing, and must still be seen.
     ratio = old_s / case.entry.anchor.median_s
@@ -49,19 +48,26 @@ def against_entry(case: Case, evidence: Evidence) -> Step | None:
 
 
 def _unseen_by_race(case: Case, entry: Entry, evidence: Evidence, race: Judgement, old_s: float) -> Step | None:
-    """A race cannot see what slows both sides, so stored numbers that say `slower` are heard out first."""
-    expected = noise.estimate(entry, evidence.passes[:1])
+    """A race cannot see what slows both sides, so stored numbers that say `slower` than it does are heard out."""
+    first, is_lost = evidence.passes[:1], race.reason == LOST
+    held, expected = outside.slowed(entry, race.ratio or 1) if is_lost else entry, noise.estimate(entry, first)
     limit = outside.limit(case, expected)
-    if not isinstance(step := rerun.judge(case, entry, evidence, limit), Judgement):
-        return step
+    is_shared = old_s / entry.anchor.median_s > 1 + limit + expected.allowance
+    if stored.judge(held, first, case.settings.tolerance).verdict != "slower" or (is_lost and not is_shared):
+        return None
+    if not isinstance(step := rerun.judge(case, held, evidence, limit), Judgement):
+        if not (is_lost and evidence.out_of_time):
+            return step
+        step = stored.judge(held, evidence.passes, limit, evidence.launches)  # A lost race is never left undecided.
     if step.verdict != "slower":
         return None
-    if old_s / entry.anchor.median_s > 1 + limit + expected.allowance:
+    if is_shared:
+        what = f"all but the race's {units.change(race.ratio or 1)}" if is_lost else "the cause"
         detail = (
-            f"the baseline's own commit {evidence.heats[0].commit[:7]} now takes {units.seconds(old_s)} too, so the "
-            "cause lies outside git" + f": {rerun.CAUSES}" * (not outside.changes(case))
+            f"the baseline's own commit {evidence.heats[0].commit[:7]} now takes {units.seconds(old_s)} too, so "
+            f"{what} lies outside git" + f": {rerun.CAUSES}" * (not outside.changes(case))
         )
-        return replace(step, reason=rerun.OUTSIDE_GIT, detail=detail)
+        return Judgement(rerun.OUTSIDE_GIT, detail, entry.anchor.median_s, step.new_s, cause=race.cause)
     if race.verdict == "inconclusive":
         return step  # The old commit is as fast as ever, and stored numbers settle what the race could not.
     if expected.follows_machine > 0.5:
