@@ -23,17 +23,23 @@ class Mainline:
 
     @functools.cached_property
     def _found(self) -> tuple[str | None, dict[str, str]]:
-        """Its name, and its tips here and on each remote, by ref."""
+        """Its name, and its tips here and on the project's own remotes, by ref."""
         default = self._ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
         told = self._given or next(filter(None, map(os.environ.get, _TARGETS)), None)
         for name in [told] if told else filter(None, (default, "main", "master")):
-            patterns = (f"refs/heads/{name}", f"refs/remotes/*/{name}", f"refs/remotes/{name}")
-            rows = map(
-                str.split, self._ask("for-each-ref", "--format=%(refname) %(objectname)", *patterns).splitlines()
-            )
-            if tips := {ref: commit for ref, commit in rows if ref.endswith(f"/{name}")}:
+            # Any other remote may be a contributor's fork, whose main is the very change to be judged.
+            remotes = ("origin", "upstream", self._ask("config", f"branch.{name}.remote") or "origin")
+            places = ("heads", "remotes", *(f"remotes/{each}" for each in remotes))
+            tips = self._tips(*(f"refs/{place}/{name}" for place in places))
+            if not tips and len(only := self._ask("remote").split()) == 1:
+                tips = self._tips(f"refs/remotes/{only[0]}/{name}")
+            if tips:
                 return name, tips
         return told, {}
+
+    def _tips(self, *refs: str) -> dict[str, str]:
+        rows = map(str.split, self._ask("for-each-ref", "--format=%(refname) %(objectname)", *refs).splitlines())
+        return {ref: commit for ref, commit in rows if ref in refs}
 
     @property
     def name(self) -> str | None:

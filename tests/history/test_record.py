@@ -198,3 +198,24 @@ def test_in_a_fork_the_main_that_others_share_is_upstreams(project):
     assert published() is True
     project.git("update-ref", "refs/remotes/upstream/main", shared)
     assert published() is False
+
+
+@pytest.mark.parametrize(
+    ("remote", "tracked", "has_main"),
+    [("origin", False, True), ("upstream", False, True), ("company", True, True), ("company", False, False)],
+)
+def test_a_contributors_main_is_not_main(project, remote, tracked, has_main):
+    stale, shared = project.commit(), project.commit()
+    project.git("checkout", "-qb", "pr")
+    theirs = project.commit()
+    project.git("remote", "add", remote, "nowhere")
+    project.git("update-ref", f"refs/remotes/{remote}/main", shared)
+    project.git("branch", *(("-f", "main", stale) if has_main else ("-D", "main")))
+    if tracked:
+        project.git("branch", "-u", f"{remote}/main", "main")
+    assert Mainline(Repo.around(project.path), None).base == shared
+    project.git("remote", "add", "alice", "nowhere")
+    project.git("update-ref", "refs/remotes/alice/main", theirs)
+    main = Mainline(Repo.around(project.path), None)
+    assert (main.base, main.has_published(theirs)) == ((shared, False) if has_main else (None, None))
+    assert Mainline(Repo.around(project.path), f"{remote}/main").base == shared
