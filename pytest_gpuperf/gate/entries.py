@@ -26,8 +26,8 @@ class Move(NamedTuple):
     entry: Entry | None
     action: Action
     why: str = ""
-    spends: bool = True
-    """Whether it uses up the result's allowances."""
+    used: tuple[str, ...] | None = None
+    """The allowance files that are used up after it. By default, all that name the result."""
 
 
 Policy = Callable[[Entry | None, Result], Move]
@@ -45,7 +45,7 @@ def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy
         move = policy(old, result) if recordable(result) else Move(None, "skipped", result.detail)
         if move.entry:
             # A file that is no longer there is forgotten, so that a change which is reverted and made again is allowed.
-            used = (each.file for each in result.allowances) if move.spends else move.entry.used
+            used = (each.file for each in result.allowances) if move.used is None else move.used
             entries[result.id] = replace(move.entry, used=tuple(dict.fromkeys(used)))
             if source and source != result.id:
                 del entries[source]

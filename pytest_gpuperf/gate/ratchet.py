@@ -33,13 +33,16 @@ def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bo
         return Move(taken if changes else replace(taken, runs_s=with_run(entry, result).runs_s), "replaced", changes)
     begun = entry.lapse or Lapse(since=run.commit)
     lapse = Lapse(since=begun.since, time=begun.time, commit=run.commit)
+    # A bound has had no effect while the anchor stays, and is still needed once the rest has been mended.
+    waiting = {each.file for each in given if each.up_to or each.memory}
+    used = tuple(each.file for each in result.allowances if each.file not in waiting)
     if changes:
         why = f"{changes}; it is not gated until you allow or accept it"
-        return Move(replace(entry, lapse=replace(lapse, workload=result.workload)), "skipped", why)
+        return Move(replace(entry, lapse=replace(lapse, workload=result.workload)), "skipped", why, used)
     if found == "slower":
         beyond = f" than its allowance of {units.percent(most - 1)}" if (most := grants.bound(given)) > 1 else ""
         why = f"slower{beyond}, so the anchor stays; if that is intended, allow or accept it"
-        return Move(replace(entry, lapse=_slower(lapse, entry, result)), "skipped", why)
+        return Move(replace(entry, lapse=_slower(lapse, entry, result)), "skipped", why, used)
     if found == "faster" and result.median_s < entry.anchor.median_s:
         return Move(taken, "replaced", "a confirmed gain")
     # A gain that was raced in a slow minute has no better time to store, but later races must be against it.
@@ -48,7 +51,7 @@ def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bo
     return (
         within_tolerance(entry, result, run)
         if found == "unchanged"
-        else Move(with_run(entry, result), "kept", spends=False)
+        else Move(with_run(entry, result), "kept", used=entry.used)
     )
 
 

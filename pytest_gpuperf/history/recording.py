@@ -34,7 +34,9 @@ class Recording:
 
         def policy(entry: Entry | None, result: Result) -> Move:
             if why := self._passed_over(entry):
-                return Move(entry and self._begun_earlier(entry, result), "skipped", why, spends=False)
+                return Move(
+                    entry and self._begun_earlier(entry, result), "skipped", why, used=entry.used if entry else ()
+                )
             entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
             if entry and not comparable.differences(entry.workload, result.workload):
                 self._verdicts[result.id] = ratchet.verdict(entry, result, run)

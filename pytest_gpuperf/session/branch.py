@@ -22,7 +22,7 @@ class Branch:
         self._repo, self._entries, self._against = repo, entries, against
         self._main = Mainline(repo, name) if repo else None
         self.allowances = Allowances(root)
-        self._place = functools.cache(self._locate)
+        self._place, self._files_at = functools.cache(self._locate), functools.cache(self._list)
         for old, new in self.allowances.renames(entries).items():
             entries[new] = renamed(entries.pop(old), old, new)
 
@@ -38,8 +38,14 @@ class Branch:
         return self._main.base or (seen if seen and seen != self._repo.head and self._repo.resolve(seen) else None)
 
     def grants(self, key: str) -> tuple[Grant, ...]:
-        placed = ((each, self._place(each.file)) for each in self.allowances.grants(key, self._entries))
-        return tuple(replace(each, arrived=arrived, of_main=of_main) for each, (arrived, of_main) in placed)
+        return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.grants(key, self._entries))
+
+    def _placed(self, grant: Grant, entry: Entry | None) -> Grant:
+        arrived, of_main = self._place(grant.file)
+        if entry and entry.lapse and self.base(entry) and grant.file in self._files_at(entry.lapse.commit):
+            # Main was recorded with it, so its change is part of how slow main is, and must not count on top of that.
+            return replace(grant, arrived=arrived, of_main=True, with_main=True)
+        return replace(grant, arrived=arrived, of_main=of_main)
 
     def brings(self, file: str) -> bool:
         """Whether an allowance has yet to reach main."""
@@ -50,11 +56,21 @@ class Branch:
         return self._place(file)[1]
 
     def _locate(self, file: str) -> tuple[str | None, bool]:
-        repo, folder = self._repo, self.allowances.root.resolve() / ALLOWANCES
+        if self._main is None or self._folder is None:
+            return None, False
+        of_main = file in self._files_at(base := self._against or self._main.base)
+        return self._main.arrival(self._folder + file) if of_main or (self.on_main and not base) else None, of_main
+
+    @functools.cached_property
+    def _folder(self) -> str | None:
+        """As git names it."""
+        folder = self.allowances.root.resolve() / ALLOWANCES
+        return f"{folder.relative_to(self._repo.root).as_posix()}/" if self._repo else None
+
+    def _list(self, commit: str | None) -> dict[str, str]:
+        """The object id of each allowance in a commit, if this clone has it."""
         with contextlib.suppress(GitError):
-            if repo and self._main:
-                path = (folder / file).relative_to(repo.root).as_posix()
-                base = self._against or self._main.base
-                of_main = bool(base and path in repo.tree(base))
-                return self._main.arrival(path) if of_main or (self.on_main and not base) else None, of_main
-        return None, False
+            if self._repo and commit and (folder := self._folder):
+                tree = self._repo.tree(commit)
+                return {path.removeprefix(folder): tree[path] for path in tree if path.startswith(folder)}
+        return {}

@@ -60,6 +60,39 @@ def test_record_moves_no_anchor_beyond_the_bound(slowed, cli):
     assert slowed.entries["test_k"]["anchor"]["median_s"] == 0.001
 
 
+@pytest.mark.parametrize("forced", ["gpuperf(work, 2.8)", "gpuperf(lambda x: work(1.4), torch.ones(2))"])
+def test_one_that_main_could_not_use_waits_until_it_can(project, cli, forced):
+    project.one("gpuperf(work, 1)").record()
+    project.write(FILE, GOOD.replace("30%", "47%"))
+    project.one(forced).run()
+    assert "1 skipped" in cli("record", project.run_file)
+    project.one("gpuperf(work, 1.4)").run().counts(passed=1)
+    cli("record", project.run_file)
+    assert (project.entries["test_k"]["anchor"]["median_s"], project.entries["test_k"]["used"]) == (
+        0.0014,
+        ["mine.toml"],
+    )
+
+
+@pytest.mark.parametrize("has_main", [True, False])
+def test_one_that_waits_on_a_slow_main_gives_a_branch_no_room(project, cli, monkeypatch, has_main):
+    def land(ms):
+        monkeypatch.setenv("MS", ms)
+        project.commit()
+        project.run()
+        cli("record", project.run_file)
+
+    project.one("gpuperf(work, float(os.environ['MS']))", "confirm='rerun'")
+    land("1")
+    project.write(FILE, GOOD)
+    land("2")
+    project.git(*(("checkout", "-b") if has_main else ("branch", "-m")), "topic")
+    project.commit()
+    assert project.run().only["reason"] == "inherited"
+    monkeypatch.setenv("MS", "2.4")
+    project.run().counts(failed=1).says("this change adds +20.0%")
+
+
 @pytest.mark.parametrize(
     "raw",
     [
