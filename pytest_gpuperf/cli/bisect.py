@@ -1,12 +1,15 @@
 """``gpuperf bisect``."""
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 from ..errors import GpuperfError
 from ..provenance.git import DEEPEN, Repo
+from ..store.allowances import is_name
+from ..store.project import Project
 from . import common
 
 
@@ -14,7 +17,9 @@ def declare(commands: common.Commands) -> None:
     parser = common.command(
         commands, "bisect", run, "Find the commit that slowed a benchmark. Your tree is not touched."
     )
-    parser.add_argument("-k", required=True, metavar="NAME", help="a benchmark's name, or words as in pytest")
+    parser.add_argument(
+        "-k", required=True, metavar="NAME", help="a benchmark's name or whole id, or words as in pytest"
+    )
     parser.add_argument("good", metavar="GOOD", help="a commit at which it was fast")
     parser.add_argument(
         "bad", nargs="?", default="HEAD", metavar="BAD", help="one at which it is slow; by default HEAD"
@@ -36,12 +41,21 @@ def run(arguments: argparse.Namespace) -> int:
         # This package is imported already, and pytest would warn that it cannot rewrite its assertions.
         args = ["-qq", "--tb=short", "--assert=plain", "-p", "pytest_gpuperf.plugin"]
         args += [f"--gpuperf-against={good}", f"-ocache_dir={scratch}"]
+        # A project may well keep its benchmarks out of a plain run.
+        args += ["-m", "gpuperf", "-k", "", *_file(arguments.k)]
         code = pytest.main(args, plugins=[search])
     sys.dont_write_bytecode = was
     common.say(*search.lines)
     if search.refusal or code != pytest.ExitCode.OK or not (search.bisector and search.bisector.outcomes):
         raise GpuperfError(search.refusal or f"{arguments.k} could not be bisected" + "; see above" * bool(code))
     return int(not any(search.bisector.outcomes))
+
+
+def _file(expression: str) -> list[str]:
+    """That of a whole id, which pytest collects wherever it is."""
+    name = expression.partition("::")[0]
+    path = Project(Path.cwd()).root / name
+    return [str(path)] if is_name(expression) and name.endswith(".py") and os.path.isfile(path) else []
 
 
 def _commit(repo: Repo, ref: str) -> str:

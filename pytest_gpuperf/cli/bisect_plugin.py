@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -21,6 +22,7 @@ class Search:
         self.lines: list[str] = []
         self.bisector: Bisector | None = None
         self.refusal = ""
+        self._broken: list[str] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -34,8 +36,17 @@ class Search:
         self.bisector = Bisector(context, self._bad, lambda key: key.endswith(self._measurement), self.lines)
         return self.bisector
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A module that is broken matters only if the benchmark is not found."""
+        if not (report := (yield)).failed:
+            return report
+        causes = [text[1:].strip() for text in report.longreprtext.splitlines() if text.startswith("E ")]
+        self._broken.append(": ".join([f"{report.nodeid or '.'} could not be collected", *causes[-1:]]))
+        return pytest.CollectReport(report.nodeid, "passed", None, [])
+
     @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         ids = [item.nodeid for item in items if selection.is_benchmark(item)]
         test, colons, name = self._expression.rpartition("::")
         named = {key for key in ids if test in (key, key.partition("::")[2])}
@@ -45,7 +56,9 @@ class Search:
                 advice = (
                     suggest(self._expression, [key.partition("::")[2] for key in ids]) if ids else "none was collected"
                 )
-                raise GpuperfError(f"-k {self._expression!r} matches no benchmark; {advice}")
+                beyond = ["outside testpaths, give its whole id"] * (config.args_source == config.ArgsSource.TESTPATHS)
+                said = [f"-k {self._expression!r} matches no benchmark", advice, *beyond, *self._broken[:3]]
+                raise GpuperfError("; ".join(said))
         except GpuperfError as error:
             self.refusal, chosen = str(error), set()
         items[:] = [item for item in items if item.nodeid in chosen]

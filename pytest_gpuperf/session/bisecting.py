@@ -1,5 +1,6 @@
 """The pytest run of ``gpuperf bisect``. Both sides of each race are exports, so the user's tree is only read."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -64,12 +65,12 @@ class Bisector:
                 evidence = Evidence(passes=(sampler.take_pass().reading,))
                 request.finish()
             found = self._changes.of(request.item, None)
-            case = Case(entry=None, workload=workload, settings=settings, against=self._good, sources=found.sources)
+            case = Case(entry=None, workload=workload, settings=settings, sources=found.sources)
 
-            def duel(commit: str, tolerance: float) -> Judgement:
-                asking = Asking(request, replace(case, settings=replace(settings, tolerance=tolerance)), found.read)
-                race = self._gatherer.duel(asking, evidence, commit)
-                announce(context.config, f"{commit[:7]} is {units.change(race.ratio or 1)} on {self._good[:7]}")
+            def duel(old: str, commit: str, tolerance: float) -> Judgement:
+                asked = replace(case, against=old, settings=replace(settings, tolerance=tolerance))
+                race = self._gatherer.duel(Asking(request, asked, found.read), evidence, commit)
+                announce(context.config, f"{commit[:7]} is {units.change(race.ratio or 1)} on {old[:7]}")
                 return race
 
             try:
@@ -78,8 +79,8 @@ class Bisector:
                 raise GpuperfError(f"{self._bad[:7]} cannot be raced against {self._good[:7]}: {error}") from None
         return Measurement(request.subject.result)
 
-    def _bisect(self, name: str, duel: Callable[[str, float], Judgement], tolerance: float) -> bool:
-        total = (whole := duel(self._bad, tolerance)).ratio or 1
+    def _bisect(self, name: str, duel: Callable[[str, str, float], Judgement], tolerance: float) -> bool:
+        total = (whole := duel(self._good, self._bad, tolerance)).ratio or 1
         if whole.verdict != "slower":
             why = (
                 whole.detail
@@ -89,21 +90,27 @@ class Bisector:
             why = "faster" if whole.verdict == "faster" else why
             self._lines.append(f"{name}: {self._bad[:7]} is {units.change(total)} on {self._good[:7]}, {why}")
             return False
-        limit = math.sqrt(total)  # Halfway, which finds the largest step and stands clearest of noise.
 
-        def ratio(commit: str) -> float | None:
+        def ratio(old: str, limit: float, commit: str) -> float | None:
             try:
-                return duel(commit, limit - 1).ratio
+                return duel(old, commit, limit - 1).ratio
             except NoRace as error:
                 announce(self._context.config, f"skipping {commit[:7]}: {error}")
                 return None
 
-        found = bisection.search(self._between(self._good, self._bad), {self._bad: total}, limit, ratio)
-        # A merge is only the messenger, if the branch that it brings is slow by itself.
+        def search(old: str, commits: Sequence[str], slow: float) -> bisection.Found:
+            limit = math.sqrt(slow)  # Halfway, which finds the largest step and stands clearest of noise.
+            return bisection.search(commits, {commits[-1]: slow}, limit, functools.partial(ratio, old, limit))
+
+        found = search(self._good, self._between(self._good, self._bad), total)
+        # A merge is only the messenger, if the branch that it brings is slow by itself. That is measured from where it
+        # forked, since main may have been slower or faster there than at the good commit.
         while len(found.commits) == 1 and (tip := self._repo.resolve(f"{found.commits[0]}^2")):
-            if not (inner := self._between(f"{found.commits[0]}^1", tip)) or (slow := ratio(tip) or 0) <= limit:
+            inner, limit = self._between(f"{found.commits[0]}^1", tip), math.sqrt(found.after / found.before)
+            fork = self._repo.resolve(f"{inner[0]}^1") if inner else None
+            if not fork or (slow := ratio(fork, limit, tip) or 0) <= limit:
                 break
-            found = bisection.search(inner, {tip: slow}, limit, ratio)
+            found = search(fork, inner, slow)
         self._lines += self._words(name, found, whole, tolerance)
         return True
 

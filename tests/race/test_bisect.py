@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pytest_gpuperf.gate import bisection, pairs
@@ -31,7 +33,35 @@ def test_it_looks_inside_a_merge_and_past_a_broken_commit_and_touches_nothing(re
     assert state() == before
 
 
+def test_a_branch_that_forked_from_a_slower_main_is_held_to_its_fork(repo, cli):
+    repo.write("kernel.py", kernel("a.MS * b.MS", "import a, b"))
+    repo.write("a.py", "MS = 2")
+    repo.write("b.py", "MS = 1")
+    fork = repo.commit()
+    repo.write("a.py", "MS = 1")
+    good = repo.commit()
+    repo.git("checkout", "-qb", "topic", fork)
+    repo.commit("Innocent")
+    repo.write("b.py", "MS = 1.5")
+    culprit = repo.commit("Copy twice")
+    repo.git("checkout", "-q", "main")
+    repo.git("merge", "-q", "--no-ff", "topic")
+    said = cli("bisect", "-k", "test_k", good)
+    assert float(re.search(rf"slowed (\S+)% by this commit:\n  {culprit} ", said)[1]) == pytest.approx(50, abs=3)
+
+
+def test_it_reaches_a_benchmark_that_a_plain_run_leaves_out(repo, cli):
+    repo.write("pytest.ini", '[pytest]\ntestpaths = unit\naddopts = -x -m "not gpuperf" -k "not test_k"')
+    repo.write("unit/test_other.py", "import not_installed")
+    good = repo.commit()
+    repo.commit()
+    said = cli("bisect", "-k", "test_k", good, code=2)
+    assert "unit/test_other.py could not be collected" in said and "give its whole id" in said
+    assert "within the tolerance" in cli("bisect", "-k", "test_k.py::test_k", good, code=1)
+
+
 def test_what_it_cannot_find(repo, cli):
+    repo.write("test_other.py", "import not_installed")
     good = repo.commit()
     repo.commit()
     assert "within the tolerance" in cli("bisect", "-k", "k", good, code=1)
