@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import fnmatch
+import glob
 import json
 import os
 import re
@@ -21,6 +23,7 @@ from ..store.project import Project, read_toml
 from . import common
 
 _US = re.compile(r"pytest[-_.]gpuperf", re.IGNORECASE)
+_FILE, _FUNCTION = "test_gpuperf_first.py", "test_layer_norm"
 
 
 def declare(commands: common.Commands) -> None:
@@ -34,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     root = project.root.resolve()
     top = repo.root if repo else root
     root = root if root.is_relative_to(top) else top
-    declared = _pyproject(root)
+    declared = _declared(root)
     install, advice = _install(root, declared)
     branch = None
     if repo:
@@ -49,9 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
     )
     names = [name for name in scaffold.WORKFLOWS if name != "comment" or arguments.comment]
     files = {top / f".github/workflows/gpuperf-{name}.yml": scaffold.workflow(name, facts) for name in names}
-    tests = next((root / each for each in project.testpaths if (root / each).is_dir()), None)
-    tests = tests or next((root / each for each in ("benchmarks", "tests", "test") if (root / each).is_dir()), None)
-    files[(tests or root / "benchmarks") / "test_gpuperf_first.py"] = scaffold.benchmark(facts)
+    first, function, misfits = _first_benchmark(project, root)
+    files[first] = scaffold.benchmark(facts).replace(_FUNCTION, function)
+    advice += [f"a plain pytest will not collect {first.name} until `{key}` takes it in" for key in misfits]
     fresh = {path: text for path, text in files.items() if not os.path.lexists(path)}
     for path in fresh:
         writing.check_writable(path, "init")
@@ -69,25 +72,56 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _pyproject(root: Path) -> dict[str, Any]:
+def _first_benchmark(project: Project, root: Path) -> tuple[Path, str, list[str]]:
+    """A file and a function that pytest collects, and the keys of its settings that none would fit."""
+    given = [root / path for each in project.words("testpaths") for path in sorted(glob.glob(each, root_dir=root))]
+    usual = [root / each for each in ("benchmarks", "tests", "test")]
+    folder = next((each for each in (*given, *usual) if each.is_dir()), usual[0])
+    file = _fitting(_FILE, "gpuperf_first", project.words("python_files"), r"[\w-]+\.py")
+    globs = [each if "*" in each else f"{each.removesuffix('_')}_*" for each in project.words("python_functions")]
+    function = _fitting(_FUNCTION, "layer_norm", globs, r"[^\W\d]\w*")
+    fits = {"testpaths": folder in given or not given, "python_files": file, "python_functions": function}
+    return folder / (file or _FILE), function or _FUNCTION, [key for key, fit in fits.items() if not fit]
+
+
+def _fitting(usual: str, stem: str, patterns: list[str], valid: str) -> str | None:
+    if not patterns or any(fnmatch.fnmatch(usual, each) for each in patterns):
+        return usual
+    names = (each.replace("*", stem, 1).replace("*", "") for each in patterns if "*" in each)
+    return next((name for name in names if re.fullmatch(valid, name)), None)
+
+
+def _declared(root: Path) -> dict[str, Any]:
+    """Its ``[project]`` table, however that is spelt. Empty if it is not a package that pip can install."""
     try:
-        return dict(read_toml(path).get("project", {})) if (path := root / "pyproject.toml").is_file() else {}
-    except (OSError, ValueError) as error:
+        data = read_toml(path) if (path := root / "pyproject.toml").is_file() else {}
+        poetry = data.get("tool", {}).get("poetry", {})
+        needs = poetry.get("dependencies", {}).items()
+        table = {
+            "name": poetry.get("name", root.name),
+            "dependencies": [name for name, how in needs if not (isinstance(how, dict) and how.get("optional"))],
+            "optional-dependencies": poetry.get("extras", {}),
+            **data.get("project", {}),
+        }
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         raise GpuperfError(f"cannot read {path}: {error}") from None
+    is_package = data.keys() & {"project", "build-system"} or (root / "setup.py").is_file()
+    return table if is_package and poetry.get("package-mode", True) else {}
 
 
 def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
     """The project is installed as editable, or its old commits could not be raced."""
     extras = [name for name, needs in declared.get("optional-dependencies", {}).items() if _US.search(str(needs))]
     lists = [path for path in sorted(root.glob("requirements*.txt")) if _US.search(path.read_text(errors="replace"))]
-    words = ["-e", f".[{extras[0]}]" if extras else "."] if declared or (root / "setup.py").is_file() else []
+    words = ["-e", f".[{extras[0]}]" if extras else "."] if declared else []
     for path in dict.fromkeys([*root.glob("requirements.txt"), *lists]):
         words += ["-r", path.name]
     if extras or lists or _US.search(str(declared.get("dependencies"))):
         return shlex.join(["pip", "install", *words]), ["the trend page needs the `report` extra of pytest-gpuperf"]
+    bare = ["each workflow's `pip install` installs none of this project's dependencies; add them"] * (not words)
     with contextlib.suppress(metadata.PackageNotFoundError, KeyError):
         origin = json.loads(metadata.distribution("pytest-gpuperf").read_text("direct_url.json") or "{}")
         source = f"{origin['vcs_info']['vcs']}+{redacted(origin['url'])}@{origin['vcs_info']['commit_id']}"
-        return shlex.join(["pip", "install", *words, f"pytest-gpuperf[all] @ {source}"]), []
+        return shlex.join(["pip", "install", *words, f"pytest-gpuperf[all] @ {source}"]), bare
     advice = "in each workflow's `pip install`, say where your runners get pytest-gpuperf, such as git+URL"
-    return shlex.join(["pip", "install", *words, "pytest-gpuperf[all]"]), [advice]
+    return shlex.join(["pip", "install", *words, "pytest-gpuperf[all]"]), [*bare, advice]

@@ -48,9 +48,9 @@ class Project:
         flags = {name: Given(value, TABLE[name].flag) for name, value in self._flags.items() if value is not None}
         return settings.resolve(settings.from_config(self._keys.get, self._file, only), flags, only)
 
-    @property
-    def testpaths(self) -> list[str]:
-        return shlex.split(given) if isinstance(given := self._keys.get("testpaths", ""), str) else list(given)
+    def words(self, key: str) -> list[str]:
+        """One of pytest's own lists, such as ``testpaths``."""
+        return shlex.split(given) if isinstance(given := self._keys.get(key, ""), str) else list(given)
 
     @property
     def last_run(self) -> Path:

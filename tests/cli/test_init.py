@@ -1,7 +1,10 @@
+import pytest
 import yaml
 
 from pytest_gpuperf.render import scaffold
 from tests.project import CHECKOUT
+
+POETRY, BUILT = '[tool.poetry]\nname = "ops"\n', '[build-system]\nrequires = ["poetry-core"]'
 
 
 def test_it_fits_the_project_and_overwrites_nothing(project, scripted, cli, monkeypatch):
@@ -29,6 +32,47 @@ def test_in_an_empty_folder(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "wrote benchmarks/test_gpuperf_first.py" in cli("init")
     assert "-e" not in (tmp_path / ".github/workflows/gpuperf-gate.yml").read_text().split()
+
+
+@pytest.mark.parametrize(
+    ("declared", "install"),
+    [
+        (POETRY + BUILT, "pip install -e . 'pytest-gpuperf[all]"),
+        (BUILT, "pip install -e . 'pytest-gpuperf[all]"),
+        (POETRY + 'extras.perf = ["pytest-gpuperf"]\n' + BUILT, "pip install -e '.[perf]'\n"),
+        (POETRY + 'dependencies.pytest-gpuperf = "*"\n' + BUILT, "pip install -e .\n"),
+        (POETRY + 'package-mode = false\ndependencies.pytest-gpuperf = "*"\n' + BUILT, "pip install 'pytest-gpuperf"),
+        ("[tool.ruff]", "pip install 'pytest-gpuperf"),
+    ],
+)
+def test_it_installs_whatever_pip_can_build(cli, tmp_path, monkeypatch, declared, install):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text(declared)
+    assert ("installs none of this project's dependencies" in cli("init")) == ("-e" not in install)
+    steps = yaml.safe_load((tmp_path / ".github/workflows/gpuperf-gate.yml").read_text())["jobs"]["gate"]["steps"]
+    assert any(f"{step.get('run')}\n".startswith(install) for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("ini", "file"),
+    [
+        ("python_files = *_test.py", "benchmarks/gpuperf_first_test.py"),
+        ("python_files = tests.py bench_*.py\npython_functions = bench", "benchmarks/bench_gpuperf_first.py"),
+        ("testpaths = */checks\npython_functions = *_check", "ops/checks/test_gpuperf_first.py"),
+    ],
+)
+def test_pytest_collects_the_first_benchmark(project, cli, ini, file):
+    project.write("pytest.ini", f"[pytest]\n{ini}")
+    project.write("ops/checks/README", "")
+    assert "will not collect" not in cli("init")
+    project.pytest("-m", "gpuperf").counts(passed=2).says(file)
+
+
+@pytest.mark.parametrize("ini", ["python_files = tests.py", "testpaths = test_one.py"])
+def test_it_says_when_no_name_or_place_would_do(project, cli, ini):
+    project.write("pytest.ini", f"[pytest]\n{ini}")
+    project.write("test_one.py", "")
+    assert "will not collect" in cli("init")
 
 
 def test_the_docs_show_what_it_writes():
