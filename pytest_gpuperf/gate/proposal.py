@@ -20,8 +20,9 @@ def propose(run: Run, chosen: Collection[str] | None = None, up_to: float | None
         wanted = result.id in chosen if chosen is not None else result.reason not in EXCUSED and _needs_one(result)
         if not wanted or not can_be_allowed(result):
             continue
-        if 1 / SAME_WORK <= result.median_s / gone.get(was := result.renamed_from or "", math.inf) <= SAME_WORK:
-            found[result.id] = Terms(was=was, up_to=up_to)
+        ratio = result.median_s / gone.get(was := result.renamed_from or "", math.inf)
+        if 1 / SAME_WORK <= ratio <= SAME_WORK:
+            found[result.id] = Terms(was=was, up_to=_bound(result, ratio) if up_to is None else up_to)
             del gone[was]
         elif (needed := terms_for(result, up_to)) != Terms():
             found[result.id] = needed
@@ -44,17 +45,21 @@ def _needs_one(result: Result) -> bool:
 def terms_for(result: Result, up_to: float | None = None) -> Terms:
     if result.verdict in ("new", "incomparable"):
         return Terms(admit="new" if result.verdict == "new" else "changed", up_to=up_to)
-    tolerance = Settings.tolerance if result.tolerance is None else result.tolerance
     # One that is inherited, and chosen all the same, is to be approved as a whole.
     is_whole = result.reason == "inherited" and result.main_ratio is not None
     ratio = (result.ratio or 1) / (1 if is_whole else result.main_ratio or 1)
-    if up_to is None and ratio > 1 + tolerance:
-        up_to = _whole_percent(ratio * (1 + tolerance) - 1)  # As much room as an anchor at that time would leave.
+    up_to = _bound(result, ratio) if up_to is None else up_to
     terms = Terms(up_to=up_to, with_main=(is_whole and up_to is not None) or None)
     old, new, limit = result.baseline_bytes, result.peak_bytes, result.memory_tolerance or 0.0
     if old is None or new is None or not memory.grew(old, new, limit):
         return terms
     return replace(terms, memory=_whole_percent(new / max(old, memory.SLACK) - 1 + limit))
+
+
+def _bound(result: Result, ratio: float) -> float | None:
+    """As much room as an anchor at that time would leave. None if it needs none."""
+    allowed = 1 + (Settings.tolerance if result.tolerance is None else result.tolerance)
+    return _whole_percent(ratio * allowed - 1) if ratio > allowed else None
 
 
 def _whole_percent(fraction: float) -> float:

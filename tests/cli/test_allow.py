@@ -212,6 +212,14 @@ def named(project, *names):
     return project.tests("".join(f"def test_{name}(gpuperf): gpuperf(work)\n" for name in names))
 
 
+@pytest.mark.parametrize(("ms", "up_to"), [(0.9, None), (1.04, None), (1.2, 0.26)])
+def test_a_rename_that_is_slower_gets_a_bound_too(project, cli, ms, up_to):
+    gone = Unmeasured("test_k.py::old", "gone", 0.001)
+    result = records.result("new", ms, renamed_from=gone.id)
+    cli("allow", records.saved(project.path, 0, {}, results=(result,), gone=(gone,)), "--reason=x")
+    assert written(project) == {result.id: Terms(was=gone.id, up_to=up_to)}
+
+
 def test_a_used_rename_renames_nothing_more(project, cli):
     def land(names, terms=None):
         if terms:
