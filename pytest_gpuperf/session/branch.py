@@ -42,10 +42,21 @@ class Branch:
 
     def _placed(self, grant: Grant, entry: Entry | None) -> Grant:
         arrived, of_main = self._place(grant.file)
+        if entry and self._was_used_as_another(grant.file, entry):
+            grant = replace(grant, spent=True)
         if entry and entry.lapse and self.base(entry) and grant.file in self._files_at(entry.lapse.commit):
             # Main was recorded with it, so its change is part of how slow main is, and must not count on top of that.
             return replace(grant, arrived=arrived, of_main=True, with_main=True)
         return replace(grant, arrived=arrived, of_main=of_main)
+
+    def _was_used_as_another(self, file: str, entry: Entry) -> bool:
+        """Whether it is a file that the entry has used, moved to another name."""
+        gone = [each for each in entry.used if not (self.allowances.root / ALLOWANCES / each).exists()]
+        with contextlib.suppress(GitError):
+            if gone and self._repo and (blob := self._repo.blobs([path := f"{self._folder}{file}"]).get(path)):
+                commits = (entry.anchor.commit, entry.recorded.commit if entry.recorded else None)
+                return any(self._files_at(commit).get(each) == blob for commit in commits for each in gone)
+        return False
 
     def brings(self, file: str) -> bool:
         """Whether an allowance has yet to reach main."""

@@ -53,6 +53,17 @@ def test_it_needs_no_run_and_is_inert_once_used(slowed, cli):
     assert not list(slowed.path.glob("gpuperf-allowances/*"))
 
 
+def test_a_used_one_is_not_revived_by_moving_it(slowed, cli):
+    slowed.write(FILE, GOOD)
+    slowed.commit()
+    slowed.run()
+    cli("record", slowed.run_file)
+    slowed.git("mv", FILE, moved := FILE.replace("mine", "moved"))
+    slowed.one("gpuperf(work, 1.4)", "confirm='rerun'").run().counts(failed=1).says("moved.toml is used up")
+    slowed.write(moved, GOOD.replace("Safer", "Safer still"))
+    slowed.run().counts(passed=1)
+
+
 def test_record_moves_no_anchor_beyond_the_bound(slowed, cli):
     slowed.write(FILE, GOOD.replace("30%", "10%"))
     slowed.run().counts(failed=1)
