@@ -1,3 +1,4 @@
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -80,7 +81,8 @@ def test_the_first_result_is_returned_whatever_later_calls_do(project):
 
 def test_outputs_that_keep_a_cuda_graph_from_being_replayed_are_let_go(project, monkeypatch):
     manager = SimpleNamespace(tree_manager=SimpleNamespace(running_forwards_with_pending_backwards=True))
-    monkeypatch.setattr("torch._inductor.cudagraph_trees.local.tree_manager_containers", {0: manager})
+    trees = SimpleNamespace(local=SimpleNamespace(tree_manager_containers={0: manager}))
+    monkeypatch.setitem(sys.modules, "torch._inductor.cudagraph_trees", trees)
     project.tests("""
         import weakref
         @pytest.mark.parametrize("fixture", ["gpuperf", "benchmark"])
