@@ -74,8 +74,9 @@ class Reads:
                 self._add(path)
 
     def _run(self, code: object) -> None:
-        if os.path.isabs(name := getattr(code, "co_filename", "")):
-            self._open(name)
+        """Code counts whoever runs it: pytest runs conftest files, and keeps only the last in ``sys.modules``."""
+        if os.path.isabs(name := getattr(code, "co_filename", "")) and (path := _outside_environment(name)):
+            self._add(path)
 
     def _list(self, target: object) -> None:
         if path := _outside_environment(target):

@@ -11,7 +11,8 @@ from ..provenance.git import Repo
 from ..provenance.reads import Reads
 from ..provenance.sources import Read
 
-_IMPORTING = re.compile(rb"^.*(?:import|pytest_plugins|run_path|run_module).*$", re.MULTILINE)
+_MENTION = re.compile(rb"def +\w+|(\w+)")
+"""Any word but the name of a function, since tests are often named as test modules are."""
 
 
 class FilesRead:
@@ -22,13 +23,16 @@ class FilesRead:
         self._test_files: set[str] = set()
         self._state: object = None
         self._by_test_file: dict[Path, Read] = {}
-        self._relative, self._imports = functools.cache(self._in_project), functools.cache(self._imported_words)
+        self._relative, self._mentions = functools.cache(self._in_project), functools.cache(self._words)
         self._began_late = bool(self._all_relative(reads.before))
         self.outside: set[str] = set()
         """Modules that are neither the project's nor installed."""
 
-    def collected(self, test_files: Iterable[str]) -> None:
-        self._test_files = self._all_relative(test_files)
+    def collected(self, test_files: Iterable[str], plugins: Iterable[object]) -> None:
+        """Plugins and packages act on a test without being named, even if they hold tests themselves."""
+        self._paths.update(filter(None, map(loaded.module_file, plugins)))
+        modules = (path for path in test_files if os.path.basename(path) != "__init__.py")
+        self._test_files = self._all_relative(modules) - self._all_relative(self._paths)
 
     def of(self, test_file: Path) -> Read:
         reads, modules = self._reads, [path for path in self._modules.new_files() if not loaded.is_installed(path)]
@@ -42,10 +46,10 @@ class FilesRead:
         return self._by_test_file[test_file]
 
     def _used_by(self, test_file: Path) -> set[str]:
-        """Other test modules were loaded by collection, not by this test, unless something imports from them."""
+        """Other test modules were loaded by collection, not by this test, unless code that it ran names them."""
         names = fresh = (self._names - self._test_files) | self._all_relative([str(test_file)])
         while fresh and (others := (self._names & self._test_files) - names):
-            words = set().union(*(self._imports(name) for name in fresh if name.endswith(".py")))
+            words = set().union(*(self._mentions(name) for name in fresh if name.endswith(".py")))
             fresh = {name for name in others if os.fsencode(Path(name).stem) in words}
             names = names | fresh
         return names
@@ -74,8 +78,8 @@ class FilesRead:
         link = sources.owner(self._repo, spelt) if spelt and spelt != name and os.path.realpath(path) != path else None
         return tuple(each for each in (name, link) if each and not each.startswith(".git/"))
 
-    def _imported_words(self, name: str) -> set[bytes]:
+    def _words(self, name: str) -> set[bytes]:
         try:
-            return set(re.findall(rb"\w+", b" ".join(_IMPORTING.findall((self._repo.root / name).read_bytes()))))
+            return set(_MENTION.findall((self._repo.root / name).read_bytes()))
         except OSError:
             return set()

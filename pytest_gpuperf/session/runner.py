@@ -45,9 +45,15 @@ class Runner:
         if not session.config.pluginmanager.has_plugin("dsession"):  # xdist's controller measures nothing.
             self._measuring.gatherer.prepare()
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makemodule(self, module_path: Path) -> None:
-        self._test_files.add(str(module_path))
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        # A module that loads and holds no test is there to be used, whatever python_files says.
+        if type(collector) is pytest.Module and (report.result or not report.passed):
+            self._test_files.add(str(collector.path))
+        return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -64,7 +70,7 @@ class Runner:
         maybe = {item.path for item in session.items} - sure
         self._measuring.benchmark_files.update(map(str, [*sure, *filter(_mentions_us, maybe)]))
         if files := self._measuring.changes.files:
-            files.collected(self._test_files)
+            files.collected(self._test_files, session.config.pluginmanager.get_plugins())
         with options.refusing(session.config, session.items):
             self._context.check(filter(selection.is_benchmark, session.items))
 

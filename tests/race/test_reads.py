@@ -138,3 +138,47 @@ def test_an_anchor_that_lists_only_imports_is_raced_until_an_update_completes_it
     repo.record()
     row = repo.run().only
     assert (row["reason"], row["baseline_s"]) == ("same-inputs", before)
+
+
+FIXTURE = "import pytest\n@pytest.fixture\ndef ms(): return 1\n"
+USES_FIXTURE = "from tests.scripted import work\ndef test_k(gpuperf, ms): gpuperf(work, ms)\n"
+IMPORTS = "from tests.scripted import work\n{}\ndef test_k(gpuperf): gpuperf(work, found.MS)\n"
+EVERY_FILE = {"pytest.ini": "[pytest]\npython_files = *.py\ntestpaths = a b\n"}
+LAYOUTS = {
+    "conftest among others": (
+        "a/conftest.py",
+        {"a/conftest.py": FIXTURE, "a/test_a.py": USES_FIXTURE, "b/conftest.py": ""},
+    ),
+    "conftest as a test file": ("a/conftest.py", {"a/conftest.py": FIXTURE, "a/norm.py": USES_FIXTURE, **EVERY_FILE}),
+    "module without tests": (
+        "a/size_1.py",
+        {"a/size_1.py": "MS = 1", "a/norm.py": IMPORTS.format("found = __import__(f'size_{1}')"), **EVERY_FILE},
+    ),
+    "import of several lines": (
+        "a/test_b.py",
+        {
+            "a/__init__.py": "",
+            "a/test_b.py": "MS = 1\ndef test_b(): pass",
+            "a/test_a.py": IMPORTS.format("from a import (\n    test_b as found,\n)"),
+        },
+    ),
+}
+
+
+def files_of(row):
+    return set(row["sources"]["files"])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_what_pytest_loads_for_a_test_is_read_and_other_tests_are_not(repo, layout):
+    needed, files = LAYOUTS[layout]
+    (repo.path / "test_k.py").unlink()
+    others = {
+        "b/test_other.py": "def test_other(): pass",
+        "b/test_skipped.py": "import pytest\npytest.importorskip('no')",
+    }
+    for name, text in (files | others).items():
+        repo.write(name, text)
+    repo.commit()
+    read = files_of(repo.run().only)
+    assert ({needed, "conftest.py"} - read, read & others.keys()) == (set(), set())
