@@ -77,6 +77,8 @@ class Sources:
     """A hash of the files that it read and git ignores."""
     options: str | None = None
     """A hash of the project's own options that were given."""
+    made: tuple[str, ...] | None = None
+    """What ``ignored`` may be in a run that finds the files which this one made."""
 
 
 @dataclass(frozen=True)

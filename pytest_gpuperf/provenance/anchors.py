@@ -7,7 +7,7 @@ from pathlib import Path
 from ..records import Anchor, Sources
 from . import git
 from .git import Repo
-from .sources import PROSE_SUFFIXES, Hashes
+from .sources import PROSE_SUFFIXES, Hashes, same_ignored
 
 CANDIDATES = 30
 MAX_PATHS = 2000
@@ -48,7 +48,7 @@ class Finder:
         return anchor.sources is not None and self._reads_as(anchor.commit, anchor.sources, now)
 
     def _compare(self, recorded: str | None, old: Sources, now: Sources) -> bool:
-        if not old.watched or old.ignored != now.ignored or not self.hashes.is_current(old):
+        if not old.watched or not same_ignored(old, now) or not self.hashes.is_current(old):
             return False
         if not (more := self.hashes.paths(now) - self.hashes.paths(old)):
             return True

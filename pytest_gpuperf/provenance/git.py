@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..errors import GpuperfError
@@ -146,6 +146,12 @@ class Repo:
             elif self.head and path in self.tree(self.head):  # A submodule that is not checked out.
                 self._blobs[path] = self.tree(self.head)[path]
         return {path: self._blobs[path] for path in paths if path in self._blobs}
+
+    def rewritten(self, paths: Iterable[str]) -> None:
+        """Tests have written these since the run began. Those that were as committed then keep that object id."""
+        if self.head and (clean := set(paths) - self.modified):
+            committed = self.tree(self.head)
+            self._blobs.update({path: committed[path] for path in clean & committed.keys()})
 
     def _is_large(self, path: str) -> bool:
         return (self.root / path).is_file() and (self.root / path).stat().st_size > 2**22

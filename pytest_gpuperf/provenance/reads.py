@@ -17,6 +17,7 @@ _RUNNER = re.compile(
 _TOOLCHAIN = re.compile(r"(pytest_\w+|cpuinfo|triton|numpy|torch(?!\.(utils\.(data|cpp_extension)|multiprocessing)))\b")
 """These start compilers on code that they generate, and ask about the machine."""
 _ASKING_THE_MACHINE = {"platform", "ctypes.util", "uuid"}
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _SPAWNED, _STARTED = b"+", b"-"
 _watching: list["Reads"] = []
 _hooked = False
@@ -31,8 +32,12 @@ class Reads:
     def __init__(self, log: str | None = None, *, is_child: bool = False) -> None:
         global _hooked
         self.opened: set[str] = set()
+        """Read as they were found, whatever became of them."""
         self.listed: set[str] = set()
-        self.written: set[str] = set()
+        self.rewritten: set[str] = set()
+        """Those of ``opened`` that were written afterwards."""
+        self.made: dict[str, bool] = {}
+        """Created or emptied before any read, and whether each has been read since."""
         self.unseen = False
         """Native code or a child process may have read anything."""
         self.libraries = 0
@@ -62,16 +67,28 @@ class Reads:
                 file.write(row + b"\0")
 
     def _add(self, path: str) -> None:
-        if path not in self.opened and os.getpid() != self._pid:
-            self._report(os.fsencode(path))
-        self.opened.add(path)
+        if path in self.made:
+            self.made[path] = True
+        elif path not in self.opened:
+            self.opened.add(path)
+            if os.getpid() != self._pid:
+                self._report(os.fsencode(path))
 
     def _open(self, target: object, mode: object = None, flags: int = 0) -> None:
         if (path := _outside_environment(target)) and path != self._log and not _RUNNER.match(_caller()[0]):
-            if flags & os.O_WRONLY or flags & os.O_TRUNC:
-                self.written.add(path)
-            else:
+            if flags & WRITING:
+                if not (is_found := os.path.exists(path)):  # Looking for a file is not reading it.
+                    self.opened.discard(path)
+                if path not in self.opened and (flags & os.O_TRUNC or not is_found):
+                    self.made.setdefault(path, False)
+            if not flags & (os.O_WRONLY | os.O_TRUNC):
                 self._add(path)
+            if flags & WRITING and path in self.opened:
+                self.rewritten.add(path)
+
+    def _rename(self, source: object, target: object, *_: object) -> None:
+        if (path := _outside_environment(target)) and path in self.opened:
+            self.rewritten.add(path)
 
     def _run(self, code: object) -> None:
         """Code counts whoever runs it: pytest runs conftest files, and keeps only the last in ``sys.modules``."""
@@ -118,6 +135,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("os.listdir", "os.scandir"), Reads._list),
     **dict.fromkeys(("os.fork", "os.forkpty"), Reads._fork),
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec"), Reads._spawn),
+    "os.rename": Reads._rename,
     "exec": Reads._run,
     "import": Reads._import,
     "ctypes.dlopen": Reads._load,

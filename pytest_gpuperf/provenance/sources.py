@@ -38,6 +38,9 @@ class Read(NamedTuple):
     ignored: frozenset[str]
     unseen: bool
     """It may have read any other file too."""
+    read_back: frozenset[str] = frozenset()
+    made: frozenset[str] = frozenset()
+    """Ignored files that the run wrote before any read. Each is either scratch, or a cache that a later run finds."""
 
 
 class Hashes:
@@ -48,12 +51,14 @@ class Hashes:
 
     def snapshot(self, read: Read, options: str | None) -> Sources:
         files = self._listed(read.files)
+        made = {self._contents(read.ignored | names) for names in (read.read_back, read.made) if names}
         return Sources(
             hash=_digest(self._repo.blobs(self._expand(files, self._repo.files))),
             files=files,
             watched=True,
             tree=self._tree_now(files) if read.unseen else None,
-            ignored=_digest({name: self._content(name) for name in read.ignored}) if read.ignored else None,
+            ignored=self._contents(read.ignored) if read.ignored else None,
+            made=tuple(sorted(made)) or None,
             options=options,
         )
 
@@ -87,6 +92,9 @@ class Hashes:
         folder = posixpath.dirname(self.baseline or "")
         is_beside = folder and path.endswith(".json") and posixpath.dirname(path) == folder
         return not (path == self.baseline or is_beside or f"/{ALLOWANCES}/" in f"/{path}")
+
+    def _contents(self, names: Iterable[str]) -> str:
+        return _digest({name: self._content(name) for name in names})
 
     def _content(self, name: str) -> str:
         if name not in self._ignored:
@@ -126,6 +134,11 @@ class Hashes:
             or (f"{posixpath.dirname(path)}/*" in groups and self.counts(path))
         }
         return sorted(inside | (wanted - groups))
+
+
+def same_ignored(then: Sources, now: Sources) -> bool:
+    """Whether the ignored files are the same, whichever of the two runs had to make them."""
+    return not {then.ignored, *(then.made or ())}.isdisjoint({now.ignored, *(now.made or ())})
 
 
 def owner(repo: Repo, path: str) -> str | None:

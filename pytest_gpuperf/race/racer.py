@@ -12,7 +12,7 @@ from ..gate.rules import comparable
 from ..provenance import loaded
 from ..provenance.anchors import Finder
 from ..provenance.git import DEEPEN, Repo
-from ..provenance.sources import CODE_SUFFIXES, Read
+from ..provenance.sources import CODE_SUFFIXES, Read, same_ignored
 from ..records import Anchor, Sources, Workload
 from ..timing import turns
 from . import caches
@@ -90,7 +90,7 @@ class Racer:
     def _blind(self, entrant: Entrant, pair: Pair) -> str:
         anchor, now = entrant.anchor, entrant.sources
         then = anchor.sources if anchor else None
-        is_as_recorded = then and now and (then.ignored == now.ignored or not then.watched)
+        is_as_recorded = then and now and (same_ignored(then, now) or not then.watched)
         if (data := self._shared_data[pair]) and not is_as_recorded:
             return f"both sides read {min(data)}, which git ignores"
         if pair in self._unwatched:

@@ -46,7 +46,7 @@ class Line:
 
     def new_files(self) -> list[str]:
         fresh = {
-            *self.reads.opened - self.reads.written,
+            *self.reads.opened,
             *self.reads.of_children()[0],
             *loaded.module_files(),
             *loaded.libraries(),

@@ -38,9 +38,11 @@ class FilesRead:
         reads, modules = self._reads, [path for path in self._modules.new_files() if not loaded.is_installed(path)]
         self._paths.update(modules)
         self.outside.update(path for path in modules if not self._relative(path))
-        if (state := (len(self._paths), len(reads.opened), len(reads.listed), reads.unseen)) != self._state:
+        seen = (self._paths, reads.opened, reads.listed, reads.rewritten, reads.made)
+        if (state := (*map(len, seen), sum(reads.made.copy().values()), reads.unseen)) != self._state:
             self._state, self._by_test_file = state, {}
-            self._names = self._all_relative(self._paths | (reads.opened - reads.written))
+            self._names = self._all_relative(self._paths | reads.opened)
+            self._repo.rewritten(self._all_relative(reads.rewritten.copy()))
         if test_file not in self._by_test_file:
             self._by_test_file[test_file] = self._sorted(self._used_by(test_file))
         return self._by_test_file[test_file]
@@ -55,17 +57,19 @@ class FilesRead:
         return names
 
     def _sorted(self, names: set[str]) -> Read:
-        repo, owners = self._repo, {name: sources.owner(self._repo, name) for name in names}
-        ignored = {
-            name
-            for name, owner in owners.items()
-            if not owner and Path(name).name not in sources.VERSION_FILES and (repo.root / name).is_file()
-        }
+        repo, owners = self._repo, {sources.owner(self._repo, name) for name in names}
+        ignored, made = self._ignored(names), self._reads.made.copy()
+        read_back = self._ignored(self._all_relative(path for path in made if made[path]))
         listed = self._all_relative(self._reads.listed.copy())
         folders = listed & {name.rpartition("/")[0] for name in repo.files} if listed else ()
-        files = {*filter(None, owners.values()), *(f"{folder}/*" for folder in folders)}
+        files = {*filter(None, owners), *(f"{folder}/*" for folder in folders)}
         is_built = any(name.endswith(sources.CODE_SUFFIXES) for name in ignored)  # From sources that nothing names.
-        return Read(frozenset(files), frozenset(ignored), self._reads.unseen or self._began_late or is_built)
+        unseen = self._reads.unseen or self._began_late or is_built
+        return Read(frozenset(files), ignored, unseen, read_back, self._ignored(self._all_relative(made)))
+
+    def _ignored(self, names: Iterable[str]) -> frozenset[str]:
+        repo, wanted = self._repo, (name for name in names if Path(name).name not in sources.VERSION_FILES)
+        return frozenset(name for name in wanted if not sources.owner(repo, name) and (repo.root / name).is_file())
 
     def _all_relative(self, paths: Iterable[str]) -> set[str]:
         return {name for path in paths for name in self._relative(path)}

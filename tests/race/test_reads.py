@@ -182,3 +182,31 @@ def test_what_pytest_loads_for_a_test_is_read_and_other_tests_are_not(repo, layo
     repo.commit()
     read = files_of(repo.run().only)
     assert ({needed, "conftest.py"} - read, read & others.keys()) == (set(), set())
+
+
+def test_a_file_that_is_saved_back_counts_as_it_was_read(repo):
+    repo.write("kernel.py", kernel("float(ms)", "ms = open('ms.txt').read(); open('ms.txt', 'w').write(ms + '0')"))
+    repo.write("ms.txt", "1.0")
+    repo.commit()
+    assert "ms.txt" in files_of(repo.record().only)
+    repo.write("ms.txt", "1.0")
+    assert repo.run("--gpuperf-against=HEAD").only["reason"] == "same-inputs"
+
+
+MAKERS = {
+    "downloaded": "os.path.exists('data') or open('data', 'w').write('1'); open('data').read(); open('log', 'w')",
+    "cached": "open('data').read() if os.path.exists('data') else open('data', 'w').write('1')",
+    "scratch": "open('data', 'wb').write(os.urandom(9)); open('data', 'rb').read()",
+}
+
+
+@pytest.mark.parametrize("how", MAKERS)
+def test_an_ignored_file_that_the_recording_made_has_not_changed(repo, how):
+    repo.write("kernel.py", kernel("1", MAKERS[how]))
+    repo.write(".gitignore", "data\nlog")
+    repo.commit()
+    repo.record()
+    assert repo.run().only["reason"] == "same-inputs"
+    if how == "downloaded":
+        repo.write("data", "2")
+        assert repo.run("--gpuperf-confirm=rerun").only["reason"] != "same-inputs"
