@@ -1,19 +1,27 @@
 """Which installed distributions this process has loaded, and their versions."""
 
+import contextlib
 import functools
 import importlib.util
+import json
 import os
 import re
 import sys
+import urllib.parse
+import urllib.request
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 
 from . import loaded
+from .reads import Reads
 
 ABSENT = "(none)"
-_NOT_THE_TESTS = re.compile(r"pytest(-.*)?|pluggy|iniconfig|execnet|coverage|py-cpuinfo2?|fastjsonschema|setuptools")
+_NOT_THE_TESTS = re.compile(
+    r"pytest(-.*)?|pluggy|iniconfig|execnet|coverage|py-cpuinfo2?|fastjsonschema|setuptools|pip|wheel"
+)
 
 
 class _Installed(NamedTuple):
@@ -25,25 +33,50 @@ def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def source_folder(distribution: metadata.Distribution, *, if_editable: bool = False) -> Path | None:
+    """Where pip installed it from, if that was on this machine."""
+    with contextlib.suppress(ValueError, AttributeError):
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+        url = urllib.parse.urlparse(origin.get("url", ""))
+        if url.scheme == "file" and (not if_editable or origin.get("dir_info", {}).get("editable")):
+            return Path(urllib.request.url2pathname(url.path)).resolve()
+    return None
+
+
 class Distributions:
-    def __init__(self) -> None:
+    def __init__(self, project: Path | None = None) -> None:
+        """What is installed editable from ``project`` is no dependency: its files are known, whatever its version."""
+        self._project = project
         self._modules, self._libraries = loaded.Modules(), -1
+        self._of_children: set[str] = set()
+        self._has_all = False
         self._others = _Index()
         self._loaded: Mapping[str, str] = {}
         self._asked: dict[str, str] = {}
 
-    def loaded(self, libraries: int = 0) -> Mapping[str, str]:
-        """All but torch and Triton, which have places of their own. ``libraries`` counts those loaded by ctypes."""
-        if (files := self._modules.new_files()) or libraries != self._libraries:
+    def loaded(self, reads: Reads | None = None) -> Mapping[str, str]:
+        """All but torch and Triton, which have places of their own. ``reads`` knows of ctypes and child processes."""
+        files, libraries = self._modules.new_files(), reads.libraries if reads else 0
+        if reads:
+            children = reads.of_children()
+            files += children.files - self._of_children
+            self._of_children = children.files
+            if children.ran_python and not self._has_all:  # It may have loaded any of them.
+                self._has_all = True
+                self._take(map(_facts, reversed(list(metadata.distributions()))))
+        if files or libraries != self._libraries:
             self._libraries = libraries
-            found = dict(filter(None, map(self._owner, [*files, *loaded.libraries()])))
-            fresh = {name: found[name] for name in found.keys() - self._apart if not _NOT_THE_TESTS.fullmatch(name)}
-            self._loaded = dict(sorted({**self._loaded, **fresh}.items()))
+            self._take(map(self._owner, [*files, *loaded.libraries()]))
         return self._loaded
+
+    def _take(self, owners: Iterable[tuple[str, str] | None]) -> None:
+        found = dict(filter(None, owners))
+        names = (name for name in found.keys() - self._apart - self._own if not _NOT_THE_TESTS.fullmatch(name))
+        self._loaded = dict(sorted({**self._loaded, **{name: found[name] for name in names}}.items()))
 
     def installed(self, names: Iterable[str]) -> dict[str, str]:
         """Loaded or not, so that the answer does not depend on which tests have run."""
-        for name in (names := list(names)):
+        for name in (names := [name for name in names if name not in self._own]):
             if name not in self._asked and name not in self._loaded:
                 self._asked[name] = next((str(each.version) for each in metadata.distributions(name=name)), ABSENT)
         return {name: self._loaded.get(name) or self._asked[name] for name in names}
@@ -57,8 +90,43 @@ class Distributions:
     def _apart(self) -> set[str]:
         return {owner[0] for owner in map(self.of_module, ("torch", "triton")) if owner}
 
+    @functools.cached_property
+    def _editable(self) -> dict[Path, tuple[str, str]]:
+        """By the folder that holds their code."""
+        found: dict[Path, tuple[str, str]] = {}
+        for entry in reversed([os.path.abspath(entry) for entry in sys.path]):
+            found |= _own_editable() if entry + os.sep == loaded.OWN_PACKAGES else _editable_in(entry)
+        return found
+
+    @functools.cached_property
+    def _own(self) -> set[str]:
+        root = self._project
+        return {name for folder, (name, _) in self._editable.items() if root and loaded.in_project(f"{folder}/x", root)}
+
     def _owner(self, file: str) -> tuple[str, str] | None:
-        return _own_owner(file) if file.startswith(loaded.OWN_PACKAGES) else self._others.owner(file)
+        if file.startswith(loaded.OWN_PACKAGES):
+            return _own_owner(file)
+        if (owner := self._others.owner(file)) or loaded.is_installed(file):
+            return owner
+        if self._project and loaded.in_project(file, self._project):  # A worktree may lie in another's folder.
+            return None
+        return next(filter(None, map(self._editable.get, Path(loaded.real(file)).parents)), None)
+
+
+def _editable_in(entry: str) -> dict[Path, tuple[str, str]]:
+    """``setup.py develop`` says nothing of its source, but leaves its metadata there."""
+    found = {}
+    for distribution in metadata.distributions(path=[entry]):
+        is_in_place = not loaded.is_installed(entry) and distribution.read_text("SOURCES.txt")
+        folder = Path(entry).resolve() if is_in_place else source_folder(distribution, if_editable=True)
+        if folder and (facts := _facts(distribution)):
+            found[folder] = facts
+    return found
+
+
+def _facts(distribution: metadata.Distribution) -> tuple[str, str] | None:
+    facts = distribution.metadata
+    return (normalised(facts["Name"]), str(facts["Version"])) if facts and facts["Name"] else None
 
 
 class _Index:
@@ -78,8 +146,7 @@ class _Index:
         # Several share a namespace package, such as nvidia.
         if (key := os.sep.join([root, *parts[: None if len(claims) > 1 else 1]])) not in self._owners:
             owners = [each for each in claims if len(claims) == 1 or f"\n{'/'.join(parts)}," in each.record]
-            facts = owners[0].distribution.metadata if owners else None
-            self._owners[key] = (normalised(facts["Name"]), str(facts["Version"])) if facts and facts["Name"] else None
+            self._owners[key] = _facts(owners[0].distribution) if owners else None
         return self._owners[key]
 
     def _claims(self, root: str) -> dict[str, list[_Installed]]:
@@ -96,3 +163,4 @@ class _Index:
 
 _own_owner = functools.cache(_Index().owner)
 """What this interpreter has loaded from its own environment stays as it is, so one index serves the process."""
+_own_editable = functools.cache(lambda: _editable_in(loaded.OWN_PACKAGES))

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import loaded
 
@@ -18,15 +20,25 @@ _TOOLCHAIN = re.compile(r"(pytest_\w+|cpuinfo|triton|numpy|torch(?!\.(utils\.(da
 """These start compilers on code that they generate, and ask about the machine."""
 _ASKING_THE_MACHINE = {"platform", "ctypes.util", "uuid"}
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
-_SPAWNED, _STARTED = b"+", b"-"
+_PYTHON = re.compile(r"\b(python[\d.]*|pypy3?|uv|torchrun)(\.exe)?(?![\w./-])")
+_SPAWNED, _STARTED, _RAN_PYTHON = b"+", b"-", b"*"
 _watching: list["Reads"] = []
 _hooked = False
+
+
+class Children(NamedTuple):
+    files: set[str]
+    """Their code, and in a helper their data too."""
+    all_watched: bool
+    ran_python: bool
+    """One was a fresh interpreter."""
 
 
 class Reads:
     """Everything since it was made, since one test can use what another has read and cached.
 
     With ``log``, child processes that run Python report there. ``is_child`` says that this process is one.
+    Without, forks report the code that they load, to a log that is made for the first of them.
     """
 
     def __init__(self, log: str | None = None, *, is_child: bool = False) -> None:
@@ -44,6 +56,7 @@ class Reads:
         """How many were loaded other than by an import."""
         self.before = {path for path in loaded.module_files() if not loaded.is_installed(path)}
         self._log, self._pid = log, None if is_child else os.getpid()
+        self._reports_data, self._ran_python = log is not None, False
         if is_child:
             self._report(_STARTED)
         if not _hooked:  # An audit hook can never be removed.
@@ -53,25 +66,29 @@ class Reads:
 
     def close(self) -> None:
         _watching.remove(self)
+        if self._log and not self._reports_data:
+            with contextlib.suppress(OSError):
+                os.unlink(self._log)
 
-    def of_children(self) -> tuple[set[str], bool]:
-        """What child processes opened, and whether every one of them was watched."""
-        with contextlib.suppress(FileNotFoundError), open(self._log or "", "rb") as file:
-            rows = file.read().split(b"\0")
-            return {os.fsdecode(row) for row in rows if len(row) > 1}, rows.count(_STARTED) >= rows.count(_SPAWNED)
-        return set(), True
+    def of_children(self) -> Children:
+        found = logged(self._log or "")
+        return found._replace(ran_python=found.ran_python or self._ran_python)
 
     def _report(self, row: bytes) -> None:
         if self._log:
             with open(self._log, "ab") as file:
                 file.write(row + b"\0")
 
+    def _report_code(self, file: str) -> None:
+        if os.getpid() != self._pid and not loaded.is_standard(file):
+            self._report(os.fsencode(file))
+
     def _add(self, path: str) -> None:
         if path in self.made:
             self.made[path] = True
         elif path not in self.opened:
             self.opened.add(path)
-            if os.getpid() != self._pid:
+            if self._reports_data and os.getpid() != self._pid:
                 self._report(os.fsencode(path))
 
     def _open(self, target: object, mode: object = None, flags: int = 0) -> None:
@@ -92,8 +109,11 @@ class Reads:
 
     def _run(self, code: object) -> None:
         """Code counts whoever runs it: pytest runs conftest files, and keeps only the last in ``sys.modules``."""
-        if os.path.isabs(name := getattr(code, "co_filename", "")) and (path := _outside_environment(name)):
-            self._add(path)
+        if os.path.isabs(name := getattr(code, "co_filename", "")):
+            if path := _outside_environment(name):
+                self._add(path)
+            if name not in self.made:
+                self._report_code(name)
 
     def _list(self, target: object) -> None:
         if path := _outside_environment(target):
@@ -104,28 +124,41 @@ class Reads:
     def _import(self, name: str, file: str | None, *_: object) -> None:
         if file and file.endswith(tuple(EXTENSION_SUFFIXES)):
             self._load(file)
-        elif ".popen_" in name:  # multiprocessing starts interpreters without any event.
-            self._fork()
+            self._report_code(file)
+        elif re.search(r"\.popen_(?!fork$)", name) and _is_the_tests():  # multiprocessing starts them with no event.
+            self.unseen = True
+            self._start_python()
 
     def _load(self, target: object) -> None:
         self.libraries += 1
         if (path := _outside_environment(target)) and os.path.isfile(path) and not loaded.is_system(path):
             self._add(path)
-            self._fork()
+            self.unseen |= _is_the_tests()
 
     def _look_up(self, *_: object) -> None:
         name, file, _through = _caller()
         self.unseen |= not (loaded.is_installed(file) or _RUNNER.match(name))
 
     def _fork(self) -> None:
-        self.unseen |= _is_the_tests()
+        if _is_the_tests():
+            self.unseen = True
+            if not self._log:
+                with tempfile.NamedTemporaryFile(prefix="gpuperf-forks-", delete=False) as file:
+                    self._log = file.name
+
+    def _start_python(self) -> None:
+        self._ran_python = True
+        self._report(_RAN_PYTHON)
 
     def _spawn(self, *args: object) -> None:
         if _is_the_tests():
             self.unseen = True
             self._report(_SPAWNED)
             words = [word for each in args[:2] for word in (each if isinstance(each, (list, tuple)) else [each])]
-            for word in (os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike))):
+            words = [os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike))]
+            if not self._ran_python and _is_python(" ".join(words)):
+                self._start_python()
+            for word in words:
                 for path in filter(os.path.isfile, [word, *re.findall(r"/[^\s'\";:|&<>()]+", word)]):
                     self._open(path)
 
@@ -147,6 +180,23 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event in _EVENTS and _watching:  # Timed code raises other events, such as for id(), so this test comes first.
         with contextlib.suppress(OSError, ValueError):  # The operation itself reports a bad path.
             _EVENTS[event](_watching[-1], *args)
+
+
+def logged(log: str) -> Children:
+    rows = []
+    with contextlib.suppress(FileNotFoundError), open(log, "rb") as file:
+        rows = file.read().split(b"\0")
+    files = {os.fsdecode(row) for row in rows if len(row) > 1}
+    return Children(files, rows.count(_STARTED) >= rows.count(_SPAWNED), _RAN_PYTHON in rows)
+
+
+def _is_python(command: str) -> bool:
+    """Whether it names an interpreter, or begins with a script that does. A shell and its flag may come first."""
+    for program in filter(None, map(shutil.which, command.split()[:4])):
+        with contextlib.suppress(OSError), open(program, "rb") as file:
+            if (line := file.readline(200)).startswith(b"#!") and _PYTHON.search(os.fsdecode(line)):
+                return True
+    return bool(_PYTHON.search(command))
 
 
 def _outside_environment(target: object) -> str | None:

@@ -3,11 +3,8 @@
 import contextlib
 import filecmp
 import functools
-import json
 import os
 import sys
-import urllib.parse
-import urllib.request
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from importlib import metadata
@@ -15,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from ..gate.evidence import NoRace
 from ..provenance import loaded, sources
+from ..provenance.distributions import source_folder
 from ..provenance.git import Repo
 from ..store.project import read_toml
 
@@ -97,14 +95,7 @@ class Guards:
 
     @functools.cached_property
     def _distributions(self) -> list[tuple[metadata.Distribution, Path | None]]:
-        found = []
-        for distribution in metadata.distributions(path=self._roots):
-            with contextlib.suppress(ValueError, AttributeError):
-                origin = json.loads(distribution.read_text("direct_url.json") or "{}")
-                url = urllib.parse.urlparse(origin.get("url", ""))
-                source = Path(urllib.request.url2pathname(url.path)).resolve() if url.scheme == "file" else None
-                found.append((distribution, source))
-        return found
+        return [(each, source_folder(each)) for each in metadata.distributions(path=self._roots)]
 
     @functools.cached_property
     def _installed_from_here(self) -> set[str]:

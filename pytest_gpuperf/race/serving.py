@@ -47,7 +47,7 @@ class Line:
     def new_files(self) -> list[str]:
         fresh = {
             *self.reads.opened,
-            *self.reads.of_children()[0],
+            *self.reads.of_children().files,
             *loaded.module_files(),
             *loaded.libraries(),
         } - self._reported

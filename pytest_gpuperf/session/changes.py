@@ -33,8 +33,8 @@ class Found(NamedTuple):
 
 class Changes:
     def __init__(self, context: Context) -> None:
-        self._context, self._watch, self._distributions = context, watch.begun(context.config), Distributions()
-        repo = context.repo
+        self._context, self._watch, repo = context, watch.begun(context.config), context.repo
+        self._distributions = Distributions(repo.root if repo else None)
         self.finder = Finder(repo, context.baseline_file) if repo else None
         self.guards = Guards(repo, options.pristine(context.config)[1]) if repo else None
         self.files = FilesRead(repo, self._watch.reads, context.config.inipath) if repo else None
@@ -42,7 +42,7 @@ class Changes:
         self._snapshot, self._elsewhere = functools.cache(self._hashed), functools.cache(self._other_checkout)
 
     def of(self, item: pytest.Item, anchor: Anchor | None) -> Found:
-        context, distributions = self._context, self._distributions.loaded(self._watch.reads.libraries)
+        context, distributions = self._context, self._distributions.loaded(self._watch.reads)
         before = self._distributions.installed(anchor.distributions if anchor else ())
         found, error = Found(distributions, {**before, **distributions, **context.versions}), context.git_error
         try:

@@ -1,6 +1,7 @@
 """An installed distribution that changes is named, and only a race against the old environment can convict it."""
 
 import importlib.metadata
+import json
 import shutil
 import sysconfig
 import venv
@@ -82,3 +83,42 @@ def test_a_distribution_is_found_by_its_module(tmp_path, monkeypatch):
     install(tmp_path / "site-packages", "3.1+git1", 1, "pytorch-triton", "vendored_triton")
     monkeypatch.syspath_prepend(tmp_path / "site-packages")
     assert Distributions().of_module("vendored_triton") == ("pytorch-triton", "3.1+git1")
+
+
+def install_editable(folder, source, name, version):
+    """As setuptools does, with a module of its own that is loaded at startup."""
+    install(folder, version, 1, name, f"__editable___{name}")
+    origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
+    (folder / f"{name}-{version}.dist-info/direct_url.json").write_text(json.dumps(origin))
+
+
+def test_an_editable_dependency_has_a_version_and_the_project_itself_has_none(repo, tmp_path, monkeypatch):
+    install_editable(site := tmp_path / "site-packages", tmp_path / "dep", "dep", 1)
+    install_editable(site, repo.path, "own", 1)
+    (source := tmp_path / "dep/src").mkdir(parents=True)
+    (source / "dep.py").touch()
+    for folder in (site, source):
+        monkeypatch.syspath_prepend(folder)
+    repo.write("kernel.py", kernel("1", "import dep, __editable___own"))
+    repo.commit()
+    found = repo.record().only["distributions"]
+    assert (found.get("dep"), found.get("own")) == ("1", None)
+    repo.baseline.write_text(repo.baseline.read_text().replace('"dep": "1"', '"dep": "1", "own": "0.9"'))
+    assert repo.run().only["reason"] == "same-inputs"
+
+
+@pytest.mark.parametrize(
+    ("child", "expected"),
+    [
+        ("os.wait() if os.fork() else os._exit(__import__('dep').MS)", {"fast-dep"}),
+        ("subprocess.run([sys.executable, '-S', '-c', ''])", {"fast-dep", "unused"}),
+        ("subprocess.run(['true'])", set()),
+    ],
+    ids=["forked", "another Python", "no Python"],
+)
+def test_what_a_child_process_may_have_loaded_has_a_version(repo, tmp_path, monkeypatch, child, expected):
+    install(site := tmp_path / "site-packages", 1, 1)
+    install(site, 1, 1, "unused", "unused")
+    monkeypatch.syspath_prepend(site)
+    repo.write("kernel.py", kernel("1", f"import subprocess, sys\n{child}"))
+    assert repo.run().only["distributions"].keys() & {"fast-dep", "unused"} == expected

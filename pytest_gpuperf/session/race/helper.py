@@ -78,7 +78,7 @@ class _Server:
         self._broken_files: dict[str, str] = {}
         self._error: str | None = None
         self._closed = False
-        self._distributions = Distributions()
+        self._distributions = Distributions(line.start.root)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -123,9 +123,8 @@ class _Server:
                     raise pytest.UsageError(f"the device is unusable: {lost}")
                 device.release()
             failure = protocol.Failed(self._error or "has no such benchmark", missing=not self._error)
-            self._line.reply(
-                protocol.Closed(self._line.new_files(), self._line.reads.of_children()[1]) if self._closed else failure
-            )
+            all_watched = self._line.reads.of_children().all_watched
+            self._line.reply(protocol.Closed(self._line.new_files(), all_watched) if self._closed else failure)
 
     def _find(self, items: Mapping[str, pytest.Item]) -> pytest.Item | None:
         """A renamed benchmark has one of its earlier ids in the old commit."""
@@ -165,7 +164,7 @@ class _Server:
         from ...timing.launch_time import burst
 
         line, spoiled = self._line, _spoilers(sampler.timer.notes(sampler.turn()) if sampler else ())
-        versions = line.start.lent and {**self._distributions.loaded(line.reads.libraries), **self._device.versions()}
+        versions = line.start.lent and {**self._distributions.loaded(line.reads), **self._device.versions()}
         peak_bytes = sampler.timer.peak_bytes if sampler else None
         line.reply(
             protocol.Ready(workload, spoiled, peak_bytes, line.new_files(), versions or None, tuple(compiled.breaks()))
