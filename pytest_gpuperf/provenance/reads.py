@@ -19,7 +19,7 @@ _RUNNER = re.compile(
 _TOOLCHAIN = re.compile(r"(pytest_\w+|cpuinfo|triton|numpy|torch(?!\.(utils\.(data|cpp_extension)|multiprocessing)))\b")
 """These start compilers on code that they generate, and ask about the machine."""
 _ASKING_THE_MACHINE = {"platform", "ctypes.util", "uuid"}
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _PYTHON = re.compile(r"\b(python[\d.]*|pypy3?|uv|torchrun)(\.exe)?(?![\w./-])")
 _SPAWNED, _STARTED, _RAN_PYTHON = b"+", b"-", b"*"
 _watching: list["Reads"] = []
@@ -41,8 +41,12 @@ class Reads:
     Without, forks report the code that they load, to a log that is made for the first of them.
     """
 
-    def __init__(self, log: str | None = None, *, is_child: bool = False) -> None:
+    def __init__(
+        self, log: str | None = None, protect: Callable[[str, bool], None] | None = None, *, is_child: bool = False
+    ) -> None:
         global _hooked
+        self.protect = protect
+        """Is told each path that is about to be changed, and whether a link there would be followed. It may refuse."""
         self.opened: set[str] = set()
         """Read as they were found, whatever became of them."""
         self.listed: set[str] = set()
@@ -93,14 +97,14 @@ class Reads:
 
     def _open(self, target: object, mode: object = None, flags: int = 0) -> None:
         if (path := _outside_environment(target)) and path != self._log and not _RUNNER.match(_caller()[0]):
-            if flags & WRITING:
+            if flags & _WRITING:
                 if not (is_found := os.path.exists(path)):  # Looking for a file is not reading it.
                     self.opened.discard(path)
                 if path not in self.opened and (flags & os.O_TRUNC or not is_found):
                     self.made.setdefault(path, False)
             if not flags & (os.O_WRONLY | os.O_TRUNC):
                 self._add(path)
-            if flags & WRITING and path in self.opened:
+            if flags & _WRITING and path in self.opened:
                 self.rewritten.add(path)
 
     def _rename(self, source: object, target: object, *_: object) -> None:
@@ -168,6 +172,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("os.listdir", "os.scandir"), Reads._list),
     **dict.fromkeys(("os.fork", "os.forkpty"), Reads._fork),
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec"), Reads._spawn),
+    **dict.fromkeys(("os.truncate", "os.remove", "shutil.rmtree"), lambda *_: None),
     "os.rename": Reads._rename,
     "exec": Reads._run,
     "import": Reads._import,
@@ -178,8 +183,20 @@ _EVENTS: dict[str, Callable[..., None]] = {
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event in _EVENTS and _watching:  # Timed code raises other events, such as for id(), so this test comes first.
+        if protect := _watching[-1].protect:  # Not a hook of its own, which would slow one side of a race.
+            targets, follows_links = _changed(event, args)
+            for path in filter(None, map(_outside_environment, targets)):
+                protect(path, follows_links)
         with contextlib.suppress(OSError, ValueError):  # The operation itself reports a bad path.
             _EVENTS[event](_watching[-1], *args)
+
+
+def _changed(event: str, args: tuple[Any, ...]) -> tuple[tuple[object, ...], bool]:
+    if event == "os.truncate" or (event == "open" and args[2] & _WRITING):
+        return args[:1], True
+    if event == "sqlite3.connect":  # It may only read, so a database that is named outright is left to it.
+        return args[: isinstance(args[0], (str, bytes, os.PathLike)) and os.path.islink(args[0])], True
+    return args[: {"os.rename": 2, "os.remove": 1, "shutil.rmtree": 1}.get(event, 0)], False
 
 
 def logged(log: str) -> Children:

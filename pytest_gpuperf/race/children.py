@@ -1,5 +1,6 @@
 """Keeping the Python processes that the old side starts in the old commit, and seeing what they read."""
 
+import functools
 import importlib.machinery
 import importlib.util
 import os
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 from ..provenance.reads import Reads
+from . import data
 from .process import LOAD_PLUGIN
 from .redirect import Redirect
 
@@ -24,4 +26,4 @@ def begin(live: str, export: str, site: str, log: str) -> None:
     if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize")) and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
     Redirect(Path(live), Path(export)).install()
-    Reads(log, is_child=True)
+    Reads(log, functools.partial(data.protect, Path(live), Path(export)), is_child=True)

@@ -1,7 +1,7 @@
 """Putting an old commit in a folder, without touching the user's tree, index or refs."""
 
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from ..provenance import git, sources
@@ -33,15 +33,3 @@ def _check_out(repo: Repo, commit: str, target: Path, only: Collection[str] | No
         if (target / path).is_dir() and not (target / path).is_symlink() and (source / path / ".git").exists():
             (submodule := Repo(source / path)).fetch_files(inner)
             _check_out(submodule, inner, target / path, None)
-
-
-def link_data(repo: Repo, target: Path, ignored: Iterable[str]) -> None:
-    """No commit holds a downloaded model or dataset, so the old side is shown the live one. The guards see that."""
-    for name in ignored:
-        if (
-            not name.endswith(sources.CODE_SUFFIXES)
-            and not (target / name).is_symlink()
-            and not (target / name).exists()
-        ):
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (target / name).symlink_to(repo.root / name)

@@ -12,6 +12,7 @@ from ..provenance.git import GitError, Repo
 from ..provenance.sources import Read
 from . import caches, export
 from .builds import Builds
+from .data import Shown
 from .process import Helper
 from .starting import MAX_DEATHS, Side, Starter
 
@@ -43,6 +44,7 @@ class Pool:
         self._repo, self._starter = repo, starter
         self.new_side = Side("the current code", repo.root)
         self.commits: dict[str, _Commit] = {}
+        self._shown: dict[Path, Shown] = {}
         self._toss = random.SystemRandom().getrandbits(1)
 
     def order(self, number: int) -> int:
@@ -69,7 +71,7 @@ class Pool:
             raise held.failure
         try:
             for tree in {held.tree, self.new_side.root} - {self._repo.root}:
-                export.link_data(self._repo, tree, read.ignored)
+                self.shown(tree).add(read.ignored)
             self._scan(held, read)
         except OSError as error:
             raise RaceBroke(f"{commit[:7]} could not be exported: {error}") from None
@@ -82,6 +84,12 @@ class Pool:
                 step = self.order(each)
                 held.pairs[each] = Pair(*[self._starter.start(side, forked=forked) for side in sides[::step]][::step])
         return held.pairs[number]
+
+    def shown(self, tree: Path) -> Shown:
+        if tree not in self._shown:
+            self._shown[tree] = Shown(self._repo.root, tree)
+            self._starter.cleanup.callback(self._shown[tree].remove)
+        return self._shown[tree]
 
     def discard(self, commit: str, number: int, why: NoRace | None = None) -> None:
         """Stop a pair that is in an unknown state. A commit that keeps killing its helpers is given up."""

@@ -177,7 +177,8 @@ class Racer:
             # A build may have installed the old commit into an environment of its own.
             self._guards.check_installed(path for path in pair.old.files if not path.startswith(f"{tree}{os.sep}"))
             shared = [str(starter.scratch), caches.triton_folder(starter.origin.env)]
-            self._shared_data[pair] = self._guards.check_sides(pair.old.files, pair.new.files, tree, shared)
+            copied = {name for name in self.pool.shown(tree).files if str(tree / name) in pair.old.files}
+            self._shared_data[pair] = copied | self._guards.check_sides(pair.old.files, pair.new.files, tree, shared)
             if (other := self.pool.new_side.root) != self._repo.root:
                 self._guards.check_sides(pair.new.files, pair.old.files, other, shared)
             self._checked[pair] = seen

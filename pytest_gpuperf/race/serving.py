@@ -1,5 +1,6 @@
 """The start of a helper process: its line to the parent, its import paths, and a log of what it reads."""
 
+import functools
 import gc
 import importlib
 import os
@@ -11,7 +12,7 @@ from typing import cast
 
 from ..provenance import loaded
 from ..provenance.reads import Reads
-from . import children, protocol
+from . import children, data, protocol
 from .redirect import Redirect
 
 
@@ -26,9 +27,10 @@ class Line:
         self._requests: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._reported: set[str] = set()
         threading.Thread(target=self._listen, daemon=True).start()
-        self.reads = Reads(log := str(self.start.folder / "reads"))
-        if self.start.root != self.start.live:
-            children.watch(self.start.live, self.start.root, self.start.folder, log)
+        live, root, log = self.start.live, self.start.root, str(self.start.folder / "reads")
+        self.reads = Reads(log, functools.partial(data.protect, live, root) if root != live else None)
+        if root != live:
+            children.watch(live, root, self.start.folder, log)
 
     def _listen(self) -> None:
         for request in self._input:

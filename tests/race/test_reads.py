@@ -210,3 +210,25 @@ def test_an_ignored_file_that_the_recording_made_has_not_changed(repo, how):
     if how == "downloaded":
         repo.write("data", "2")
         assert repo.run("--gpuperf-confirm=rerun").only["reason"] != "same-inputs"
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+def test_the_old_side_never_changes_the_users_files(repo, monkeypatch, size):
+    """A small file is safe from any writer, and a large one is not copied until Python writes it."""
+    if size == "large":
+        monkeypatch.setattr("pytest_gpuperf.race.data.MAX_COPIED_BYTES", 0)
+    write = "os.system('echo old > tuned')" if size == "small" else "open('tuned', 'a').write('old')"
+    old = f"""
+assert os.path.islink('tuned') == {size == "large"} and open('tuned').read() == 'mine'
+{write}
+assert 'old' in open('tuned').read()
+with __import__('contextlib').suppress(PermissionError): open({str(repo.path / "tuned")!r}, 'w')
+"""
+    repo.write("kernel.py", kernel("1", old))
+    repo.write(".gitignore", "tuned")
+    repo.commit()
+    repo.write("kernel.py", kernel("0.8", "open('tuned').read()"))
+    tuned = repo.write("tuned", "mine")
+    outcome = repo.run("--gpuperf-against=HEAD", "--gpuperf-tolerance=30%")
+    assert tuned.read_text() == "mine"
+    assert outcome.says("both sides read tuned").only["reason"] == "race-level"
