@@ -79,6 +79,8 @@ class Sources:
     """A hash of the project's own options that were given."""
     made: tuple[str, ...] | None = None
     """What ``ignored`` may be in a run that finds the files which this one made."""
+    tracked: tuple[str, ...] | None = None
+    """``hash``, then any ``tree``, without the untracked files that it was not seen to read."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..records import Anchor, Sources
 from . import git
 from .git import Repo
-from .sources import PROSE_SUFFIXES, Hashes, same_ignored
+from .sources import PROSE_SUFFIXES, Hashes, readings, same_ignored
 
 CANDIDATES = 30
 MAX_PATHS = 2000
@@ -63,13 +63,17 @@ class Finder:
             for path in self._repo.tree(commit).keys() - present
             if not path.endswith(PROSE_SUFFIXES) and self.hashes.counts(path)
         ]
-        return not (gone or now.ignored) and self.hashes.matches(commit, now)
+        return not (gone or now.ignored) and self.hashes.matches(commit, readings(now)[0])
 
     def _differing(self, commit: str, paths: Collection[str]) -> bool:
         tree, blobs = self._repo.tree(commit), self._repo.blobs(sorted(paths))
         return any(tree.get(path) != blobs.get(path) for path in paths)
 
     def _search(self, recorded: str | None, wanted: Sources) -> tuple[str | None, bool]:
+        searches = (self._search_for(recorded, each) for each in readings(wanted))
+        return next((found for found in searches if found[0]), (None, False))
+
+    def _search_for(self, recorded: str | None, wanted: Sources) -> tuple[str | None, bool]:
         near = []
         for commit in self._candidates(recorded, wanted):
             if self.hashes.matches(commit, wanted):

@@ -158,8 +158,8 @@ class Reads:
         if _is_the_tests():
             self.unseen = True
             self._report(_SPAWNED)
-            words = [word for each in args[:2] for word in (each if isinstance(each, (list, tuple)) else [each])]
-            words = [os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike))]
+            given = [word for each in args[:2] for word in (each if isinstance(each, (list, tuple)) else [each])]
+            words = [os.fsdecode(word) for word in given if isinstance(word, (str, bytes, os.PathLike))]
             if not self._ran_python and _is_python(" ".join(words)):
                 self._start_python()
             for word in words:

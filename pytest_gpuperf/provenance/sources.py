@@ -8,6 +8,7 @@ import hashlib
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -50,22 +51,29 @@ class Hashes:
         self._ignored: dict[str, str] = {}
 
     def snapshot(self, read: Read, options: str | None) -> Sources:
-        files = self._listed(read.files)
+        repo, files = self._repo, self._listed(read.files)
         made = {self._contents(read.ignored | names) for names in (read.read_back, read.made) if names}
+        present = self._expand(files, repo.files)
+        strays = set(present) - repo.tracked - set(self._expand(read.files, repo.files))
+        whole = self._now(present, read.unseen)
         return Sources(
-            hash=_digest(self._repo.blobs(self._expand(files, self._repo.files))),
+            hash=whole[0],
             files=files,
             watched=True,
-            tree=self._tree_now(files) if read.unseen else None,
+            tree=whole[1] if read.unseen else None,
             ignored=self._contents(read.ignored) if read.ignored else None,
             made=tuple(sorted(made)) or None,
             options=options,
+            tracked=self._now(set(present) - strays, read.unseen) if strays else None,
         )
 
     def matches(self, commit: str, sources: Sources, *, exactly: bool = True) -> bool:
         """Unless ``exactly``, only in the files that the test was seen to read."""
         listed, tree = self.at(commit, sources), self._repo.tree(commit)
-        return listed == sources.hash and not (exactly and sources.tree and sources.tree != self._whole(tree))
+        return any(
+            listed == each.hash and not (exactly and each.tree and each.tree != self._whole(tree))
+            for each in readings(sources)
+        )
 
     def at(self, commit: str, sources: Sources) -> str:
         """The hash that those files have in a commit."""
@@ -73,16 +81,20 @@ class Hashes:
         return _digest({path: tree[path] for path in self._expand(sources.files, tree) if path in tree})
 
     def is_current(self, sources: Sources) -> bool:
-        listed = _digest(self._repo.blobs(self._expand(sources.files, self._repo.files)))
-        return listed == sources.hash and (sources.tree is None or sources.tree == self._tree_now(sources.files))
+        now = self._now(self._expand(sources.files, self._repo.files), sources.tree is not None)
+        return any(now == (each.hash, each.tree)[: len(now)] for each in readings(sources))
 
     def paths(self, sources: Sources) -> set[str]:
         """The files of the work tree that it stands for."""
         listed = set(self._expand(sources.files, self._repo.files))
         return listed | set(filter(self.counts, self._repo.tracked)) if sources.tree else listed
 
-    def _tree_now(self, files: Collection[str]) -> str:
-        return self._whole(self._repo.blobs(sorted({*self._repo.tracked, *self._expand(files, self._repo.files)})))
+    def _now(self, paths: Collection[str], with_tree: bool) -> tuple[str, ...]:
+        """The hash of those files in the work tree, and that of the tree with them."""
+        listed = _digest(self._repo.blobs(sorted(paths)))
+        return (
+            (listed, self._whole(self._repo.blobs(sorted({*self._repo.tracked, *paths})))) if with_tree else (listed,)
+        )
 
     def _whole(self, blobs: Mapping[str, str]) -> str:
         return _digest({path: blob for path, blob in blobs.items() if self.counts(path)})
@@ -134,6 +146,12 @@ class Hashes:
             or (f"{posixpath.dirname(path)}/*" in groups and self.counts(path))
         }
         return sorted(inside | (wanted - groups))
+
+
+def readings(sources: Sources) -> list[Sources]:
+    """With the untracked files that it may have read unseen, then without. They may never be committed."""
+    whole, hashes = replace(sources, tracked=None), sources.tracked
+    return [whole, replace(whole, hash=hashes[0], tree=whole.tree and hashes[-1])] if hashes else [whole]
 
 
 def same_ignored(then: Sources, now: Sources) -> bool:

@@ -63,6 +63,8 @@ class Racer:
         if self._repo.shallow_ends:
             raise RaceBroke(f"this shallow clone lacks the baseline's commit; {DEEPEN}")
         advice = "commit it, or run --gpuperf-update on a clean tree"
+        if untracked := self._finder.hashes.paths(anchor.sources) - self._repo.tracked:
+            advice = f"git does not track {min(untracked.intersection(anchor.sources.files) or untracked)}; {advice}"
         raise NoRace(f"no commit holds the code that the baseline measured; {advice}")
 
     def heat(self, entrant: Entrant, commit: str, want: WantHeat, launch_tolerance: float | None = None) -> Heat:

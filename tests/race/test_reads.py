@@ -232,3 +232,21 @@ with __import__('contextlib').suppress(PermissionError): open({str(repo.path / "
     outcome = repo.run("--gpuperf-against=HEAD", "--gpuperf-tolerance=30%")
     assert tuned.read_text() == "mine"
     assert outcome.says("both sides read tuned").only["reason"] == "race-level"
+
+
+def test_an_untracked_file_that_nothing_read_stops_no_race(repo):
+    repo.commit()
+    stray = repo.write("checkpoint.pt", "")
+    repo.record()
+    stray.unlink()
+    assert repo.run().only["reason"] == "same-inputs"
+    repo.write("kernel.py", kernel("0.9"))
+    assert repo.run("--gpuperf-tolerance=30%", "--gpuperf-confirm=race").only["reason"] == "race-level"
+
+
+def test_an_untracked_file_that_was_read_is_named(repo):
+    repo.commit()
+    reading(repo, READERS["relative"])
+    repo.record()
+    repo.write("ms.txt", "1.15")
+    assert repo.run().says("git does not track ms.txt").only["verdict"] == "inconclusive"
