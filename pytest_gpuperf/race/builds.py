@@ -21,14 +21,18 @@ from typing import NamedTuple
 import filelock
 import platformdirs
 
-from ..gate.evidence import RaceBroke
+from ..gate.evidence import NoRace, RaceBroke
+from ..provenance import loaded, reads
 from ..provenance.git import Repo
 from ..provenance.sources import PROSE_SUFFIXES
-from . import caches, export, process
+from . import caches, children, export, process
+from .guards import Guards
 from .starting import Side, Starter
 
 LIMIT_S = 3600
 MAX_BYTES = 5 * 2**30
+_RECIPE = 2
+"""Part of the key, so that builds which were made in another way are not used."""
 _LONG_AGO_NS = 10**9
 _FOR_COMPILERS = re.compile(r"(CC|CXX|CPATH|PATH|LIBRARY_PATH)$|(CUDA|NVCC|TORCH|PYTORCH|CMAKE|HIP|ROCM|LD)_|.*FLAGS$")
 _OF_THE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL", "TMPDIR", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
@@ -44,12 +48,12 @@ class _Record(NamedTuple):
 
 
 class Builds:
-    def __init__(self, repo: Repo, starter: Starter, command: str) -> None:
-        self._repo, self._starter, self._command = repo, starter, command
+    def __init__(self, repo: Repo, guards: Guards, starter: Starter, command: str) -> None:
+        self._repo, self._guards, self._starter, self._command = repo, guards, starter, command
         origin = starter.origin
         installed = [sorted(each.name for each in Path(entry).glob("*.*-info")) for entry in origin.path]
         self._key = _digest(
-            (command, repo.root.name, os.path.relpath(origin.rootdir, repo.root), sys.executable, installed)
+            (_RECIPE, command, repo.root.name, os.path.relpath(origin.rootdir, repo.root), sys.executable, installed)
         )
         self._variables = {name: _digest(value) for name, value in origin.env.items() if name not in _OF_THE_SHELL}
         self._home = platformdirs.user_cache_path("pytest-gpuperf").resolve() / "builds"
@@ -104,6 +108,7 @@ class Builds:
     def _run(self, side: Side, log: Path) -> None:
         starter = self._starter
         folder, env = starter.place(starter.origin.rootdir, side.root), starter.environment(side)
+        children.watch(self._repo.root, side.root, log.parent, read_log := str(log.with_name("build-reads")), env)
         child = process.detached(self._command, folder, env, log, shell=True, stdin=subprocess.DEVNULL)
         with starter.janitor.minding(child.pid):
             try:
@@ -113,6 +118,12 @@ class Builds:
                     raise RaceBroke(f"build_command exited with {code} in the old commit: {process.last_words(log)}")
             finally:
                 process.kill(child)
+        read = {loaded.real(path) for path in reads.logged(read_log).files if os.path.isfile(path)}
+        try:
+            self._guards.check_installed(path for path in read if not path.startswith(f"{side.root}{os.sep}"))
+            self._guards.check_sides(read, (), side.root, ())
+        except NoRace as error:
+            raise NoRace(f"in build_command: {error}") from None
 
     def _fits(self, slot: Path, record: _Record, commit: str) -> bool:
         root, tree, inputs = self._tree(slot), self._repo.tree(commit), set(record.inputs)

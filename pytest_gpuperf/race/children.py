@@ -1,10 +1,11 @@
-"""Keeping the Python processes that the old side starts in the old commit, and seeing what they read."""
+"""Keeping the Python processes that the old side or its build starts in the old commit, and seeing what they read."""
 
 import functools
 import importlib.machinery
 import importlib.util
 import os
 import sys
+from collections.abc import MutableMapping
 from pathlib import Path
 
 from ..provenance.reads import Reads
@@ -13,11 +14,12 @@ from .process import LOAD_PLUGIN
 from .redirect import Redirect
 
 
-def watch(live: Path, export: Path, folder: Path, log: str) -> None:
+def watch(live: Path, export: Path, folder: Path, log: str, env: MutableMapping[str, str]) -> None:
+    """Applies to those that start with ``env``."""
     (site := folder / "site").mkdir()
     call = f"import {__name__} as m; m.begin(*{(str(live), str(export), str(site), log)!a})"
     (site / "sitecustomize.py").write_text(LOAD_PLUGIN + call, encoding="utf-8")
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (str(site), os.environ.get("PYTHONPATH"))))
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(site), env.get("PYTHONPATH"))))
 
 
 def begin(live: str, export: str, site: str, log: str) -> None:

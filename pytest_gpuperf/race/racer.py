@@ -50,7 +50,7 @@ class Racer:
 
     def __init__(self, repo: Repo, finder: Finder, guards: Guards, starter: Starter) -> None:
         self._repo, self._finder, self._guards, self._starter = repo, finder, guards, starter
-        self.pool = Pool(repo, starter)
+        self.pool = Pool(repo, guards, starter)
         self._checked: dict[Pair, tuple[int, int]] = {}
         self._shared_data: dict[Pair, set[str]] = {}
         self._unwatched: set[Pair] = set()

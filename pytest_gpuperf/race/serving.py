@@ -30,7 +30,7 @@ class Line:
         live, root, log = self.start.live, self.start.root, str(self.start.folder / "reads")
         self.reads = Reads(log, functools.partial(data.protect, live, root) if root != live else None)
         if root != live:
-            children.watch(live, root, self.start.folder, log)
+            children.watch(live, root, self.start.folder, log, os.environ)
 
     def _listen(self) -> None:
         for request in self._input:
