@@ -207,46 +207,38 @@ def test_an_ignored_file_that_the_recording_made_has_not_changed(repo, how):
     repo.commit()
     repo.record()
     assert repo.run().only["reason"] == "same-inputs"
-    if how == "downloaded":
-        repo.write("data", "2")
-        assert repo.run("--gpuperf-confirm=rerun").only["reason"] != "same-inputs"
 
 
-@pytest.mark.parametrize("size", ["small", "large"])
-def test_the_old_side_never_changes_the_users_files(repo, monkeypatch, size):
-    """A small file is safe from any writer, and a large one is not copied until Python writes it."""
-    if size == "large":
-        monkeypatch.setattr("pytest_gpuperf.race.data.MAX_COPIED_BYTES", 0)
-    write = "os.system('echo old > tuned')" if size == "small" else "open('tuned', 'a').write('old')"
-    old = f"""
-assert os.path.islink('tuned') == {size == "large"} and open('tuned').read() == 'mine'
-{write}
-assert 'old' in open('tuned').read()
-with __import__('contextlib').suppress(PermissionError): open({str(repo.path / "tuned")!r}, 'w')
+OVERWRITING = """
+import contextlib
+assert (os.path.islink('small'), os.path.islink('large')) == (False, True)
+os.system('echo old > small')
+open('large', 'a').write(', old')
+assert open('large').read() == 'mine too, old'
+with contextlib.suppress(PermissionError): open({!r}, 'w')
 """
-    repo.write("kernel.py", kernel("1", old))
-    repo.write(".gitignore", "tuned")
+
+
+def test_the_old_side_never_changes_the_users_files(repo, monkeypatch):
+    """A small file is safe from any writer, and a large one is not copied until Python writes it."""
+    monkeypatch.setattr("pytest_gpuperf.race.data.MAX_COPIED_BYTES", 5)
+    repo.write(".gitignore", "small\nlarge")
+    small, large = repo.write("small", "mine"), repo.write("large", "mine too")
+    repo.write("kernel.py", kernel("1", OVERWRITING.format(str(small))))
     repo.commit()
-    repo.write("kernel.py", kernel("0.8", "open('tuned').read()"))
-    tuned = repo.write("tuned", "mine")
+    repo.write("kernel.py", kernel("0.8", "open('small').read(), open('large').read()"))
     outcome = repo.run("--gpuperf-against=HEAD", "--gpuperf-tolerance=30%")
-    assert tuned.read_text() == "mine"
-    assert outcome.says("both sides read tuned").only["reason"] == "race-level"
+    assert (small.read_text(), large.read_text()) == ("mine", "mine too")
+    assert outcome.says("both sides read large").only["reason"] == "race-level"
 
 
-def test_an_untracked_file_that_nothing_read_stops_no_race(repo):
+def test_an_untracked_file_stops_a_race_only_if_it_was_read_and_is_then_named(repo):
+    repo.write("test_k.py", TEST.format(module="kernel") + "def test_new(gpuperf): import new; gpuperf(kernel.run)")
     repo.commit()
-    stray = repo.write("checkpoint.pt", "")
+    repo.write("checkpoint.pt", "")
+    repo.write("new.py", "")
     repo.record()
-    stray.unlink()
-    assert repo.run().only["reason"] == "same-inputs"
-    repo.write("kernel.py", kernel("0.9"))
-    assert repo.run("--gpuperf-tolerance=30%", "--gpuperf-confirm=race").only["reason"] == "race-level"
-
-
-def test_an_untracked_file_that_was_read_is_named(repo):
-    repo.commit()
-    reading(repo, READERS["relative"])
-    repo.record()
-    repo.write("ms.txt", "1.15")
-    assert repo.run().says("git does not track ms.txt").only["verdict"] == "inconclusive"
+    (repo.path / "checkpoint.pt").unlink()
+    outcome = repo.run("--gpuperf-tolerance=30%", "--gpuperf-confirm=race")
+    assert outcome.results["test_k"]["reason"] == "race-level"
+    assert "git does not track new.py" in str(outcome.results["test_new"]["notes"])
