@@ -14,8 +14,8 @@ SLEEPING_SHARE = 0.25
 RUNS_TO_LEARN = 5
 
 # Each is a range over which something goes smoothly from nothing to all.
-UNREST_ON_CPU, UNREST_ELSEWHERE = (0.001, 0.012), (0.005, 0.02)
-"""A timed spin's samples agree within 0.2%, and those of a CPU kernel, which follows the machine, not within 0.8%."""
+UNREST_ON_CPU, UNREST_ELSEWHERE = (0.001, 0.005), (0.005, 0.02)
+"""A timed spin's samples agree within about 0.1%; a CPU kernel's, which follows the machine, seldom within 0.5%."""
 AWAKE = (0.1, 0.4)
 RESTLESS_RUNS = (0.005, 0.02)
 
@@ -78,6 +78,12 @@ def machine_factor(anchor: Reading, reading: Reading) -> float:
     """How much slower the probes are now than at the baseline: their geometric mean, or 1 without any."""
     logs = [math.log(now / anchor.probes_s[name]) for name, now in reading.probes_s.items() if name in anchor.probes_s]
     return math.exp(sum(logs) / len(logs)) if logs else 1.0
+
+
+def slowest_probe(anchor: Reading, reading: Reading) -> float:
+    """A neighbour may double the interpreter's time and leave a copy's alone, and a kernel can be like either."""
+    known = (now / anchor.probes_s[name] for name, now in reading.probes_s.items() if name in anchor.probes_s)
+    return max(known, default=1.0)
 
 
 def clock_factor(anchor: Reading, reading: Reading) -> float:

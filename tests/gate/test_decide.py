@@ -381,6 +381,17 @@ def test_calls_that_flip_between_two_speeds_do_not_fail():
     assert play(question, reading(1.78, 0.01), look=Look(reading(1.78, 0.01)))[0].verdict == "unchanged"
 
 
+@pytest.mark.parametrize(
+    ("jitter", "ms", "python", "verdict"),
+    [(0.005, 1.35, 1, "unchanged"), (0.008, 2.4, 2.2, "unchanged"), (0.008, 3.6, 2.2, "slower")],
+    ids=["a calm kernel is no timed spin", "only the interpreter is slow", "slower than any probe"],
+)
+def test_a_kernel_follows_the_part_of_the_machine_that_has_slowed_most(jitter, ms, python, verdict):
+    question = case(entry=entry(jitter, probes={"matmul": 1, "copy": 1, "python": 1}), same_files=True)
+    now = reading(ms, jitter, matmul=1, copy=1, python=python)
+    assert play(question, now, look=Look(now))[0].verdict == verdict
+
+
 @pytest.mark.parametrize("jitter", [0.0005, 0.003, 0.03])
 def test_a_timed_spin_is_caught_on_a_machine_in_use(jitter):
     """Its quickest calls still agree, however many of the others were disturbed."""

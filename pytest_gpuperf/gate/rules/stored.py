@@ -54,9 +54,11 @@ def judge(
         clocks = [noise.clock_factor(anchor, reading) for reading in passes]
         if any(slow > 1 + tolerance / 2 and r / slow <= allowed for r, slow in zip(ratios, clocks, strict=True)):
             return conclude(CLOCKS, _lower_clock(clocks))
-        if min(ratios) > beyond_noise and all(low / max(f, 1) > beyond_noise for low, f in scaled):
+        slowest = [noise.slowest_probe(anchor, reading) ** expected.follows_machine for reading in passes]
+        excused = list(zip(lows, slowest, strict=True))
+        if min(ratios) > beyond_noise and all(low / max(f, 1) > beyond_noise for low, f in excused):
             return conclude(SLOWER)
-        return conclude(WITHIN_NOISE, _excuse(ratios, scaled, beyond_noise))
+        return conclude(WITHIN_NOISE, _excuse(ratios, excused, beyond_noise))
     if max(ratios) < 1 / allowed and all(low / min(f, 1) < 1 / beyond_noise for low, f in scaled):
         return conclude(FASTER)
     if all(factor < 1 / allowed and low / factor > allowed for low, factor in scaled):
