@@ -14,8 +14,8 @@ SLEEPING_SHARE = 0.25
 RUNS_TO_LEARN = 5
 
 # Each is a range over which something goes smoothly from nothing to all.
-UNREST_ON_CPU, UNREST_ELSEWHERE = (0.001, 0.005), (0.005, 0.02)
-"""A timed spin's samples agree within about 0.1%; a CPU kernel's, which follows the machine, seldom within 0.5%."""
+UNREST_ON_CPU, UNREST_ELSEWHERE = (0.002, 0.006), (0.005, 0.02)
+"""A timed spin's samples agree within 0.2%, and those of a CPU kernel, which follows the machine, seldom in 0.6%."""
 AWAKE = (0.1, 0.4)
 RESTLESS_RUNS = (0.005, 0.02)
 

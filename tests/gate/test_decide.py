@@ -392,12 +392,18 @@ def test_a_kernel_follows_the_part_of_the_machine_that_has_slowed_most(jitter, m
     assert play(question, now, look=Look(now))[0].verdict == verdict
 
 
+@pytest.mark.parametrize("low_s", [0.9995e-3, 0.998e-3])
 @pytest.mark.parametrize("jitter", [0.0005, 0.003, 0.03])
-def test_a_timed_spin_is_caught_on_a_machine_in_use(jitter):
+def test_a_timed_spin_is_caught_on_a_machine_in_use(jitter, low_s):
     """Its quickest calls still agree, however many of the others were disturbed."""
     now = replace(reading(1.2, jitter, python=1.5), low_s=1.199e-3)
-    question = case(entry=entry(jitter, low_s=0.9995e-3), same_files=True)
+    question = case(entry=entry(jitter, low_s=low_s), same_files=True)
     assert play(question, now, look=Look(now))[0].reason.code == "outside-git"
+
+
+def test_probes_that_explain_a_far_quicker_time_do_not_clear_an_upgrade():
+    question = case(entry=entry(distributions={"dep": "1"}), versions={"dep": "2"}, same_files=True)
+    assert play(question, reading(0.59, python=0.6))[0].reason.code == "race-blind"
 
 
 def test_one_disturbed_pass_does_not_excuse_a_timed_spin():

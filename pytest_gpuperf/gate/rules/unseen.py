@@ -68,7 +68,7 @@ def _doubt(case: Case, entry: Entry, evidence: Evidence, tolerance: float) -> St
         # A baseline from a slow minute must not hide it either.
         ratios = [noise.ratio_at_worst(entry, passes, reading) for reading in passes]
         is_clear = found.verdict in ("unchanged", "faster") and stats.median(ratios) <= 1 + tolerance
-        if is_clear and found.verdict == "unchanged" and stats.median(ratios) < 1 / (1 + 3 * tolerance):
+        if is_clear and found.verdict == "unchanged" and (found.ratio or 1) < 1 / (1 + 3 * tolerance):
             return replace(found, reason=UNSEEN, detail="its baseline seems to be from a slow minute")
     if is_clear:
         return None
