@@ -14,6 +14,7 @@ from . import inputs
 SAMPLED = 2**12
 WHOLLY_CHECKED = 2**18
 IN_A_PIECE = 2**22
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def of(value: object) -> list[torch.Tensor]:
@@ -114,8 +115,14 @@ def is_finite(tensor: torch.Tensor) -> bool:
 def same(one: torch.Tensor, other: torch.Tensor) -> bool:
     if (one.shape, one.dtype, one.device) != (other.shape, other.dtype, other.device):
         return False
-    pairs = (map(wide, parts) for parts in pieces(one.detach(), other.detach()))
-    return all(torch.equal(a, b) or ((a == b) | (a.isnan() & b.isnan())).all() for a, b in pairs)
+    return torch.equal(_bits(one), _bits(other))
+
+
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
+    """So that NaN equals itself, and any dtype can be compared."""
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    real = torch.view_as_real(plain) if plain.is_complex() else plain
+    return real.view(_INTEGERS[real.element_size()])
 
 
 def put_back(tensor: torch.Tensor, saved: torch.Tensor) -> None:
