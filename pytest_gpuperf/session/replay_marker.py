@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import pytest
 
-from ..render.lines import printable
-
 MARKER, FIXTURE = "gpuperf_replay", "gpuperf_tbe_config"
 PASSED_OVER = pytest.StashKey[list[str]]()
 
@@ -51,4 +49,8 @@ def take(config: pytest.Config, workeroutput: Mapping[str, list[str]]) -> None:
 
 
 def passed_over(config: pytest.Config) -> list[str]:
-    return list(map(printable, dict.fromkeys(config.stash.get(PASSED_OVER, ()))))
+    if not (lines := config.stash.get(PASSED_OVER, None)):
+        return []
+    from ..render.lines import printable  # Late, since it loads the gate, and every pytest run comes this way.
+
+    return list(map(printable, dict.fromkeys(lines)))

@@ -75,3 +75,10 @@ def test_a_bare_checkout_needs_no_install(project, monkeypatch):
     project.pytester.runpytest_subprocess("--gpuperf", "test_nap.py").stdout.fnmatch_lines(
         ["0 of 1 judged: 1 new", "*1 passed*"]
     )
+
+
+def test_a_run_without_benchmarks_loads_neither_the_gate_nor_its_records(project):
+    project.write("test_k.py", "def test_k(): pass")
+    project.write("conftest.py", "import sys\ndef pytest_unconfigure(): print(*sys.modules)")
+    loaded = project.pytest(fresh="cold").says("1 passed").text.split()
+    assert "pytest_gpuperf.plugin" in loaded and not {"pytest_gpuperf.gate", "pytest_gpuperf.records"} & set(loaded)
