@@ -39,6 +39,14 @@ def test_lookup(gpuperf, gpuperf_tbe):
 def test_skipped(gpuperf): pass
 """,
 }
+RANKS = """\
+import time, torch, torch.distributed as dist
+
+def test_all_reduce(gpuperf):
+    dist.init_process_group("gloo")
+    gpuperf(lambda x: (time.sleep(0.005 * dist.get_rank()), dist.all_reduce(x)), torch.zeros(8))
+    dist.destroy_process_group()
+"""
 
 
 def commit(folder, ms):
