@@ -17,7 +17,7 @@ from pytest_gpuperf.gate.decide import decide
 from pytest_gpuperf.gate.evidence import Case, Evidence, Heat, Look, Traces
 from pytest_gpuperf.gate.judgement import Judgement
 from pytest_gpuperf.gate.paired import Round
-from pytest_gpuperf.records import Anchor, Entry, Launch, Reading, Workload
+from pytest_gpuperf.records import Baseline, Entry, Launch, Reading, Workload
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing import limits
 from tests import h200
@@ -69,8 +69,8 @@ def cards() -> dict[str, list[list[Process]]]:
 
 def play(old: Process, new: Process, spare: Sequence[Process], scale: float) -> tuple[str, str]:
     """The verdict, and the furthest step that it took."""
-    anchor = Anchor(**vars(old.reading()), launches=old.launches())
-    entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel="", workload=WORKLOAD)
+    baseline = Baseline(**vars(old.reading()), launches=old.launches())
+    entry = Entry(baseline=baseline, runs_s=(baseline.median_s,), kernel="", workload=WORKLOAD)
     case, known = Case(entry=entry, workload=WORKLOAD, settings=Settings()), Evidence(passes=(new.reading(scale),))
     while not isinstance(step := decide(case, known), Judgement):
         match step:

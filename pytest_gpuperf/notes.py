@@ -2,7 +2,7 @@
 
 from .records import Note
 
-SPOILING = {
+UNRELIABLE = {
     "stray-work": "The device stays busy after the timed stream is done. Side work that is shorter than the timed "
     "stream's goes unseen; `profiler` counts it",
     "no-device-work": "The function launched nothing",
@@ -15,7 +15,7 @@ SPOILING = {
     "records-lost": "The profiler lost the records of more than half of the calls",
     "replay-blocked": "Graph replays could not be queued ahead of the device",
 }
-NOTES = SPOILING | {
+NOTES = UNRELIABLE | {
     "synchronises": "The function waits for the device or overfills the launch queue, so the time includes the host's",
     "near-floor": "Under four times what events read for an empty kernel",
     "power-cap": "The card is at its power limit, which is normal for large matmuls",
@@ -52,4 +52,4 @@ NOTES = SPOILING | {
 def note(code: str, text: str) -> Note:
     if code not in NOTES:
         raise KeyError(f"{code} is not in the table of notes")
-    return Note(code, text, spoils=code in SPOILING)
+    return Note(code, text, spoils=code in UNRELIABLE)

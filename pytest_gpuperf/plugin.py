@@ -10,7 +10,7 @@ import pytest
 from . import clock, hookspecs  # noqa: F401  (the clocks are taken before any conftest can freeze them)
 from .errors import GpuperfError
 from .session import options, replay_marker, selection
-from .session.stock import flags
+from .session.benchmark_fixture import flags
 
 if TYPE_CHECKING:
     import torch

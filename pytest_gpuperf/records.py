@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Generic, Literal, TypeVar
 
 Verdict = Literal["unchanged", "faster", "slower", "inconclusive", "new", "incomparable"]
+Kind = Literal["time", "work", "memory", "launch", "budget", "speedup"]
 JUDGED = ("slower", "faster", "unchanged")
 EXCUSED = ("allowed", "inherited")
 """Reasons that keep a verdict from failing its test."""
@@ -56,6 +57,8 @@ class Reading:
     median_s: float
     low_s: float | None = None
     """The 10th percentile."""
+    mean_s: float | None = None
+    """The mean of its quickest third, which shows a slowdown that hits only some of the calls."""
     jitter: float | None = None
     """Interquartile range over the median, scaled to a standard deviation. None with too few samples."""
     cpu_share: float | None = None
@@ -98,7 +101,7 @@ class Launch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Anchor(Reading):
+class Baseline(Reading):
     """The reference that a benchmark is judged against."""
 
     peak_bytes: int | None = None
@@ -112,6 +115,8 @@ class Anchor(Reading):
     """Why it was accepted."""
     launches: tuple[Launch, ...] = ()
     distributions: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """torch's global flags, and the variables that can change a kernel's speed. Empty if they were not recorded."""
     compile_s: float | None = None
     graph_breaks: tuple[str, ...] = ()
     """Known only if ``compile_s`` is."""
@@ -142,11 +147,11 @@ class Terms:
     """``new``, ``changed`` or ``gone``."""
     was: str | None = None
     with_main: bool | None = None
-    """``up_to`` counts from the anchor even where main is slower than that."""
+    """``up_to`` counts from the baseline even where main is slower than that."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grant(Terms):
+class Allowance(Terms):
     file: str
     reason: str
     arrived: str | None = None
@@ -158,8 +163,8 @@ class Grant(Terms):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lapse:
-    """How main has departed from an anchor, with nobody's approval."""
+class Unapproved:
+    """How main has departed from a baseline, with nobody's approval."""
 
     since: str | None = None
     time: int | None = None
@@ -184,15 +189,15 @@ class Absence:
 class Entry:
     """One benchmark's baseline on one device."""
 
-    anchor: Anchor
+    baseline: Baseline = field(metadata={"key": "anchor"})
     runs_s: tuple[float, ...]
-    """Medians of the last few recorded runs, oldest first. They show noise, and never move the anchor."""
+    """Medians of the last few recorded runs, oldest first. They show noise, and never move the baseline."""
     kernel: str
     workload: Workload
     was: tuple[str, ...] = ()
     """Its earlier ids, newest first."""
     recorded: Recorded | None = None
-    lapse: Lapse | None = None
+    unapproved: Unapproved | None = field(default=None, metadata={"key": "lapse"})
     absence: Absence | None = None
     used: tuple[str, ...] = ()
     """The allowance files that have had their effect on it."""
@@ -221,6 +226,32 @@ class RankTime:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Finding:
+    """The verdict on one aspect of a benchmark. No finding changes another."""
+
+    kind: Kind
+    verdict: Verdict
+    reason: str
+    """The witness that settled it, or why it was not judged."""
+    detail: str = ""
+    old: float | None = None
+    new: float | None = None
+    """These two are in seconds, or for memory in bytes."""
+    interval: tuple[float, ...] | None = None
+    """Of new over old, from a race."""
+    limit: float | None = None
+    """The most that new over old may be."""
+    waiver: Literal["allowed", "inherited"] | None = None
+    """Why its verdict does not fail the test."""
+    main_ratio: float | None = None
+    """The part of new over old that main had before this branch."""
+
+    @property
+    def ratio(self) -> float | None:
+        return self.new / self.old if self.old and self.new else None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """One measurement and its verdict: an element of ``results`` in the run file."""
 
@@ -232,16 +263,17 @@ class Result:
     detail: str = ""
     cause: str = ""
     """Which kernels or operators are new or have grown."""
+    findings: tuple[Finding, ...] = ()
     ratio: float | None = None
     interval: tuple[float, ...] | None = None
     old_s: float | None = None
     new_s: float | None = None
     baseline_s: float | None = None
-    """The time of the anchor that it was judged against."""
+    """The time of the baseline that it was judged against."""
     baseline_bytes: int | None = None
     main_ratio: float | None = None
     """The part of ``ratio`` that main had before this branch."""
-    allowances: tuple[Grant, ...] = ()
+    allowances: tuple[Allowance, ...] = ()
     """Every one that names it, used or not."""
     renamed_from: str | None = None
     """A guess."""
@@ -280,6 +312,9 @@ class Result:
     sources: Sources | None = None
     distributions: Mapping[str, str] = field(default_factory=dict)
     """The versions of those that were loaded, but for the run's ``versions``."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    best: Reading | None = None
+    """The quickest pass in the test's own process, if that was not the first. A baseline is made from it."""
     launches: tuple[Launch, ...] = ()
     attempt: int = 1
     group: str | None = None
@@ -293,7 +328,7 @@ class Result:
         return Workload(**{spec.name: getattr(self, spec.name) for spec in fields(Workload)})
 
     @property
-    def spoiled(self) -> bool:
+    def unreliable(self) -> bool:
         return any(note.spoils for note in self.notes)
 
 
@@ -308,7 +343,7 @@ class Unmeasured:
     excuse: str | None = None
     """One of ``EXCUSED``."""
     lacks: tuple[str, ...] = ()
-    """Distributions that its anchor had, and that are no longer installed."""
+    """Distributions that its baseline had, and that are no longer installed."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from pytest_gpuperf.gate.decide import REASONS
-from pytest_gpuperf.notes import NOTES, SPOILING
+from pytest_gpuperf.notes import NOTES, UNRELIABLE
 from pytest_gpuperf.render import scaffold
 from pytest_gpuperf.settings import TABLE
 from pytest_gpuperf.values import VERDICTS
@@ -26,7 +26,7 @@ def reasons() -> list[str]:
 
 
 def notes() -> list[str]:
-    rows = [f"| `{code}` | {meaning} | {'yes' if code in SPOILING else 'no'} |" for code, meaning in NOTES.items()]
+    rows = [f"| `{code}` | {meaning} | {'yes' if code in UNRELIABLE else 'no'} |" for code, meaning in NOTES.items()]
     return ["| Note | Meaning | Spoils |", "|---|---|---|", *rows]
 
 

@@ -56,7 +56,7 @@ class Process:
 
 def helper(cwd, env, log):
     """Stands in for `race.process.spawn`."""
-    return Process("from pytest_gpuperf.race.serving import main; main()", [], cwd, env, log)
+    return Process("from pytest_gpuperf.lab.serving import main; main()", [], cwd, env, log)
 
 
 def pytest(args, log):

@@ -14,7 +14,7 @@ from . import common, targets
 def declare(commands: common.Commands) -> None:
     parser = common.command(commands, "record", run, "Add runs of main to the history, and update the baselines.")
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="run files or pytest-benchmark JSON")
-    policy = "ratchet, the default, moves an anchor only for a confirmed gain; latest takes every commit's numbers"
+    policy = "ratchet, the default, moves a baseline only for a confirmed gain; latest takes every commit's numbers"
     parser.add_argument("--policy", choices=ratchet.POLICIES, default="ratchet", help=policy)
     targets.declare(parser, imports=True)
 

@@ -54,9 +54,9 @@ def most_launches(median_s: float, host_s: float | None) -> int:
 
 def launch_count(entry: Entry, traced: Sequence[Launch] | None) -> int:
     """``traced`` is what it launches now, or None if no trace was tried."""
-    anchor = entry.anchor
-    most = most_launches(anchor.median_s, anchor.host_s)
-    return launches.count(anchor.launches or traced or ()) or (min(most, USUAL_LAUNCHES) if traced is None else most)
+    baseline = entry.baseline
+    most = most_launches(baseline.median_s, baseline.host_s)
+    return launches.count(baseline.launches or traced or ()) or (min(most, USUAL_LAUNCHES) if traced is None else most)
 
 
 def fixed_s(workload: Workload, count: int, *, probed: bool = False) -> float:
@@ -69,27 +69,27 @@ def fixed_s(workload: Workload, count: int, *, probed: bool = False) -> float:
 
 
 def estimate(entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch] | None = None) -> Noise:
-    anchor, runs = entry.anchor, len(entry.runs_s) - 1
-    probed = bool(anchor.launches or traced) and all("launches" in each.probes_s for each in (anchor, *readings))
+    baseline, runs = entry.baseline, len(entry.runs_s) - 1
+    probed = bool(baseline.launches or traced) and all("launches" in each.probes_s for each in (baseline, *readings))
     fixed = fixed_s(entry.workload, launch_count(entry, traced), probed=probed)
     fixed += (
         HOLDS_APART
-        * (anchor.host_s or 0.0)
+        * (baseline.host_s or 0.0)
         * ((entry.workload.world_size or 1) > 1 and entry.workload.method == "events")
     )
     variance = RELATIVE**2
     if (seen := stats.spread(entry.runs_s)) is not None:
-        learned = max(0.0, (SIGMAS * seen) ** 2 - (fixed / anchor.median_s) ** 2)
+        learned = max(0.0, (SIGMAS * seen) ** 2 - (fixed / baseline.median_s) ** 2)
         variance = (PRIOR_RUNS * variance + runs * learned) / (PRIOR_RUNS + runs)
-    jitter = max(UNKNOWN_JITTER if each.jitter is None else each.jitter for each in (anchor, *readings))
-    return Noise(fixed, math.sqrt(variance + jitter**2) * anchor.median_s)
+    jitter = max(UNKNOWN_JITTER if each.jitter is None else each.jitter for each in (baseline, *readings))
+    return Noise(fixed, math.sqrt(variance + jitter**2) * baseline.median_s)
 
 
 def unbiased_s(entry: Entry, reading: Reading, traced: Sequence[Launch] | None) -> float:
-    """The reading as the anchor's process would have taken it. The bias lies in the gap before each launch."""
-    before, now = entry.anchor.probes_s.get("launches"), reading.probes_s.get("launches")
+    """The reading as the baseline's process would have taken it. The bias lies in the gap before each launch."""
+    before, now = entry.baseline.probes_s.get("launches"), reading.probes_s.get("launches")
     if not (before and now and entry.workload.method == "events"):
         return reading.median_s
-    count = launches.count(entry.anchor.launches or traced or ())
+    count = launches.count(entry.baseline.launches or traced or ())
     bias_s, limit_s = count * (now - before) / launches.IN_PROBE, count * EACH_S
     return reading.median_s - max(-limit_s, min(bias_s, limit_s))  # A disturbed probe must hide nothing.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from .. import stats, units
-from ..records import Anchor, Entry, Result, Run
+from ..records import Baseline, Entry, Result, Run
 from . import device_noise, outside
 from .rules import comparable, memory
 
@@ -50,8 +50,8 @@ def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy
             if source and source != result.id:
                 del entries[source]
                 move = move._replace(why="; ".join(filter(None, (f"was {source}", move.why))))
-        new_s = move.entry.anchor.median_s if move.entry and move.action in ("added", "replaced") else result.median_s
-        changes.append(Change(result.id, move.action, old.anchor.median_s if old else None, new_s, move.why))
+        new_s = move.entry.baseline.median_s if move.entry and move.action in ("added", "replaced") else result.median_s
+        changes.append(Change(result.id, move.action, old.baseline.median_s if old else None, new_s, move.why))
     return changes
 
 
@@ -61,7 +61,7 @@ def renamed(entry: Entry, old: str, new: str) -> Entry:
 
 def recordable(result: Result) -> bool:
     """Spoiled results cannot be trusted, and those with ``versus`` are gated on a ratio and need no baseline."""
-    return not result.spoiled and result.min_speedup is None
+    return not result.unreliable and result.min_speedup is None
 
 
 def typical_s(result: Result) -> float:
@@ -70,12 +70,12 @@ def typical_s(result: Result) -> float:
 
 
 def fresh(result: Result, run: Run, old: Entry | None = None, seconds: float | None = None) -> Entry:
-    """A new anchor and noise figures. ``old`` gives its names, its place in the history, and launches that hold."""
+    """A new baseline and noise figures. ``old`` gives its names, its place in the history, and launches that hold."""
     reading, median_s = stats.reading_of(result), seconds or typical_s(result)
     scale = median_s / result.median_s
     # A CPU's probes describe the minute of the first pass. A GPU's also say that this is device time.
     has_probes = 1 / DISTURBED <= scale <= DISTURBED or device_noise.is_device_time(reading)
-    anchor = Anchor(
+    baseline = Baseline(
         median_s=stats.rounded(median_s),
         low_s=stats.rounded(reading.low_s * scale) if reading.low_s else None,
         jitter=None if reading.jitter is None else stats.rounded(reading.jitter, 2),
@@ -90,38 +90,38 @@ def fresh(result: Result, run: Run, old: Entry | None = None, seconds: float | N
         distributions=result.distributions,
         compile_s=result.compile_s,
         graph_breaks=result.graph_breaks,
-        launches=result.launches or (old.anchor.launches if old and result.verdict == "unchanged" else ()),
+        launches=result.launches or (old.baseline.launches if old and result.verdict == "unchanged" else ()),
     )
-    entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel=result.kernel, workload=result.workload)
+    entry = Entry(baseline=baseline, runs_s=(baseline.median_s,), kernel=result.kernel, workload=result.workload)
     return replace(entry, was=old.was, recorded=old.recorded) if old else entry
 
 
 def with_run(entry: Entry, result: Result) -> Entry:
-    """Add a run to the noise figures. The anchor stays, or small slowdowns would add up unseen."""
+    """Add a run to the noise figures. The baseline stays, or small slowdowns would add up unseen."""
     runs_s = (*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:]
-    traced = entry.anchor.launches or (result.launches if result.verdict == "unchanged" else ())
+    traced = entry.baseline.launches or (result.launches if result.verdict == "unchanged" else ())
     workload = entry.workload if result.imported or entry.workload.imported else result.workload
-    anchor = replace(entry.anchor, launches=traced)
-    return replace(entry, anchor=anchor, runs_s=runs_s, kernel=result.kernel, workload=workload)
+    baseline = replace(entry.baseline, launches=traced)
+    return replace(entry, baseline=baseline, runs_s=runs_s, kernel=result.kernel, workload=workload)
 
 
 def rehomed(entry: Entry, result: Result, run: Run) -> Entry:
-    """Give an anchor that can no longer be raced this run's commit and versions. Its reference time stays."""
-    anchor = replace(with_versions(entry, result, run).anchor, commit=run.commit, sources=result.sources)
-    return replace(entry, anchor=anchor, workload=result.workload, lapse=None)
+    """Give a baseline that can no longer be raced this run's commit and versions. Its reference time stays."""
+    baseline = replace(with_versions(entry, result, run).baseline, commit=run.commit, sources=result.sources)
+    return replace(entry, baseline=baseline, workload=result.workload, unapproved=None)
 
 
 def changed_versions(entry: Entry, result: Result, run: Run) -> list[str]:
-    return list(outside.versions(entry.anchor.all_versions, {**result.distributions, **run.versions}).values())
+    return list(outside.versions(entry.baseline.all_versions, {**result.distributions, **run.versions}).values())
 
 
 def with_versions(entry: Entry, result: Result, run: Run) -> Entry:
-    return replace(entry, anchor=replace(entry.anchor, versions=run.versions, distributions=result.distributions))
+    return replace(entry, baseline=replace(entry.baseline, versions=run.versions, distributions=result.distributions))
 
 
 def within_tolerance(entry: Entry, result: Result, run: Run) -> Move:
     """An upgrade that did no harm becomes the reference. The commit stays, or every upgrade would forgive a little."""
-    kept = replace(with_run(entry, result), lapse=None)
+    kept = replace(with_run(entry, result), unapproved=None)
     if not (changes := changed_versions(entry, result, run)):
         return Move(kept, "kept")
     return Move(with_versions(kept, result, run), "kept", outside.shortened(changes))
@@ -130,28 +130,28 @@ def within_tolerance(entry: Entry, result: Result, run: Run) -> Move:
 def accepted(run: Run, reason: str, old: Entry | None, result: Result) -> Move:
     """Stores the time that the verdict rested on, which after a race or a rerun is not the first pass's."""
     new = fresh(result, run, old, result.new_s)
-    return Move(replace(new, anchor=replace(new.anchor, reason=reason)), "replaced" if old else "added")
+    return Move(replace(new, baseline=replace(new.baseline, reason=reason)), "replaced" if old else "added")
 
 
-def updated(run: Run, is_lost: Callable[[Anchor, Result], bool], entry: Entry | None, result: Result) -> Move:
+def updated(run: Run, is_lost: Callable[[Baseline, Result], bool], entry: Entry | None, result: Result) -> Move:
     """``--gpuperf-update`` adds a run to an entry within tolerance, and starts any other afresh."""
     if entry is None:
         return Move(fresh(result, run), "added")
     if why := _outdated(entry, result):
         return Move(fresh(result, run, entry), "replaced", why)
-    if comparable.changed_library(entry.anchor.versions, run.versions) or is_lost(entry.anchor, result):
+    if comparable.changed_library(entry.baseline.versions, run.versions) or is_lost(entry.baseline, result):
         return Move(rehomed(with_run(entry, result), result, run), "kept", "within tolerance; races now use this code")
     move = within_tolerance(entry, result, run)
-    return move._replace(why="; ".join(filter(None, ("within tolerance, so the anchor stays", move.why))))
+    return move._replace(why="; ".join(filter(None, ("within tolerance, so the baseline stays", move.why))))
 
 
 def _outdated(entry: Entry, result: Result) -> str | None:
     allowed = 1 + (result.tolerance or 0.0)
     if changes := comparable.differences(entry.workload, result.workload):
         return changes
-    if not 1 / allowed <= result.median_s / entry.anchor.median_s <= allowed:
+    if not 1 / allowed <= result.median_s / entry.baseline.median_s <= allowed:
         return f"outside the tolerance of {units.percent(allowed - 1)}"
-    old, new, limit = entry.anchor.peak_bytes, result.peak_bytes, result.memory_tolerance or 0.0
+    old, new, limit = entry.baseline.peak_bytes, result.peak_bytes, result.memory_tolerance or 0.0
     if memory.grew(old, new, limit) or memory.grew(new, old, limit):
         return f"peak memory {units.size(old or 0)} -> {units.size(new or 0)}"
     return None

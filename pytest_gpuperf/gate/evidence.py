@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..records import Entry, Grant, Launch, Note, Reading, Sources, Workload
+from ..records import Allowance, Entry, Launch, Note, Reading, Sources, Workload
 from ..settings import Settings
 from .judgement import Judgement
 from .paired import Round
@@ -28,8 +28,8 @@ class Case:
     """The test chose its number of calls, so more are made only to confirm a failure."""
     sources: Sources | None = None
     same_files: bool = False
-    """No project file that it read, then or now, differs from the anchor's or from those of ``against``."""
-    grants: tuple[Grant, ...] = ()
+    """No project file that it read, then or now, differs from the baseline's or from those of ``against``."""
+    grants: tuple[Allowance, ...] = ()
     on_branch: bool = False
     """It is a change on top of main, and answers only for what it adds."""
     is_rank: bool = False
@@ -50,8 +50,8 @@ class Main(NamedTuple):
     """Main has, since its time was last known."""
     since: str = ""
     """Words for the commits that did."""
-    left_anchor: bool = False
-    """Its files are not the anchor's, whether or not it has been timed since."""
+    left_baseline: bool = False
+    """Its files are not the baseline's, whether or not it has been timed since."""
 
 
 class Heat(NamedTuple):

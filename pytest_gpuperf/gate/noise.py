@@ -38,17 +38,19 @@ class Noise(NamedTuple):
 
 
 def estimate(entry: Entry, passes: Sequence[Reading]) -> Noise:
-    if device_noise.is_device_time(entry.anchor, *passes):
-        return Noise(device_noise.estimate(entry, passes).total_s / entry.anchor.median_s, True, follows_machine=False)
-    anchor, on_cpu, seen = entry.anchor, entry.workload.threads is not None, stats.spread(entry.runs_s) or 0.0
+    if device_noise.is_device_time(entry.baseline, *passes):
+        return Noise(
+            device_noise.estimate(entry, passes).total_s / entry.baseline.median_s, True, follows_machine=False
+        )
+    baseline, on_cpu, seen = entry.baseline, entry.workload.threads is not None, stats.spread(entry.runs_s) or 0.0
 
     def larger(of: Callable[[Reading], float]) -> float:
         """One calm pass shows that the others were disturbed."""
-        return max(of(anchor), min(map(of, passes)))
+        return max(of(baseline), min(map(of, passes)))
 
-    awake = _ramp(max(1.0 if each.cpu_share is None else each.cpu_share for each in (anchor, *passes)), *AWAKE)
+    awake = _ramp(max(1.0 if each.cpu_share is None else each.cpu_share for each in (baseline, *passes)), *AWAKE)
     follows = awake * _ramp(unrest := larger(_unrest), *(UNREST_ON_CPU if on_cpu else UNREST_ELSEWHERE))
-    prior = PRIOR if all(each.probes_s for each in (anchor, *passes)) else BLIND_PRIOR
+    prior = PRIOR if all(each.probes_s for each in (baseline, *passes)) else BLIND_PRIOR
     left = _between(CPU_LAYOUT, CPU_NOISY, _ramp(seen, *RESTLESS_RUNS)) if on_cpu else 2 * STEADY
     least = _between(SLEEPING, STEADY, awake)
     usual = _between(least, max(least, _between(prior, left, _ramp(len(entry.runs_s), 2, RUNS_TO_LEARN))), follows)
@@ -74,24 +76,26 @@ def _unrest(reading: Reading) -> float:
     return min(reading.jitter, reading.median_s / reading.low_s - 1) if reading.low_s else reading.jitter
 
 
-def machine_factor(anchor: Reading, reading: Reading) -> float:
+def machine_factor(baseline: Reading, reading: Reading) -> float:
     """How much slower the probes are now than at the baseline: their geometric mean, or 1 without any."""
-    logs = [math.log(now / anchor.probes_s[name]) for name, now in reading.probes_s.items() if name in anchor.probes_s]
+    logs = [
+        math.log(now / baseline.probes_s[name]) for name, now in reading.probes_s.items() if name in baseline.probes_s
+    ]
     return math.exp(sum(logs) / len(logs)) if logs else 1.0
 
 
-def slowest_probe(anchor: Reading, reading: Reading) -> float:
+def slowest_probe(baseline: Reading, reading: Reading) -> float:
     """A neighbour may double the interpreter's time and leave a copy's alone, and a kernel can be like either."""
-    known = (now / anchor.probes_s[name] for name, now in reading.probes_s.items() if name in anchor.probes_s)
+    known = (now / baseline.probes_s[name] for name, now in reading.probes_s.items() if name in baseline.probes_s)
     return max(known, default=1.0)
 
 
-def clock_factor(anchor: Reading, reading: Reading) -> float:
-    before, now = anchor.probes_s.get("clock"), reading.probes_s.get("clock")
+def clock_factor(baseline: Reading, reading: Reading) -> float:
+    before, now = baseline.probes_s.get("clock"), reading.probes_s.get("clock")
     return now / before if before and now else 1.0
 
 
 def ratio_at_worst(entry: Entry, passes: Sequence[Reading], reading: Reading) -> float:
-    """What a pass would have read against the anchor, had the machine been no faster than it was then."""
-    factor = machine_factor(entry.anchor, reading) ** estimate(entry, passes).follows_machine
-    return float(reading.median_s / entry.anchor.median_s / min(factor, 1))
+    """What a pass would have read against the baseline, had the machine been no faster than it was then."""
+    factor = machine_factor(entry.baseline, reading) ** estimate(entry, passes).follows_machine
+    return float(reading.median_s / entry.baseline.median_s / min(factor, 1))

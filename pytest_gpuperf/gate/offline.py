@@ -40,7 +40,7 @@ def compare(entries: Mapping[str, Entry], new: Run, tolerance: float | None, old
         entry, settings = entries.get(result.id), settings_of(result, tolerance)
         own = (note for note in result.notes if note.code not in _ABOUT_A_BASELINE)
         verdict = judge(entry, result, new, settings, old_device).fields(*own)
-        baseline_s = entry.anchor.median_s if entry else None
+        baseline_s = entry.baseline.median_s if entry else None
         return replace(result, tolerance=settings.tolerance, baseline_s=baseline_s, **verdict)
 
     present = {result.id for result in new.results} | {missing.id for missing in new.unmeasured}

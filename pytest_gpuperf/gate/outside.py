@@ -24,11 +24,11 @@ def shortened(changes: Sequence[str]) -> str:
 
 
 def changes(case: Case, heats: Sequence[Heat] = ()) -> list[str]:
-    """Since the anchor, less what these heats ran as the anchor had it."""
+    """Since the baseline, less what these heats ran as the baseline had it."""
     if case.entry is None:
         return []
-    anchor, raced = case.entry.anchor, (heats[-1].old_versions if heats else None) or {}
-    old, then, now = anchor.all_versions, anchor.sources, case.sources
+    baseline, raced = case.entry.baseline, (heats[-1].old_versions if heats else None) or {}
+    old, then, now = baseline.all_versions, baseline.sources, case.sources
     found = [text for name, text in versions(old, case.versions).items() if raced.get(name) != old[name]]
     return found + [OPTIONS] * bool(then and now and then.watched and then.options != now.options)
 
@@ -40,9 +40,9 @@ def is_left_out(case: Case, heats: Sequence[Heat]) -> bool:
 
 def slowed(entry: Entry, ratio: float) -> Entry:
     """As it would stand after a slowdown that a race has shown. What stored numbers find beyond that, it has not."""
-    anchor = entry.anchor
-    anchor = replace(anchor, median_s=anchor.median_s * ratio, low_s=anchor.low_s and anchor.low_s * ratio)
-    return replace(entry, anchor=anchor, runs_s=tuple(each * ratio for each in entry.runs_s))
+    baseline = entry.baseline
+    baseline = replace(baseline, median_s=baseline.median_s * ratio, low_s=baseline.low_s and baseline.low_s * ratio)
+    return replace(entry, baseline=baseline, runs_s=tuple(each * ratio for each in entry.runs_s))
 
 
 def race_is_pointless(case: Case) -> bool:

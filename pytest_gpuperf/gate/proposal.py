@@ -57,7 +57,7 @@ def terms_for(result: Result, up_to: float | None = None) -> Terms:
 
 
 def _bound(result: Result, ratio: float) -> float | None:
-    """As much room as an anchor at that time would leave. None if it needs none."""
+    """As much room as a baseline at that time would leave. None if it needs none."""
     allowed = 1 + (Settings.tolerance if result.tolerance is None else result.tolerance)
     return _whole_percent(ratio * allowed - 1) if ratio > allowed else None
 

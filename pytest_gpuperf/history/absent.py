@@ -21,7 +21,7 @@ def take(entries: Baselines, run: Run, repo: Repo | None) -> list[Change]:
             continue
         entry = entries[key]
         if found.excuse == "allowed":
-            changes.append(Change(key, "removed", None, entries.pop(key).anchor.median_s, "allowed to go"))
+            changes.append(Change(key, "removed", None, entries.pop(key).baseline.median_s, "allowed to go"))
         elif repo and run.commit and not entry.absence and (key in gone or found.why.startswith(_ON_PURPOSE)):
             # Decided once, or any later edit would be taken for the cause.
             in_code = _is_in_code(found, entry, repo, Hashes(repo, entries.path), run.commit)
@@ -30,7 +30,7 @@ def take(entries: Baselines, run: Run, repo: Repo | None) -> list[Change]:
 
 
 def _is_in_code(found: Unmeasured, entry: Entry, repo: Repo, hashes: Hashes, commit: str) -> bool:
-    before, sources = entry.recorded.commit if entry.recorded else entry.anchor.commit, entry.anchor.sources
+    before, sources = entry.recorded.commit if entry.recorded else entry.baseline.commit, entry.baseline.sources
     if found.lacks or not (sources and before and repo.resolve(before)):
         return False
     return hashes.at(before, sources) != hashes.at(commit, sources)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..gate.entries import Change, Move, accepted
-from ..provenance.anchors import Finder
+from ..provenance.commits import Finder
 from ..provenance.git import Repo
 from ..records import Entry, Recorded, Result, Run
 from ..store.baselines import Baselines
@@ -71,5 +71,5 @@ def take_in(
                 found = history.accepted(key, name)
                 entries.device = entries.device or found.device
                 for benchmark, entry in found.items():
-                    if name == each or (entry.anchor.sources and holds(replace(entry.anchor.sources, tree=None))):
+                    if name == each or (entry.baseline.sources and holds(replace(entry.baseline.sources, tree=None))):
                         entries[benchmark] = replace(entry, recorded=entries.get(benchmark, entry).recorded)

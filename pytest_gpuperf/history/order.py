@@ -47,7 +47,7 @@ class Position:
         return self._is_ancestor(self.commit, commit)
 
     def is_older_than(self, entry: Entry) -> bool:
-        return bool(entry.recorded and self.is_before(entry.recorded)) or self.precedes(entry.anchor.commit)
+        return bool(entry.recorded and self.is_before(entry.recorded)) or self.precedes(entry.baseline.commit)
 
     def is_before(self, other: Recorded) -> bool:
         if other.commit is not None and other.commit == self.commit:

@@ -9,7 +9,7 @@ from .. import stats
 from ..gate import outside, ratchet
 from ..gate.entries import RUNS_KEPT, Change, Move, changed_versions, typical_s
 from ..gate.rules import comparable
-from ..provenance.anchors import Finder
+from ..provenance.commits import Finder
 from ..records import Entry, Recorded, Result, Run
 from ..store import formats
 from ..store.baselines import Baselines
@@ -53,12 +53,18 @@ class Recording:
 
     def _begun_earlier(self, entry: Entry, result: Result) -> Entry | None:
         """A run that is recorded late may show that main was slow before it was known to be."""
-        lapse, is_slower = entry.lapse, result.verdict == "slower" and result.baseline_s == entry.anchor.median_s
+        unapproved, is_slower = (
+            entry.unapproved,
+            result.verdict == "slower" and result.baseline_s == entry.baseline.median_s,
+        )
         if not (
-            lapse and lapse.ratio and is_slower and self._position.is_before(Recorded(lapse.since, lapse.time or 0))
+            unapproved
+            and unapproved.ratio
+            and is_slower
+            and self._position.is_before(Recorded(unapproved.since, unapproved.time or 0))
         ):
             return None
-        return replace(entry, lapse=replace(lapse, since=self._run.commit, time=self._position.time))
+        return replace(entry, unapproved=replace(unapproved, since=self._run.commit, time=self._position.time))
 
     def _passed_over(self, entry: Entry | None) -> str:
         recorded = entry.recorded if entry else None
@@ -68,15 +74,15 @@ class Recording:
         return "a newer commit is recorded" if late else ""
 
     def _found_again(self, entry: Entry, result: Result, finder: Finder | None) -> tuple[Entry, bool]:
-        """Point the anchor at a commit that holds its code, and say whether it can no longer be raced."""
-        anchor = entry.anchor
-        if anchor.sources is None or comparable.changed_library(anchor.versions, self._run.versions):
+        """Point the baseline at a commit that holds its code, and say whether it can no longer be raced."""
+        baseline = entry.baseline
+        if baseline.sources is None or comparable.changed_library(baseline.versions, self._run.versions):
             return entry, result.sources is not None
         if finder is None:
             return entry, False
-        if finder.is_lost(anchor) or finder.lacks_reads(anchor, self._run.commit):
+        if finder.is_lost(baseline) or finder.lacks_reads(baseline, self._run.commit):
             return entry, result.sources is not None and not self._run.dirty
-        return replace(entry, anchor=replace(anchor, commit=finder.commit(anchor) or anchor.commit)), False
+        return replace(entry, baseline=replace(baseline, commit=finder.commit(baseline) or baseline.commit)), False
 
     def take_accepted(self, history: History, entries: Baselines, base: str | None) -> None:
         """``entries`` stood at ``base``. A late run's commit brings nothing that is new to them."""
@@ -89,7 +95,7 @@ class Recording:
         if not self.late:
             history.put_baselines(key, entries, run.commit)
         elif run.commit and (ancestors := self._position.ancestors()):
-            # Its commit must not be given a newer commit's anchors, so it builds on what stood before it.
+            # Its commit must not be given a newer commit's baselines, so it builds on what stood before it.
             if entries.changed:
                 history.put_baselines(key, entries)
             earlier = history.nearest(key, ancestors)
@@ -114,7 +120,7 @@ class Recording:
             "depth": position.depth,
             "device": {"key": run.device.key, "name": run.device.name},
             "versions": dict(run.versions),
-            "points": {each.id: self._point(each, entries.get(each.id)) for each in run.results if not each.spoiled},
+            "points": {each.id: self._point(each, entries.get(each.id)) for each in run.results if not each.unreliable},
         }
 
     def _point(self, result: Result, entry: Entry | None) -> dict[str, Any]:
@@ -130,21 +136,21 @@ class Recording:
         }
         if entry:
             point |= {
-                "baseline_s": entry.anchor.median_s,
-                "accepted": entry.anchor.reason,
-                "accepted_commit": entry.anchor.commit if entry.anchor.reason else None,
+                "baseline_s": entry.baseline.median_s,
+                "accepted": entry.baseline.reason,
+                "accepted_commit": entry.baseline.commit if entry.baseline.reason else None,
                 "was": list(entry.was) or None,
             }
         return {key: value for key, value in point.items() if value is not None}
 
 
 def _placed(entry: Entry, recorded: Recorded) -> Entry:
-    lapse = entry.lapse and replace(entry.lapse, time=entry.lapse.time or recorded.time)
-    return replace(entry, recorded=recorded, lapse=lapse, absence=None)
+    unapproved = entry.unapproved and replace(entry.unapproved, time=entry.unapproved.time or recorded.time)
+    return replace(entry, recorded=recorded, unapproved=unapproved, absence=None)
 
 
 def _elsewhere(entry: Entry, run: Run, move: Move) -> str:
     """Imported runs all go under one device key, whatever they were measured on."""
-    changes = outside.versions(entry.anchor.versions, run.versions)
+    changes = outside.versions(entry.baseline.versions, run.versions)
     named = [changes[name] for name in ("machine", "python") if name in changes and changes[name] not in move.why]
     return f"from another machine or Python: {', '.join(named)}" if named else ""

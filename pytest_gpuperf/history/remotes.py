@@ -176,10 +176,10 @@ def _remove_locks(git_folder: Path, since: float = 0) -> None:
 
 
 def _merged(base: Baselines, ours: Baselines, theirs: Baselines) -> Baselines:
-    """Where both sides moved an anchor the remote's stands, unless ours was accepted by hand."""
+    """Where both sides moved a baseline the remote's stands, unless ours was accepted by hand."""
     theirs.device = theirs.device or ours.device
     for key in {*base, *ours}:
-        was, mine, other = (side[key].anchor if key in side else None for side in (base, ours, theirs))
+        was, mine, other = (side[key].baseline if key in side else None for side in (base, ours, theirs))
         if mine != was and (other == was or (mine and mine.reason)):
             if mine:
                 theirs[key] = ours[key]

@@ -157,13 +157,13 @@ class Trends:
             if after.accepted and (after.accepted, after.baseline_s) != (before.accepted, before.baseline_s):
                 place = self._commits.get((trend.device, after.accepted_commit), self.places[after.run])
                 trend.accepted.append((place, after.accepted))
-        last, anchor = points[-1], trend.entry.anchor if trend.entry else None
-        if anchor and anchor.reason and (anchor.reason, anchor.median_s) != (last.accepted, last.baseline_s):
-            place = self._commits.get((trend.device, anchor.commit), self.places[last.run])
-            trend.accepted.append((place, anchor.reason))
-            covered = last.median_s <= anchor.median_s * (1 + trend.tolerance)
+        last, baseline = points[-1], trend.entry.baseline if trend.entry else None
+        if baseline and baseline.reason and (baseline.reason, baseline.median_s) != (last.accepted, last.baseline_s):
+            place = self._commits.get((trend.device, baseline.commit), self.places[last.run])
+            trend.accepted.append((place, baseline.reason))
+            covered = last.median_s <= baseline.median_s * (1 + trend.tolerance)
             verdict = "accepted" if covered else last.verdict
-            points[-1] = last = last._replace(baseline_s=anchor.median_s, verdict=verdict)
+            points[-1] = last = last._replace(baseline_s=baseline.median_s, verdict=verdict)
         places, logs = self._by_commit(points)
         cuts = np.searchsorted(places, trend.restarts).tolist()
         spans = itertools.pairwise([0, *cuts, len(logs)])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from . import loaded
 
 _RUNNER = re.compile(
-    r"(_pytest|pluggy|xdist|execnet|coverage|pytest_benchmark|pytest_gpuperf)\b(?!\.(timing\.subject|session\.stock))"
+    r"(_pytest|pluggy|xdist|execnet|coverage|pytest_benchmark|pytest_gpuperf)\b(?!\.(timing\.subject|session\.benchmark_fixture))"
 )
 """What these read is no test's, unless they are calling its function."""
 _TOOLCHAIN = re.compile(r"(pytest_\w+|cpuinfo|triton|numpy|torch(?!\.(utils\.(data|cpp_extension)|multiprocessing)))\b")

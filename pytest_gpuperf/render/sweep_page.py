@@ -30,7 +30,7 @@ def _data(sweep: sweeps.Sweep) -> dict[str, Any]:
     for case, params in parameters.items():
         values = [each if type(each) in (int, float) else lines.printable(str(each)) for each in params.values()]
         for place, column in enumerate(sweep.columns):
-            if (result := sweep.cells[case].get(column)) and not result.spoiled:
+            if (result := sweep.cells[case].get(column)) and not result.unreliable:
                 own = {f"{lines.printable(name)} ": value for name, value in result.metrics.items()}
                 figures = {name: getattr(result, field) for name, field in _FIGURES.items()} | own
                 points.append([place, values, {name: value for name, value in figures.items() if value is not None}])

@@ -127,12 +127,12 @@ def table(sweep: Sweep) -> list[list[str]]:
 def _speedup(result: Result | None, row: Mapping[Column, Result], run: str) -> float | None:
     if (
         result is None
-        or result.spoiled
+        or result.unreliable
         or (result.contest and result.contest.implementation == result.contest.reference)
     ):
         return None
     base = row.get(Column(run, result.contest.reference)) if result.contest else None
-    return None if base and base.spoiled else result.speedup
+    return None if base and base.unreliable else result.speedup
 
 
 def _cell(row: Mapping[Column, Result], column: Column) -> str:

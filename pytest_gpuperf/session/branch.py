@@ -10,7 +10,7 @@ from ..gate.entries import renamed
 from ..provenance.git import GitError, Repo
 from ..provenance.mainline import Mainline
 from ..provenance.sources import ALLOWANCES
-from ..records import Entry, Grant
+from ..records import Allowance, Entry
 from ..store.allowances import Allowances
 
 
@@ -34,17 +34,17 @@ class Branch:
         """In a clone without main, the commit in which the history last saw it."""
         if self._repo is None or self._main is None or self.on_main:
             return None
-        seen = entry and (entry.absence.since if entry.absence else entry.lapse and entry.lapse.commit)
+        seen = entry and (entry.absence.since if entry.absence else entry.unapproved and entry.unapproved.commit)
         return self._main.base or (seen if seen and seen != self._repo.head and self._repo.resolve(seen) else None)
 
-    def grants(self, key: str) -> tuple[Grant, ...]:
+    def grants(self, key: str) -> tuple[Allowance, ...]:
         return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.grants(key, self._entries))
 
-    def _placed(self, grant: Grant, entry: Entry | None) -> Grant:
+    def _placed(self, grant: Allowance, entry: Entry | None) -> Allowance:
         arrived, of_main = self._place(grant.file)
         if entry and self._was_used_as_another(grant.file, entry):
             grant = replace(grant, spent=True)
-        if entry and entry.lapse and self.base(entry) and grant.file in self._files_at(entry.lapse.commit):
+        if entry and entry.unapproved and self.base(entry) and grant.file in self._files_at(entry.unapproved.commit):
             # Main was recorded with it, so its change is part of how slow main is, and must not count on top of that.
             return replace(grant, arrived=arrived, of_main=True, with_main=True)
         return replace(grant, arrived=arrived, of_main=of_main)
@@ -54,7 +54,7 @@ class Branch:
         gone = [each for each in entry.used if not (self.allowances.root / ALLOWANCES / each).exists()]
         with contextlib.suppress(GitError):
             if gone and self._repo and (blob := self._repo.blobs([path := f"{self._folder}{file}"]).get(path)):
-                commits = (entry.anchor.commit, entry.recorded.commit if entry.recorded else None)
+                commits = (entry.baseline.commit, entry.recorded.commit if entry.recorded else None)
                 return any(self._files_at(commit).get(each) == blob for commit in commits for each in gone)
         return False
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import pytest
 
 from ..gate.evidence import Main, NoRace
+from ..lab.guards import Guards
 from ..notes import note
 from ..provenance import checkouts, loaded
-from ..provenance.anchors import Finder
+from ..provenance.commits import Finder
 from ..provenance.distributions import Distributions
 from ..provenance.git import GitError
 from ..provenance.sources import Read
-from ..race.guards import Guards
-from ..records import Anchor, Entry, Note, Sources
+from ..records import Baseline, Entry, Note, Sources
 from . import options, project_options, watch
 from .context import Context
 from .files_read import FilesRead
@@ -24,7 +24,7 @@ from .files_read import FilesRead
 class Found(NamedTuple):
     distributions: Mapping[str, str]
     versions: Mapping[str, str]
-    """Those of the run, of what is loaded, and of what the anchor had loaded."""
+    """Those of the run, of what is loaded, and of what the baseline had loaded."""
     notes: tuple[Note, ...] = ()
     read: Read | None = None
     sources: Sources | None = None
@@ -41,39 +41,41 @@ class Changes:
         self._modules, self._is_installed = loaded.Modules(), False
         self._snapshot, self._elsewhere = functools.cache(self._hashed), functools.cache(self._other_checkout)
 
-    def of(self, item: pytest.Item, anchor: Anchor | None) -> Found:
+    def of(self, item: pytest.Item, baseline: Baseline | None) -> Found:
         context, distributions = self._context, self._distributions.loaded(self._watch.reads)
-        before = self._distributions.installed(anchor.distributions if anchor else ())
+        before = self._distributions.installed(baseline.distributions if baseline else ())
         found, error = Found(distributions, {**before, **distributions, **context.versions}), context.git_error
         try:
             if self.files:
                 sources = self._snapshot(read := self.files.of(item.path))
                 notes = self._elsewhere(frozenset(self.files.outside))
-                return found._replace(notes=notes, read=read, sources=sources, same_files=self._same(anchor, sources))
+                return found._replace(notes=notes, read=read, sources=sources, same_files=self._same(baseline, sources))
         except GitError as failure:
             error = f"git failed: {failure}"
         return found._replace(notes=(note("git-failed", error),) if error else ())
 
     def main(self, entry: Entry | None, now: Sources | None) -> Main:
-        commit, repo, then = self._context.branch.base(entry), self._context.repo, entry and entry.anchor.sources
+        commit, repo, then = self._context.branch.base(entry), self._context.repo, entry and entry.baseline.sources
         assert commit and self.finder and repo
         with contextlib.suppress(GitError):
             start = self._last_timed(entry) if entry else self._last_recorded
             if now and (then if entry else start) and repo.resolve(commit):
                 edits = [each[:7] for each in self.finder.changes(start, commit, now)]
-                left_anchor = not (then and self.finder.hashes.matches(commit, then))
-                moved = bool(edits) and (left_anchor or bool(entry and entry.lapse))
+                left_baseline = not (then and self.finder.hashes.matches(commit, then))
+                moved = bool(edits) and (left_baseline or bool(entry and entry.unapproved))
                 since = "".join(edits) if len(edits) < 2 else f"one of {edits[0]} to {edits[-1]}"
-                return Main(commit, self._is_real(self.finder.reads_as_commit(commit, now)), moved, since, left_anchor)
+                return Main(
+                    commit, self._is_real(self.finder.reads_as_commit(commit, now)), moved, since, left_baseline
+                )
         return Main(commit, False, False)
 
     def _last_timed(self, entry: Entry) -> str | None:
         assert self.finder
-        if entry.lapse:
-            return entry.lapse.commit
+        if entry.unapproved:
+            return entry.unapproved.commit
         if entry.recorded and not entry.recorded.undecided:
             return entry.recorded.commit
-        return self.finder.commit(entry.anchor) or entry.anchor.commit
+        return self.finder.commit(entry.baseline) or entry.baseline.commit
 
     @functools.cached_property
     def _last_recorded(self) -> str | None:
@@ -94,14 +96,14 @@ class Changes:
         text = f"{found.name} is loaded from the checkout at {found.root}, so this one was not measured"
         return (note("other-checkout", f"{text}; run `pip install -e` here, or set PYTHONPATH"),)
 
-    def _same(self, anchor: Anchor | None, now: Sources) -> bool:
+    def _same(self, baseline: Baseline | None, now: Sources) -> bool:
         assert self.finder
         if self._context.update:
             return False
         if against := self._context.against:
             same = self.finder.reads_as_commit(against, now)
         else:
-            same = anchor is not None and self.finder.reads_as(anchor, now)
+            same = baseline is not None and self.finder.reads_as(baseline, now)
         return self._is_real(same)
 
     def _is_real(self, same: bool) -> bool:

@@ -12,19 +12,19 @@ from ..gate.decide import REASONS, decide
 from ..gate.evidence import Case, Evidence, Heat, NoRace, RaceBroke
 from ..gate.judgement import Judgement
 from ..gate.rules import raced, versus
+from ..lab.protocol import Open
+from ..lab.racer import Entrant, Racer
+from ..lab.second_look import Looker
+from ..lab.starting import Starter
 from ..provenance.git import GitError
 from ..provenance.sources import Read
-from ..race.protocol import Open
-from ..race.racer import Entrant, Racer
-from ..race.second_look import Looker
-from ..race.starting import Starter
 from ..store.codec import from_json, to_json
 from ..timing import lateness, turns
 from ..timing.sampler import Sampler, sampling
 from .changes import Changes
 from .context import Context
+from .helper.origin import origin
 from .progress import Progress
-from .race.origin import origin
 from .request import Request
 
 __tracebackhide__ = True
@@ -157,7 +157,7 @@ class Gatherer:
             commit = known.main.commit
         if not commit:
             assert case.entry is not None
-            commit = self._racer.opponent(case.entry.anchor, case.sources)
+            commit = self._racer.opponent(case.entry.baseline, case.sources)
         limit = case.settings.launch_tolerance if want.launch else None
         return self._racer.heat(self._entrant(asking, known), commit, want, limit)
 
@@ -169,6 +169,6 @@ class Gatherer:
         on_cpu = not self._context.device.asynchronous
         self._context.device.make_room()
         call_s = max(known.passes[0].median_s, known.host_s or 0.0)
-        anchor = case.entry.anchor if case.entry else None
+        baseline = case.entry.baseline if case.entry else None
         workload = replace(case.workload, world_size=None, backend=None)  # A helper does not watch a group of one.
-        return Entrant(job, workload, call_s, case.settings.race_timeout, on_cpu, read, anchor, case.sources)
+        return Entrant(job, workload, call_s, case.settings.race_timeout, on_cpu, read, baseline, case.sources)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .. import stats
 from ..checks import bus, ceilings, operators
+from ..distributed import groups
 from ..gate import stragglers
 from ..gate.device_noise import is_device_time
 from ..gate.evidence import Case, Evidence, Lateness
@@ -16,7 +17,6 @@ from ..gate.rules.inherited import INHERITED
 from ..gate.rules.spoiled import SPOILED
 from ..gate.rules.stored import STEADY
 from ..notes import note
-from ..ranks import groups
 from ..records import Measurement, Note, Result
 from ..settings import Settings
 from ..timing import across, inputs, lateness, launch_time
@@ -137,7 +137,7 @@ class Measuring:
             own = _checked(request, sampler)
         peak_bytes, checked = across.most(lockstep, sampler.timer.peak_bytes), across.notes(lockstep, own)
         case = self._among_ranks(case, lockstep)
-        found = self.changes.of(request.item, entry.anchor if entry else None)
+        found = self.changes.of(request.item, entry.baseline if entry else None)
         case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
         own_notes, asking = (*first.notes, *found.notes, *request.notes(), *checked), Asking(request, case, found.read)
         host_s, breaks = (
@@ -185,8 +185,10 @@ class Measuring:
         return Result(
             id=request.id,
             kernel=selection.marked(request.item).kernel,
-            baseline_s=entry.anchor.median_s if entry else None,
-            baseline_bytes=entry.anchor.peak_bytes if entry else next((h.old_peak_bytes for h in evidence.heats), None),
+            baseline_s=entry.baseline.median_s if entry else None,
+            baseline_bytes=entry.baseline.peak_bytes
+            if entry
+            else next((h.old_peak_bytes for h in evidence.heats), None),
             allowances=case.grants,
             renamed_from=guess.was,
             tolerance=settings.tolerance if gated else None,
@@ -217,7 +219,7 @@ class Measuring:
         return replace(case, is_rank=True, settings=replace(case.settings, confirm="rerun"))
 
     def _wants_launches(self, confirm: str, case: Case, evidence: Evidence, judgement: Judgement) -> bool:
-        """Whether this result is likely to become an anchor, and its test may be run in another process."""
+        """Whether this result is likely to become a baseline, and its test may be run in another process."""
         context = self._context
         if (
             confirm in ("rerun", "off")
@@ -232,7 +234,7 @@ class Measuring:
         if case.entry is None or judgement.verdict == "incomparable":
             return context.update or "json" in context.outputs
         if context.update:
-            return judgement.reason != STEADY or not case.entry.anchor.launches
+            return judgement.reason != STEADY or not case.entry.baseline.launches
         return judgement.verdict == "slower" and judgement.reason not in (OVER, INHERITED)
 
     def _say_waiting(self) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 import pytest
 
 from ..devices.lock import DeviceLock
+from ..distributed import groups
+from ..distributed.team import BeginAgain
 from ..errors import GpuperfError
 from ..gate.judgement import fails
-from ..ranks import groups
-from ..ranks.team import BeginAgain
 from ..records import Measurement, Result
 from ..render.summary import failure
 from ..timing.sampler import trace_once

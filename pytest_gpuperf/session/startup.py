@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 from . import options
+from .benchmark_fixture import adoption, flags
 from .request import IN_STEP, MEASURER
-from .stock import adoption, flags
 
 if TYPE_CHECKING:
     from .context import Context

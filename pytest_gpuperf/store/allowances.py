@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .. import values
 from ..errors import GpuperfError, suggest
 from ..provenance.sources import ALLOWANCES, PROSE_SUFFIXES
-from ..records import Entry, Grant, Terms
+from ..records import Allowance, Entry, Terms
 from ..settings import checked
 from . import formats, writing
 from .project import read_toml
@@ -34,7 +34,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
 }
 
 
-class Allowance(NamedTuple):
+class AllowanceFile(NamedTuple):
     path: Path
     reason: str
     benchmarks: Mapping[str, Terms]
@@ -46,11 +46,11 @@ class Allowances:
         found = sorted(path for path in (root / ALLOWANCES).rglob("*") if not path.is_dir() and path.name[0] != ".")
         self.files = [load(path) for path in found if path.suffix.lower() == ".toml"]
         self.passed_over = [path for path in found if path.suffix.lower() not in (".toml", *PROSE_SUFFIXES)]
-        self._by_name: dict[str, list[Grant]] = {}
-        self._by_old_name: dict[str, list[tuple[str, Grant]]] = {}
+        self._by_name: dict[str, list[Allowance]] = {}
+        self._by_old_name: dict[str, list[tuple[str, Allowance]]] = {}
         for each in self.files:
             for name, terms in each.benchmarks.items():
-                grant = Grant(file=self.name_of(each.path), reason=each.reason, **vars(terms))
+                grant = Allowance(file=self.name_of(each.path), reason=each.reason, **vars(terms))
                 self._by_name.setdefault(name, []).append(grant)
                 if terms.was:
                     self._by_old_name.setdefault(whole(terms.was, name), []).append((name, grant))
@@ -58,7 +58,7 @@ class Allowances:
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root / ALLOWANCES).as_posix()
 
-    def grants(self, key: str, recorded: Mapping[str, Entry]) -> list[Grant]:
+    def grants(self, key: str, recorded: Mapping[str, Entry]) -> list[Allowance]:
         """With ``was`` as the whole of that benchmark's old id."""
         found = []
         for name, rest in names(key, recorded):
@@ -66,7 +66,7 @@ class Allowances:
                 spent = key not in recorded and _is_used(grant.file, name, recorded)
                 found.append(replace(grant, was=grant.was and whole(grant.was, key) + rest, spent=spent))
             # One that has taken an old name uses that file up too, or it would be renamed in its turn.
-            found += [Grant(file=g.file, reason=g.reason, spent=True) for _, g in self._by_old_name.get(name, ())]
+            found += [Allowance(file=g.file, reason=g.reason, spent=True) for _, g in self._by_old_name.get(name, ())]
         return found
 
     def renames(self, recorded: Mapping[str, Entry]) -> dict[str, str]:
@@ -104,7 +104,7 @@ def whole(name: str, beside: str) -> str:
     return name if ".py::" in name or ".py::" not in beside else f"{beside.partition('::')[0]}::{name}"
 
 
-def load(path: Path) -> Allowance:
+def load(path: Path) -> AllowanceFile:
     try:
         data = read_toml(path)
     except UnicodeDecodeError:
@@ -124,7 +124,9 @@ def load(path: Path) -> Allowance:
     if not (named and isinstance(named, dict)):
         raise GpuperfError(f'{path} names no benchmark; add benchmarks = ["test_file.py::test_name"]')
     defaults = {key: data[key] for key in _PARSERS if key in data}
-    return Allowance(path, reason, {name.strip(): _terms(each, defaults, name, path) for name, each in named.items()})
+    return AllowanceFile(
+        path, reason, {name.strip(): _terms(each, defaults, name, path) for name, each in named.items()}
+    )
 
 
 def _known(table: Mapping[str, Any], keys: list[str], where: object) -> dict[str, Any]:

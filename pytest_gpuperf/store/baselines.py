@@ -32,7 +32,7 @@ class Baselines(MutableMapping[str, Entry]):
         """An entry stays as its checked JSON until it is asked for."""
         self._assigned: set[str] = set()
         self._distributions: dict[str, dict[str, str]] = {}
-        """Each set of versions is stored once, and anchors name it."""
+        """Each set of versions is stored once, and baselines name it."""
         self._text = ""
         try:
             if load and path.lstat():
@@ -61,11 +61,11 @@ class Baselines(MutableMapping[str, Entry]):
 
     def __getitem__(self, key: str) -> Entry:
         if isinstance(entry := self._entries[key], dict):
-            anchor, name = entry["anchor"], entry["anchor"].get("distributions")
-            if name and name not in self._distributions and anchor.get("sources"):  # A merge has dropped them.
-                anchor = anchor | {"sources": anchor["sources"] | {"watched": None}}
-            anchor = anchor | {"distributions": self._distributions.get(name, {})}
-            entry = self._entries[key] = from_json(Entry, entry | {"anchor": anchor})
+            baseline, name = entry["anchor"], entry["anchor"].get("distributions")
+            if name and name not in self._distributions and baseline.get("sources"):  # A merge has dropped them.
+                baseline = baseline | {"sources": baseline["sources"] | {"watched": None}}
+            baseline = baseline | {"distributions": self._distributions.get(name, {})}
+            entry = self._entries[key] = from_json(Entry, entry | {"anchor": baseline})
         return entry
 
     def __setitem__(self, key: str, entry: Entry) -> None:

@@ -18,14 +18,15 @@ def to_json(value: Any, *, sparse: bool = False) -> Any:
         return [item if type(item) in _PLAIN else to_json(item, sparse=sparse) for item in value]
     if not is_dataclass(value):
         return dict(value)
-    pairs = [(name, getattr(value, name)) for name in _names(cast("Any", type(value)))]
+    pairs = [(key, getattr(value, name)) for key, name in _names(cast("Any", type(value))).items()]
     data = {name: item if type(item) in _PLAIN else to_json(item, sparse=sparse) for name, item in pairs}
     return {name: item for name, item in data.items() if item not in (None, [], {})} if sparse else data
 
 
 @functools.cache
-def _names(kind: Any) -> tuple[str, ...]:
-    return tuple(spec.name for spec in fields(kind))
+def _names(kind: Any) -> dict[str, str]:
+    """Each field's name, by its key in a file."""
+    return {spec.metadata.get("key", spec.name): spec.name for spec in fields(kind)}
 
 
 def from_json(kind: type[T], data: Any) -> T:
@@ -48,7 +49,8 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
         return _whole
     if isinstance(hint, type) and is_dataclass(hint):
         readers = {name: _reader(inner) for name, inner in get_type_hints(hint).items()}
-        return lambda data: hint(**{name: readers[name](item) for name, item in data.items() if name in readers})
+        names = _names(hint)
+        return lambda data: hint(**{name: readers[name](data[key]) for key, name in names.items() if key in data})
     if get_origin(hint) not in (tuple, types.UnionType, Union):
         return _same
     inner = _reader(get_args(hint)[0])

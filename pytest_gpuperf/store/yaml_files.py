@@ -13,8 +13,8 @@ from . import reading
 
 
 class _Strict(yaml.SafeLoader):
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
+    def compose_mapping_node(self, baseline: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(baseline)
         keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         for key, _ in reversed(node.value):
             if isinstance(key, yaml.ScalarNode) and keys[key.value] > 1:

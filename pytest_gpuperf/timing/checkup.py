@@ -13,7 +13,7 @@ from ..devices.cpu import Device
 from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError, first_line
 from ..gate import device_noise, noise, paired
-from ..records import Anchor, DeviceInfo, Entry, Workload
+from ..records import Baseline, DeviceInfo, Entry, Workload
 from ..settings import Timing
 from . import methods, turns
 from .sampler import measure_once, sampling
@@ -141,11 +141,11 @@ def _sensitivity(device: Device) -> Sensitivity:
             passes.append(old.take_pass().reading)
             clock.sleep(0.3)
         found = paired.estimate([turns.take_round(old.turn, new.turn) for _ in range(ROUNDS)])
-    anchor, workload = Anchor(**vars(passes[0])), Workload(method=plan.method, threads=device.threads())
-    entry = Entry(anchor=anchor, runs_s=(anchor.median_s,), kernel="", workload=workload)
+    baseline, workload = Baseline(**vars(passes[0])), Workload(method=plan.method, threads=device.threads())
+    entry = Entry(baseline=baseline, runs_s=(baseline.median_s,), kernel="", workload=workload)
     medians = [reading.median_s for reading in passes]
     by_race = math.exp(max(abs(math.log(found.low)), abs(math.log(found.high)))) - 1
     if device_noise.is_device_time(*passes):
-        by_race = max(by_race, device_noise.estimate(entry, passes).fixed_s / anchor.median_s)
+        by_race = max(by_race, device_noise.estimate(entry, passes).fixed_s / baseline.median_s)
     by_stored = max(noise.estimate(entry, passes).allowance, max(medians) / min(medians) - 1)
     return Sensitivity(statistics.median(medians), by_race, by_stored)

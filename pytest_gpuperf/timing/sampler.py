@@ -199,7 +199,10 @@ class Sampler:
         yield from self._fallback.notes()
 
     def turn(self) -> float:
-        """One short turn of a race: a call to refill the caches, then the median of a few samples."""
+        return stats.median(self.turn_samples())
+
+    def turn_samples(self) -> list[float]:
+        """One short turn of a race: a call to refill the caches, then a few samples."""
         samples: list[float] = []
         room, slow = limits.Sampling(None, self._timing.max_iters, 0).room(0), self._turn_s > SLOW_CALL_S
         self._device.shake()
@@ -214,8 +217,9 @@ class Sampler:
             if self._turn_s > LONG_CALL_S and len(samples) == 2:
                 break
         samples = self.timer.end(samples)
-        self._turn_s = self._lockstep.most(stats.median(samples[1:] or samples))
-        return self._turn_s / self.plan.batch
+        samples = samples[1:] or samples
+        self._turn_s = self._lockstep.most(stats.median(samples))
+        return [seconds / self.plan.batch for seconds in samples]
 
     def _take_samples(
         self, probes: Probes, share: CpuShare, unfinished: set[Sampler] | None

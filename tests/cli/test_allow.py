@@ -64,7 +64,7 @@ def test_a_used_one_is_not_revived_by_moving_it(slowed, cli):
     slowed.run().counts(passed=1)
 
 
-def test_record_moves_no_anchor_beyond_the_bound(slowed, cli):
+def test_record_moves_no_baseline_beyond_the_bound(slowed, cli):
     slowed.write(FILE, GOOD.replace("30%", "10%"))
     slowed.run().counts(failed=1)
     assert "slower than its allowance of 10%" in cli("record", slowed.run_file)

@@ -37,7 +37,13 @@ def pin(out, project):
     run("pytest", "--gpuperf", "-k", "steady", f"--gpuperf-json={out}/allowed.json")
     (project / "test_ranks.py").write_text(sample.RANKS)
     ranks = ("torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m", "pytest", "--noconftest")
-    run(*ranks, "test_ranks.py", "--gpuperf-update", f"--gpuperf-baselines={out}/ranks", f"--gpuperf-json={out}/ranks.json")
+    run(
+        *ranks,
+        "test_ranks.py",
+        "--gpuperf-update",
+        f"--gpuperf-baselines={out}/ranks",
+        f"--gpuperf-json={out}/ranks.json",
+    )
     (out / "doctor.json").write_bytes(run("pytest_gpuperf", "doctor", "--json", code=None))
     model = torch.nn.EmbeddingBag.from_pretrained(torch.arange(6.0).view(3, 2), mode="sum")
     torch.save(TBEReporter(project).watch(model), out / "watched-model.pt")

@@ -66,13 +66,13 @@ def test_a_watched_model_unpickles_and_runs(release):
     assert model(torch.tensor([[0, 2]])).tolist() == [[4, 6]]
 
 
-def test_its_baselines_still_gate_and_its_anchors_are_still_raced(release, project):
+def test_its_baselines_still_gate_and_its_baselines_are_still_raced(release, project):
     shutil.copytree(release / "baselines", project.path / "baselines")
     sample.commit(project.path, 1)
     sample.commit(project.path, 1.2)
-    anchor = project.entries["test_jittery"]["anchor"]["commit"]
+    baseline = project.entries["test_jittery"]["anchor"]["commit"]
     project.baseline.write_text(project.baseline.read_text().replace("2.13.0+cpu", torch.__version__))
-    outcome = project.run().says(f"raced against {anchor[:7]}")
+    outcome = project.run().says(f"raced against {baseline[:7]}")
     then = json.loads((release / "slower.json").read_text())["results"]
     assert outcome.verdicts == {row["id"].partition("::")[2]: row["verdict"] for row in then}
 

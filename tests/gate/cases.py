@@ -19,7 +19,7 @@ from pytest_gpuperf.gate.evidence import (
 )
 from pytest_gpuperf.gate.judgement import Judgement
 from pytest_gpuperf.gate.paired import Round
-from pytest_gpuperf.records import Anchor, Entry, Launch, Reading, Workload
+from pytest_gpuperf.records import Baseline, Entry, Launch, Reading, Workload
 from pytest_gpuperf.settings import TABLE, Settings
 
 WALL = Workload(method="wall", threads=1)
@@ -32,9 +32,11 @@ def reading(ms, jitter=JITTERY, **probes):
     return Reading(median_s=ms / 1000, low_s=low_s, jitter=jitter, cpu_share=1.0, probes_s=probes or {"python": 1})
 
 
-def entry(jitter=JITTERY, workload=WALL, probes=None, lapse=None, used=(), **anchor):
-    fields = vars(reading(1, jitter, **probes or {})) | anchor
-    return Entry(anchor=Anchor(**fields), runs_s=(0.001,), kernel="k", workload=workload, lapse=lapse, used=used)
+def entry(jitter=JITTERY, workload=WALL, probes=None, unapproved=None, used=(), **baseline):
+    fields = vars(reading(1, jitter, **probes or {})) | baseline
+    return Entry(
+        baseline=Baseline(**fields), runs_s=(0.001,), kernel="k", workload=workload, unapproved=unapproved, used=used
+    )
 
 
 def on_gpu(us, jitter=0.02, clock=1, gap_us=1.0):
@@ -49,8 +51,8 @@ def traced(us, count=1):
 def gpu_case(us, count=1, *, launches=None, host_us=None, runs=1, **given):
     """Each launch takes a microsecond more between events than in a trace."""
     launches = traced(us - 1.3 - count, count) if launches is None else launches
-    anchor = Anchor(**vars(on_gpu(us)), launches=launches, host_s=host_us and host_us / 1e6)
-    recorded = Entry(anchor=anchor, runs_s=(us / 1e6,) * runs, kernel="k", workload=EVENTS)
+    baseline = Baseline(**vars(on_gpu(us)), launches=launches, host_s=host_us and host_us / 1e6)
+    recorded = Entry(baseline=baseline, runs_s=(us / 1e6,) * runs, kernel="k", workload=EVENTS)
     return case(entry=recorded, workload=EVENTS, **given)
 
 

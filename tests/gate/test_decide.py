@@ -10,7 +10,7 @@ from pytest_gpuperf.gate import noise
 from pytest_gpuperf.gate.decide import REASONS
 from pytest_gpuperf.gate.evidence import Heat, Lateness, Look, Main, MissingTest, NoRace, OtherWorkload, RaceBroke
 from pytest_gpuperf.notes import note
-from pytest_gpuperf.records import Grant, Lapse
+from pytest_gpuperf.records import Allowance, Unapproved
 from tests.gate.cases import EVENTS, JITTERY, STEADY, WALL, case, entry, gpu_case, on_gpu, play, reading, rounds, traced
 from tests.unit.test_properties import seeded
 
@@ -25,12 +25,12 @@ TIMED = UNRECORDED._replace(moved=False)  # Main has edited it, and has been rec
 
 
 def grant(file="a.toml", **terms):
-    return Grant(file=file, reason="why", **terms)
+    return Allowance(file=file, reason="why", **terms)
 
 
 def branch(level=None, **given):
-    lapse = level and Lapse(since="5107", ratio=level)
-    return case(**{"entry": entry(lapse=lapse), "on_branch": True, **given})
+    unapproved = level and Unapproved(since="5107", ratio=level)
+    return case(**{"entry": entry(unapproved=unapproved), "on_branch": True, **given})
 
 
 def larger(**given):
@@ -38,8 +38,8 @@ def larger(**given):
 
 
 def bumped(*grants, level=None):
-    """Slower beyond noise on the anchor's own files, and a dependency differs."""
-    recorded = entry(STEADY, distributions={"dep": "1"}, lapse=level and Lapse(ratio=level))
+    """Slower beyond noise on the baseline's own files, and a dependency differs."""
+    recorded = entry(STEADY, distributions={"dep": "1"}, unapproved=level and Unapproved(ratio=level))
     return branch(entry=recorded, versions={"dep": "2"}, same_files=True, grants=grants)
 
 
@@ -54,7 +54,7 @@ def slow(total, base=None, own=None):
 
 def shared(by, *grants, level=None, jitter=JITTERY, dep="2", now=None, machine=1, **answers):
     """It loses a race by 20%, and both sides are slower than the baseline `by` that ratio."""
-    recorded = entry(jitter, distributions={"dep": "1"}, lapse=level and Lapse(ratio=level))
+    recorded = entry(jitter, distributions={"dep": "1"}, unapproved=level and Unapproved(ratio=level))
     question = case(entry=recorded, versions={"dep": dep}, grants=grants, on_branch="base" in answers)
     return question, reading(now or 1.2 * by, jitter, python=machine), {"race": [rounds(1.2, old_ms=by)], **answers}
 

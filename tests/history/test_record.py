@@ -5,7 +5,7 @@ import pytest
 
 from pytest_gpuperf.provenance.git import Repo
 from pytest_gpuperf.provenance.mainline import Mainline
-from pytest_gpuperf.records import Grant, Note
+from pytest_gpuperf.records import Allowance, Note
 from pytest_gpuperf.store.baselines import Baselines
 from tests.unit import records
 
@@ -22,16 +22,16 @@ def contents():
 
 def test_small_slowdowns_cannot_add_up(cli):
     printed = [cli("record", records.saved(HERE, n, {"k": 1.04**n})) for n in range(10)]
-    assert (entry().anchor.median_s, entry().runs_s) == (0.001, (0.001, 0.00104))
-    assert ["slower, so the anchor stays" in text for text in printed] == [False] * 2 + [True] * 8
+    assert (entry().baseline.median_s, entry().runs_s) == (0.001, (0.001, 0.00104))
+    assert ["slower, so the baseline stays" in text for text in printed] == [False] * 2 + [True] * 8
 
 
 def test_a_gain_tightens_and_latest_follows(cli):
     for n, ms in enumerate([1, 0.97, 0.8]):
         cli("record", records.saved(HERE, n, {"k": ms}))
-        assert entry().anchor.median_s == (0.0008 if n == 2 else 0.001)
+        assert entry().baseline.median_s == (0.0008 if n == 2 else 0.001)
     cli("record", records.saved(HERE, 3, {"k": 2, "added": 1}), "--policy=latest")
-    assert (entry().anchor.median_s, entry("added").runs_s) == (0.002, (0.001,))
+    assert (entry().baseline.median_s, entry("added").runs_s) == (0.002, (0.001,))
 
 
 def test_what_is_not_confirmed_or_comparable_moves_nothing(cli):
@@ -44,7 +44,7 @@ def test_what_is_not_confirmed_or_comparable_moves_nothing(cli):
         ]
     ):
         cli("record", records.saved(HERE, 1 + n, {}, results=(result,)))
-        assert entry().anchor.median_s == 0.001
+        assert entry().baseline.median_s == 0.001
 
 
 @pytest.mark.parametrize("places", [[], ["--history=h"], ["--history=h", "--baselines=baselines"]])
@@ -75,9 +75,9 @@ def test_accept(cli):
     cli("record", records.saved(HERE, 0, {"k[1]": 1, "k[10]": 1, "other": 1}))
     slow = records.saved(HERE, 1, {"k[1]": 2, "k[10]": 2, "other": 2})
     cli("accept", slow, "-k", "k[1]", "--reason", 'safer "$(math)"')
-    assert [entry(name).anchor.reason for name in ("k[1]", "k[10]")] == ['safer "$(math)"', None]
+    assert [entry(name).baseline.reason for name in ("k[1]", "k[10]")] == ['safer "$(math)"', None]
     cli("accept", slow, "-k", "not (K[1] or other)", "--reason=too")
-    assert [entry(name).anchor.median_s for name in ("k[10]", "other")] == [0.002, 0.001]
+    assert [entry(name).baseline.median_s for name in ("k[10]", "other")] == [0.002, 0.001]
     assert "did you mean 'other'" in cli("accept", slow, "-k", "othr", "--reason=x", code=2)
     assert "neither" in cli("accept", slow, "-k", "a b", "--reason=x", code=2)
     assert "must say why" in cli("accept", slow, "--reason= ", code=2)
@@ -119,14 +119,14 @@ def test_prune(project, scripted, cli):
     assert list(project.entries) == ["test_a", "test_b::x", "test_o"]
 
 
-def test_an_anchor_that_lost_its_commit_gets_a_new_one(project, scripted, cli):
+def test_a_baseline_that_lost_its_commit_gets_a_new_one(project, scripted, cli):
     project.one("gpuperf(work, 1)").commit()
     project.one("gpuperf(work, 1.0)").record()
     commit = project.one("gpuperf(work, 1.02)").commit()
     project.pytest("--gpuperf", "--gpuperf-json=run.json")
     assert "races now use this commit" in cli("record", "run.json")
-    anchor = project.entries["test_k"]["anchor"]
-    assert (anchor["commit"], anchor["median_s"]) == (commit, 0.001)
+    baseline = project.entries["test_k"]["anchor"]
+    assert (baseline["commit"], baseline["median_s"]) == (commit, 0.001)
 
 
 def test_a_late_commit_keeps_its_own_baselines_whatever_the_dates_say(project, scripted, cli, tmp_path):
@@ -145,7 +145,7 @@ def test_a_late_commit_keeps_its_own_baselines_whatever_the_dates_say(project, s
 
 def test_a_first_pass_that_confirmation_disproved_is_not_stored(cli):
     cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 3, new_s=0.002),)))
-    assert entry().anchor.median_s == 0.002
+    assert entry().baseline.median_s == 0.002
 
 
 def test_an_old_run_prunes_nothing_newer_and_a_typo_is_no_history(cli):
@@ -156,25 +156,25 @@ def test_an_old_run_prunes_nothing_newer_and_a_typo_is_no_history(cli):
     with pytest.raises(SystemExit):
         cli("record", old, "--history=")
     cli("mv", "k", "newer", "--force")
-    assert entry("newer").anchor.median_s == 0.001
+    assert entry("newer").baseline.median_s == 0.001
 
 
 @pytest.mark.parametrize(("up_to", "ms"), [(None, 1), (0.1, 1), (0.25, 1.5)])
 def test_an_allowance_that_passed_for_memory_moves_the_time_only_within_its_bound(cli, up_to, ms):
     cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 1, peak_bytes=10_000),)))
     judged = {"verdict": "slower", "reason": "allowed", "baseline_s": 0.001, "ratio": 1.5, "interval": (1.2, 1.8)}
-    given = (Grant(file="a.toml", reason="why", memory=1.0, up_to=up_to),)
+    given = (Allowance(file="a.toml", reason="why", memory=1.0, up_to=up_to),)
     result = records.result("k", 1.5, peak_bytes=20_000, allowances=given, **judged)
     cli("record", records.saved(HERE, 1, {}, results=(result,)))
-    assert (entry().anchor.median_s, entry().anchor.peak_bytes) == (ms / 1000, 20_000)
+    assert (entry().baseline.median_s, entry().baseline.peak_bytes) == (ms / 1000, 20_000)
 
 
-def test_an_allowed_race_moves_the_anchor_no_further_than_the_bound(cli):
+def test_an_allowed_race_moves_the_baseline_no_further_than_the_bound(cli):
     cli("record", records.saved(HERE, 0, {"k": 1}))
     judged = {"verdict": "slower", "reason": "allowed", "baseline_s": 0.001, "ratio": 1.2, "new_s": 0.0017}
-    result = records.result("k", 1.7, allowances=(Grant(file="a.toml", reason="why", up_to=0.3),), **judged)
+    result = records.result("k", 1.7, allowances=(Allowance(file="a.toml", reason="why", up_to=0.3),), **judged)
     cli("record", records.saved(HERE, 1, {}, results=(result,)))
-    assert entry().anchor.median_s == 0.0013
+    assert entry().baseline.median_s == 0.0013
 
 
 def test_an_edit_that_main_has_timed_since_explains_nothing(project, scripted, cli, monkeypatch):

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.lab.conftest import CONFTEST
 from tests.project import CHECKOUT, git
-from tests.race.conftest import CONFTEST
 from tests.unit import records
 
 HERE = Path()

@@ -51,17 +51,17 @@ def test_updates_to_neighbours_merge_in_git(recorded):
     assert [entry["anchor"]["median_s"] for entry in recorded.entries.values()] == [0.002, 0.003, 0.001]
 
 
-def test_an_anchor_names_its_commit_and_the_files_that_the_test_loaded(project):
+def test_a_baseline_names_its_commit_and_the_files_that_the_test_loaded(project):
     project.write("mykernel.py", "MS = 1")
     project.tests("import mykernel\ndef test_k(gpuperf): gpuperf(work, mykernel.MS)")
     project.tests("def test_other(): pass", name="test_other.py")
     commit = project.commit()
     project.record()
-    anchor = project.entries["test_k"]["anchor"]
-    assert (anchor["commit"], anchor["sources"]["files"]) == (commit, ["mykernel.py", "pytest.ini", "test_k.py"])
+    baseline = project.entries["test_k"]["anchor"]
+    assert (baseline["commit"], baseline["sources"]["files"]) == (commit, ["mykernel.py", "pytest.ini", "test_k.py"])
     project.write("mykernel.py", "MS = 2")
     project.record()
-    assert project.entries["test_k"]["anchor"]["sources"]["hash"] != anchor["sources"]["hash"]
+    assert project.entries["test_k"]["anchor"]["sources"]["hash"] != baseline["sources"]["hash"]
 
 
 def test_each_device_has_its_own_file(recorded):
@@ -83,7 +83,7 @@ def median(text):
         (lambda old: old.replace("\n\n", "\n<<<<<<< HEAD\n", 1), "merge conflict marker at line 5"),
         (median("NaN"), "line 11 has NaN"),
         (median("1e999"), "anchor.median_s is inf, and must be smaller"),
-        (median("0"), "entries.test_k.py::test_a.anchor.median_s is 0, and must be bigger than 0"),
+        (median("0"), "entries.test_k.py::test_a.baseline.median_s is 0, and must be bigger than 0"),
         (median("-1"), "is -1, and must be bigger"),
         (median('"1ms"'), "is '1ms', and must be number"),
         (

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.race.conftest import CONFTEST
+from tests.lab.conftest import CONFTEST
 
 pytestmark = pytest.mark.usefixtures("scripted")
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from pytest_gpuperf.cli import main
-from tests.race.conftest import CONFTEST
+from tests.lab.conftest import CONFTEST
 
 pytestmark = pytest.mark.usefixtures("scripted")
 

@@ -3,8 +3,8 @@ import json
 import re
 
 from tests import forked
+from tests.lab.conftest import CONFTEST
 from tests.project import PLUGINS
-from tests.race.conftest import CONFTEST
 
 XDIST = ("-p", "xdist", "-n2")
 LOGGED = """

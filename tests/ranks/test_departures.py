@@ -3,7 +3,7 @@
 import pytest
 
 QUICKLY = """
-    from pytest_gpuperf.ranks import watchdog
+    from pytest_gpuperf.distributed import watchdog
     watchdog.BLOCKED_S = watchdog.RELEASED_S = 0.5
     def test_earlier(gpuperf, group): gpuperf(talk)
     def forever(): __import__("time").sleep(1000)
@@ -103,7 +103,7 @@ def test_a_rank_that_dies(job, victim, call):
 
 def test_a_rank_that_cannot_be_released_still_reports_what_it_has(job):
     job.tests("""
-        from pytest_gpuperf.ranks import watchdog
+        from pytest_gpuperf.distributed import watchdog
         watchdog.BLOCKED_S = watchdog.RELEASED_S = 0.5
         def test_earlier(gpuperf): gpuperf(work)
         def test_k(gpuperf):

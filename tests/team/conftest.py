@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from pytest_gpuperf.gate import pairs
+from tests.lab.conftest import CONFTEST
 from tests.project import CHECKOUT, git
-from tests.race.conftest import CONFTEST
 
 SUITE = "import {0}\nfrom tests.scripted import work\ndef test_{1}(gpuperf): gpuperf(work, {0}.MS)\n"
 

@@ -59,7 +59,7 @@ def test_every_pull_request_gets_the_colour_that_it_deserves(team):
     team.gate("half", green=False)  # Although the history still says that main is slower than that.
     record()
 
-    # A rename keeps its anchor.
+    # A rename keeps its baseline.
     team.branch("rename", {"test_gemm.py": SUITE.format("gemm", "matmul")})
     failed = team.gate("rename", green=False).says("GONE", "renamed from test_gemm?")
     assert "renamed from test_gemm.py::test_gemm" in team.allow(failed, "A better name")

@@ -76,11 +76,11 @@ def test_the_gate_is_monotonic_and_never_fails_within_the_tolerance(old, new, to
 @seeded
 @given(st.lists(times, min_size=2, max_size=20))
 def test_the_ratchet_never_loosens(series):
-    entry, anchors = None, []
+    entry, baselines = None, []
     for ms in series:
         entry = ratchet.step(entry, records.result("k", ms), records.run(0, {}), "ratchet", lost=True).entry
-        anchors.append(entry.anchor.median_s)
-    assert anchors == sorted(anchors, reverse=True)
+        baselines.append(entry.baseline.median_s)
+    assert baselines == sorted(baselines, reverse=True)
 
 
 @seeded

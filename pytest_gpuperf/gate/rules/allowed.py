@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ... import units
-from ...records import Grant
+from ...records import Allowance
 from .. import grants
 from ..evidence import Case, Evidence
 from ..judgement import Judgement, reason
@@ -14,17 +14,17 @@ ALLOWED = reason(
 )
 
 
-def own(case: Case, of: str) -> list[Grant]:
+def own(case: Case, of: str) -> list[Allowance]:
     """Main's allowances are for main's changes, even before they have been used."""
     return [each for each in grants.unused(case.grants, case.entry) if getattr(each, of) and not each.of_main]
 
 
-def _for_time(case: Case, judgement: Judgement) -> list[Grant]:
+def _for_time(case: Case, judgement: Judgement) -> list[Allowance]:
     return [each for each in own(case, "up_to") if not (each.with_main and judgement.main_ratio)]
 
 
 def bound(case: Case, judgement: Judgement) -> float:
-    """As a ratio to the anchor."""
+    """As a ratio to the baseline."""
     return grants.bound(_for_time(case, judgement)) * (judgement.main_ratio or 1)
 
 

@@ -7,11 +7,11 @@ from ..judgement import Judgement
 
 
 def explain(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
-    anchor = case.entry.anchor if case.entry and case.entry.anchor.compile_s else None
-    if judgement.verdict != "slower" or not (anchor or evidence.heats):
+    baseline = case.entry.baseline if case.entry and case.entry.baseline.compile_s else None
+    if judgement.verdict != "slower" or not (baseline or evidence.heats):
         return judgement
     old = {
-        *(anchor.graph_breaks if anchor else ()),
+        *(baseline.graph_breaks if baseline else ()),
         *(each for heat in evidence.heats for each in heat.old_graph_breaks),
     }
     new = [f"new graph break: {each}" for each in evidence.graph_breaks if each not in old]

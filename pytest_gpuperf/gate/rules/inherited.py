@@ -17,7 +17,11 @@ INHERITED = reason(
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     if not (case.on_branch and (entry := case.entry)):
         return judgement
-    level, total, allowed = entry.lapse.ratio if entry.lapse else None, judgement.ratio, 1 + case.settings.tolerance
+    level, total, allowed = (
+        entry.unapproved.ratio if entry.unapproved else None,
+        judgement.ratio,
+        1 + case.settings.tolerance,
+    )
     if not (judgement.is_failing and total):
         is_open = level and judgement.verdict == "inconclusive"
         return judgement.adding(_already(case, entry, None, level) if level and is_open else "")
@@ -25,7 +29,7 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
         return WantMain()
     mains = grants.of_main(case.grants, entry, "up_to")
     by_race = judgement.reason == raced.LOST and outside.is_left_out(case, evidence.heats)
-    if not (level or main.moved or mains or (by_race and main.left_anchor)):
+    if not (level or main.moved or mains or (by_race and main.left_baseline)):
         return judgement
     inherited = replace(judgement, reason=INHERITED, main_ratio=total).adding(_already(case, entry, main, total))
 
@@ -48,7 +52,7 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     heats, plan = evidence.main_heats, raced.plan_for(case, evidence)
     if not (own := raced.judge(heats, case.settings.tolerance, plan)):
         return WantHeat(len(heats) % plan.most, together=plan.least if heats else 0, main=True)
-    own = raced.beyond_bias(case, evidence, own, entry.anchor.launches)
+    own = raced.beyond_bias(case, evidence, own, entry.baseline.launches)
     if (before := total / (own.ratio or 1)) <= allowed:
         return judgement
     if own.verdict == "slower":
@@ -68,11 +72,13 @@ def admit(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
         if main.same_files and main.moved:
             why = INHERITED._replace(verdict="new")
             return replace(judgement, reason=why).adding(f"main has it too, and {main.since} is not recorded yet")
-    lapse = case.entry.lapse if case.entry and case.on_branch and judgement.reason == comparable.CHANGED else None
-    if not (lapse and lapse.workload) or comparable.differences(lapse.workload, case.workload):
+    unapproved = (
+        case.entry.unapproved if case.entry and case.on_branch and judgement.reason == comparable.CHANGED else None
+    )
+    if not (unapproved and unapproved.workload) or comparable.differences(unapproved.workload, case.workload):
         return judgement
     why = INHERITED._replace(verdict="incomparable")
-    return replace(judgement, reason=why).adding(f"main has been so since {str(lapse.since)[:7]}")
+    return replace(judgement, reason=why).adding(f"main has been so since {str(unapproved.since)[:7]}")
 
 
 def _on_top(case: Case, entry: Entry, main: Main, judgement: Judgement, before: float | None) -> Judgement:
@@ -83,7 +89,7 @@ def _on_top(case: Case, entry: Entry, main: Main, judgement: Judgement, before: 
 
 
 def _already(case: Case, entry: Entry, main: Main | None, ratio: float) -> str:
-    since = entry.lapse.since[:7] if entry.lapse and entry.lapse.since else main and main.since
+    since = entry.unapproved.since[:7] if entry.unapproved and entry.unapproved.since else main and main.since
     approved = grants.reasons(grants.of_main(case.grants, entry, "up_to"))
     return (
         f"main is already {units.change(ratio)}" + f" since {since}" * bool(since) + f" ({approved})" * bool(approved)

@@ -16,7 +16,7 @@ BEYOND_NOISE = 3.5
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     if not device_noise.is_device_time(evidence.passes[0]):
         return judgement  # Its time includes the host's already.
-    old_s, new_s = case.entry.anchor.host_s if case.entry else None, evidence.host_s
+    old_s, new_s = case.entry.baseline.host_s if case.entry else None, evidence.host_s
     if old_s and new_s and new_s > BEYOND_NOISE * old_s:
         text = f"launch time grew from {units.roughly(old_s)} to {units.roughly(new_s)}"
         advice = "; launch_tolerance would gate it" * (case.settings.launch_tolerance is None)
@@ -44,7 +44,7 @@ def _on_branch(case: Case, evidence: Evidence, slower: Judgement, total: float, 
         return slower
     if (main := evidence.main) is None:
         return WantMain()
-    if not main.left_anchor or evidence.no_main_race:
+    if not main.left_baseline or evidence.no_main_race:
         return slower
     as_on_main = replace(slower, reason=inherited.INHERITED, detail=f"{slower.detail}, as on main")
     if main.same_files and outside.is_left_out(case, evidence.launch_heats):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ... import units
 from ...notes import note
-from ...records import Lapse
+from ...records import Unapproved
 from .. import grants, outside
 from ..evidence import Case, Evidence, Step, WantMain
 from ..judgement import Judgement, reason
@@ -23,7 +23,7 @@ def grew(old_bytes: int | None, new_bytes: int | None, tolerance: float, least: 
 
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     raced = evidence.heats[-1].old_peak_bytes if evidence.heats else None
-    old = case.entry.anchor.peak_bytes if case.entry else raced
+    old = case.entry.baseline.peak_bytes if case.entry else raced
     new, limit = evidence.peak_bytes, case.settings.memory_tolerance
     if old is not None and new is None and not case.workload.imported:
         return judgement.adding("", note("memory-unknown", "memory is not gated: this allocator keeps no statistics"))
@@ -38,10 +38,10 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     if case.on_branch and case.entry:
         if (main := evidence.main) is None:
             return WantMain()
-        lapse = case.entry.lapse or Lapse()
+        unapproved = case.entry.unapproved or Unapproved()
         is_in_code = main.same_files and main.moved and not outside.changes(case)
-        if is_in_code or (lapse.peak_bytes and not grew(lapse.peak_bytes, new, limit)):
-            text += f", as on main since {lapse.since[:7] if lapse.since else main.since}"
+        if is_in_code or (unapproved.peak_bytes and not grew(unapproved.peak_bytes, new, limit)):
+            text += f", as on main since {unapproved.since[:7] if unapproved.since else main.since}"
             return replace(judgement, reason=inherited.INHERITED).adding(text)
         mains = grants.of_main(case.grants, case.entry, "memory")
         if mains and not grew(old, new, grants.bound(mains, "memory") - 1, SLACK):

@@ -42,7 +42,7 @@ def against_entry(case: Case, evidence: Evidence) -> Step | None:
     if overruled := _unseen_by_race(case, case.entry, evidence, step, old_s):
         return overruled
     # What slows both sides by no more than noise could explain fails nothing, and must still be seen.
-    ratio = old_s / case.entry.anchor.median_s
+    ratio = old_s / case.entry.baseline.median_s
     text = f"that commit is now {units.change(ratio)} on its baseline: a slow machine, or a cause outside git"
     return step.adding(text if ratio > 1 + tolerance + outside.MARGIN else "")
 
@@ -52,7 +52,7 @@ def _unseen_by_race(case: Case, entry: Entry, evidence: Evidence, race: Judgemen
     first, is_lost = evidence.passes[:1], race.reason == LOST
     held, expected = outside.slowed(entry, race.ratio or 1) if is_lost else entry, noise.estimate(entry, first)
     limit = outside.limit(case, expected)
-    is_shared = old_s / entry.anchor.median_s > 1 + limit + expected.allowance
+    is_shared = old_s / entry.baseline.median_s > 1 + limit + expected.allowance
     if stored.judge(held, first, case.settings.tolerance).verdict != "slower" or (is_lost and not is_shared):
         return None
     if not isinstance(step := rerun.judge(case, held, evidence, limit), Judgement):
@@ -67,7 +67,7 @@ def _unseen_by_race(case: Case, entry: Entry, evidence: Evidence, race: Judgemen
             f"the baseline's own commit {evidence.heats[0].commit[:7]} now takes {units.seconds(old_s)} too, so "
             f"{what} lies outside git" + f": {rerun.CAUSES}" * (not outside.changes(case))
         )
-        return Judgement(rerun.OUTSIDE_GIT, detail, entry.anchor.median_s, step.new_s, cause=race.cause)
+        return Judgement(rerun.OUTSIDE_GIT, detail, entry.baseline.median_s, step.new_s, cause=race.cause)
     if race.verdict == "inconclusive":
         return step  # The old commit is as fast as ever, and stored numbers settle what the race could not.
     if expected.follows_machine > 0.5:
@@ -79,7 +79,7 @@ def _race(case: Case, evidence: Evidence) -> Step:
     heats, plan = evidence.heats, plan_for(case, evidence)
     if not (judgement := judge(heats, case.settings.tolerance, plan)):
         return WantHeat(len(heats) % plan.most, together=plan.least if heats else 0)
-    traced = case.entry.anchor.launches if case.entry else ()
+    traced = case.entry.baseline.launches if case.entry else ()
     looked = evidence.look.launches if evidence.look else ()
     traces = Traces(traced, looked) if traced and looked else evidence.traces
     old_s, change_s = judgement.old_s or 0.0, (judgement.new_s or 0.0) - (judgement.old_s or 0.0)

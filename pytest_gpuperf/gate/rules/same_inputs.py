@@ -18,13 +18,13 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
         return Judgement(SAME, f"{NOTHING} from {case.against[:7]}") if case.against else None
     entry, first = case.entry, evidence.passes[:1]
     limit = outside.limit(case, noise.estimate(entry, evidence.passes))
-    # As if it had been as calm as the anchor, so that one disturbed pass excuses nothing.
-    calm = replace(entry.anchor, median_s=first[0].median_s, low_s=None, probes_s=first[0].probes_s)
+    # As if it had been as calm as the baseline, so that one disturbed pass excuses nothing.
+    calm = replace(entry.baseline, median_s=first[0].median_s, low_s=None, probes_s=first[0].probes_s)
     judgement = stored.judge(entry, first, limit)
-    if_calm = stored.judge(entry, [calm], outside.limit(case, noise.estimate(entry, [entry.anchor])))
+    if_calm = stored.judge(entry, [calm], outside.limit(case, noise.estimate(entry, [entry.baseline])))
     if "slower" not in (judgement.verdict, if_calm.verdict):
         return _same(case, evidence)
-    if device_noise.is_device_time(entry.anchor, *first) and (look := second_look.decide(case, evidence)):
+    if device_noise.is_device_time(entry.baseline, *first) and (look := second_look.decide(case, evidence)):
         is_slower = isinstance(look, Judgement) and look.verdict == "slower"
         return look.adding(NOTHING) if isinstance(look, Judgement) and is_slower else look
     if not isinstance(step := rerun.judge(case, entry, evidence, limit), Judgement):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...records import Anchor, Entry
+from ...records import Baseline, Entry
 from .. import device_noise, launches
 from ..evidence import Case, Evidence, Look, Step, WantLook
 from ..judgement import Judgement, reason
@@ -21,7 +21,7 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
     if (
         entry is None
         or case.settings.confirm != "auto"
-        or not device_noise.is_device_time(entry.anchor, *evidence.passes)
+        or not device_noise.is_device_time(entry.baseline, *evidence.passes)
     ):
         return None
     if look is None:
@@ -33,9 +33,9 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
         stored.judge(entry, both, tolerance, look.launches),
         device_noise.estimate(entry, both, look.launches),
     )
-    anchor_s = entry.anchor.median_s
-    least_s = min(device_noise.unbiased_s(entry, each, look.launches) for each in both) - anchor_s
-    allowed_s, grew_s = tolerance * anchor_s, _kernels_grew_s(entry, look)
+    baseline_s = entry.baseline.median_s
+    least_s = min(device_noise.unbiased_s(entry, each, look.launches) for each in both) - baseline_s
+    allowed_s, grew_s = tolerance * baseline_s, _kernels_grew_s(entry, look)
 
     if judgement.reason in (stored.CLOCKS, stored.MACHINE_FASTER):
         return None  # In a race both sides have the same clock.
@@ -49,7 +49,7 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
         return replace(judgement, reason=SLOWER, detail="in two processes")
     if judgement.verdict == "faster":
         return judgement.adding("in two processes")
-    if stored.judge(entry, both[:1], tolerance + noise.total_s / anchor_s, look.launches).verdict == "slower":
+    if stored.judge(entry, both[:1], tolerance + noise.total_s / baseline_s, look.launches).verdict == "slower":
         return None  # Far slower here and not there: only a race can tell whether the code or this process is to blame.
     if judgement.reason == stored.TOO_SMALL:
         return judgement
@@ -62,8 +62,8 @@ def decide(case: Case, evidence: Evidence) -> Step | None:
 
 
 def explain(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement:
-    """Name the kernels that grew, where the anchor and a trace say."""
-    old, new = case.entry.anchor.launches if case.entry else (), evidence.launches
+    """Name the kernels that grew, where the baseline and a trace say."""
+    old, new = case.entry.baseline.launches if case.entry else (), evidence.launches
     if judgement.verdict != "slower" or judgement.cause or not new:
         return judgement
     slowdown_s = (judgement.new_s or 0.0) - (judgement.old_s or 0.0)
@@ -76,9 +76,9 @@ def say_limit(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement
     reading = evidence.passes[0]
     if judgement.verdict not in ("unchanged", "inconclusive") or not device_noise.is_device_time(reading):
         return judgement
-    own = Anchor(median_s=reading.median_s, host_s=evidence.host_s)
-    entry = case.entry or Entry(anchor=own, runs_s=(), kernel="", workload=case.workload)
-    seen = device_noise.estimate(entry, [reading], evidence.launches).fixed_s / entry.anchor.median_s
+    own = Baseline(median_s=reading.median_s, host_s=evidence.host_s)
+    entry = case.entry or Entry(baseline=own, runs_s=(), kernel="", workload=case.workload)
+    seen = device_noise.estimate(entry, [reading], evidence.launches).fixed_s / entry.baseline.median_s
     advice = "a larger input" if case.workload.method == "profiler" else "method='profiler'"
     return judgement.adding(
         f"sees changes from {seen:.0%}, {advice} sees more" if seen > case.settings.tolerance + 0.005 else ""
@@ -86,7 +86,7 @@ def say_limit(case: Case, evidence: Evidence, judgement: Judgement) -> Judgement
 
 
 def _kernels_grew_s(entry: Entry, look: Look) -> float | None:
-    old, new = entry.anchor.launches, look.launches
+    old, new = entry.baseline.launches, look.launches
     if not (launches.total_s(old) and launches.total_s(new)):
         return None
     gaps_s = GAP_S * (launches.count(new) - launches.count(old)) * (entry.workload.method == "events")
@@ -95,6 +95,6 @@ def _kernels_grew_s(entry: Entry, look: Look) -> float | None:
 
 def _only_gaps(entry: Entry, look: Look, allowed_s: float) -> bool:
     """Equal launches clear nothing, but equal kernel times do, unless the kernels used to overlap."""
-    old, grew_s = entry.anchor.launches, _kernels_grew_s(entry, look)
-    in_series = launches.total_s(old) <= entry.anchor.median_s and entry.workload.method == "events"
+    old, grew_s = entry.baseline.launches, _kernels_grew_s(entry, look)
+    in_series = launches.total_s(old) <= entry.baseline.median_s and entry.workload.method == "events"
     return grew_s is not None and grew_s <= allowed_s / 2 and in_series and launches.count(old) > 1

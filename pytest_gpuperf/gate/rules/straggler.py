@@ -21,18 +21,21 @@ def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     if judgement.reason not in (stored.WITHIN_NOISE, same_inputs.SAME) or (judgement.ratio or 0) <= 1 + tolerance:
         return judgement
     if (
-        not (entry and len(entry.anchor.late_s) == (case.workload.world_size or 0) > 1)
+        not (entry and len(entry.baseline.late_s) == (case.workload.world_size or 0) > 1)
         or case.settings.confirm == "off"
-        or device_noise.is_device_time(entry.anchor)
+        or device_noise.is_device_time(entry.baseline)
     ):
         return judgement
-    median_s, before = judgement.new_s or 0.0, entry.anchor.late_s
+    median_s, before = judgement.new_s or 0.0, entry.baseline.late_s
     following_s = median_s * noise.estimate(entry, evidence.passes).follows_machine
     suspects = [
         at
         for at in range(len(before))
         if _is_behind(
-            evidence.lateness, at, tolerance * entry.anchor.median_s + max(stragglers.lead(before, at), 0), following_s
+            evidence.lateness,
+            at,
+            tolerance * entry.baseline.median_s + max(stragglers.lead(before, at), 0),
+            following_s,
         )
     ]
     if suspects and len(evidence.lateness) < len(PAUSES_S):

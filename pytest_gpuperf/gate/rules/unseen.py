@@ -20,7 +20,7 @@ _CLEARED_OR_CLOSE = (raced.LEVEL, raced.WON, stored.WITHIN_TOLERANCE, stored.WIT
 def amend(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     """Also names the versions that changed, whatever the verdict."""
     heats, entry = evidence.heats, case.entry
-    old = entry.anchor.all_versions if entry else (heats[-1].old_versions if heats else None) or {}
+    old = entry.baseline.all_versions if entry else (heats[-1].old_versions if heats else None) or {}
     named = list(outside.versions(old, case.versions).values())
     shared = [heat.blind for heat in heats if heat.blind][-1:]
     unseen = outside.changes(case, heats)
@@ -46,7 +46,7 @@ def amend_excuse(case: Case, evidence: Evidence, judgement: Judgement) -> Step:
     if not isinstance(step, Judgement):
         return step or judgement
     text = f"that is for the race's {units.change(ratio)}, and stored numbers do not clear the rest"
-    doubted = replace(judgement, reason=UNSEEN, old_s=entry.anchor.median_s, new_s=step.new_s, interval=None)
+    doubted = replace(judgement, reason=UNSEEN, old_s=entry.baseline.median_s, new_s=step.new_s, interval=None)
     return doubted.adding(text).adding(_advice(case, evidence))
 
 
@@ -58,7 +58,7 @@ def _advice(case: Case, evidence: Evidence) -> str:
 def _doubt(case: Case, entry: Entry, evidence: Evidence, tolerance: float) -> Step | None:
     """None if stored numbers clear it."""
     passes = evidence.passes
-    if device_noise.is_device_time(entry.anchor, *passes):
+    if device_noise.is_device_time(entry.baseline, *passes):
         found = stored.judge(entry, passes, tolerance, evidence.launches)
         is_clear = found.verdict in ("unchanged", "faster")
     else:

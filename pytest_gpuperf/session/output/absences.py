@@ -8,7 +8,7 @@ from ...errors import nearest
 from ...gate import grants, outside
 from ...gate.rules.comparable import LIBRARIES
 from ...provenance.distributions import ABSENT, Distributions
-from ...records import Anchor, Run, Unmeasured
+from ...records import Baseline, Run, Unmeasured
 from ...render import lines
 from ...store.allowances import names, whole
 from ..context import Context
@@ -24,9 +24,9 @@ def with_absences(run: Run, context: Context) -> Run:
         entry, found = entries[key], missing[test] if test else Unmeasured(key, "recorded, and no longer in the suite")
         if found.baseline_s:  # Another measurement of the same test.
             continue
-        lacks = _lacks(entry.anchor, run, distributions)
+        lacks = _lacks(entry.baseline, run, distributions)
         why = found.why + f"; no longer installed: {outside.shortened(lacks)}" * bool(lacks)
-        found = replace(found, why=why, baseline_s=entry.anchor.median_s, lacks=lacks)
+        found = replace(found, why=why, baseline_s=entry.baseline.median_s, lacks=lacks)
         if given := [each for each in grants.unused(context.branch.grants(key), entry) if each.admit == "gone"]:
             found = replace(found, why=f"{found.why}; allowed: {grants.reasons(given)}", excuse="allowed")
         elif entry.absence and entry.absence.in_code and context.branch.base(entry):
@@ -39,9 +39,12 @@ def with_absences(run: Run, context: Context) -> Run:
     return replace(run, unmeasured=tuple(missing.values()), gone=tuple(gone))
 
 
-def _lacks(anchor: Anchor, run: Run, distributions: Distributions) -> tuple[str, ...]:
-    libraries = (name for name in LIBRARIES if name in anchor.versions and name not in run.versions)
-    return (*libraries, *(name for name, now in distributions.installed(anchor.distributions).items() if now == ABSENT))
+def _lacks(baseline: Baseline, run: Run, distributions: Distributions) -> tuple[str, ...]:
+    libraries = (name for name in LIBRARIES if name in baseline.versions and name not in run.versions)
+    return (
+        *libraries,
+        *(name for name, now in distributions.installed(baseline.distributions).items() if now == ABSENT),
+    )
 
 
 def problems(run: Run, fail_on: Collection[str], by_test: Mapping[str, Collection[str]]) -> Iterator[str]:

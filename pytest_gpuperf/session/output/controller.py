@@ -11,17 +11,17 @@ import pytest
 from ...errors import GpuperfError
 from ...gate import entries
 from ...gate.judgement import is_answered
-from ...provenance.anchors import Finder
-from ...records import Anchor, Result, Run
+from ...provenance.commits import Finder
+from ...records import Baseline, Result, Run
 from ...render import renderer
 from ...render.summary import Summary, terminal
 from ...settings import TUNABLEOP
 from ...store import baselines, runs, writing
 from .. import selection
+from ..benchmark_fixture import publishing
 from ..context import Context
 from ..ranks.ending import Ending
 from ..ranks.job import Job
-from ..stock import publishing
 from . import absences
 from .collection import Collection
 from .results import Results
@@ -153,10 +153,10 @@ class Controller:
         repo, path = self._context.repo, self._context.baselines.path
         finder = Finder(repo, path) if repo else None
 
-        def is_lost(anchor: Anchor, result: Result) -> bool:
-            if finder is None or anchor.sources == result.sources:
+        def is_lost(baseline: Baseline, result: Result) -> bool:
+            if finder is None or baseline.sources == result.sources:
                 return False
-            return finder.is_lost(anchor) or (not run.dirty and finder.lacks_reads(anchor, run.commit))
+            return finder.is_lost(baseline) or (not run.dirty and finder.lacks_reads(baseline, run.commit))
 
         with self._reporting_problems(), baselines.editing(path) as stored:
             return stored.take(run, run.results, functools.partial(entries.updated, run, is_lost))

@@ -5,9 +5,9 @@ from typing import Any
 
 import pytest
 
+from ...distributed import groups
+from ...distributed.team import Abandoned, Departure
 from ...errors import GpuperfError, first_line
-from ...ranks import groups
-from ...ranks.team import Abandoned, Departure
 
 Said = Mapping[int, dict[str, Any]]
 """What each rank posted as it left."""

@@ -6,8 +6,8 @@ from collections.abc import Generator
 
 import pytest
 
-from ...ranks.board import BYE
-from ...ranks.watchdog import outlive_torchrun
+from ...distributed.board import BYE
+from ...distributed.watchdog import outlive_torchrun
 from ...records import Result
 from ...store.codec import from_json
 from ..output.results import Results

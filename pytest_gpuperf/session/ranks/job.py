@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 import pytest
 
+from ...distributed import groups, links
+from ...distributed.board import Board
+from ...distributed.team import Departure
 from ...notes import note
-from ...ranks import groups, links
-from ...ranks.board import Board
-from ...ranks.team import Departure
 from ...records import Note
 from ..context import Context
 

@@ -10,9 +10,9 @@ from typing import Any
 import pytest
 from _pytest.skipping import xfailed_key
 
-from ...ranks import groups, watchdog
-from ...ranks.team import Abandoned, Departure, Team, Terms
-from ...ranks.watchdog import Gone, Situation, Watchdog
+from ...distributed import groups, watchdog
+from ...distributed.team import Abandoned, Departure, Team, Terms
+from ...distributed.watchdog import Gone, Situation, Watchdog
 from .. import selection
 from ..attempt import ATTEMPT
 from ..context import Context

@@ -10,9 +10,9 @@ import time
 import pytest
 
 from pytest_gpuperf import clock
-from pytest_gpuperf.race import protocol
+from pytest_gpuperf.lab import protocol
+from tests.lab.conftest import CONFTEST, kernel, leftovers, touch
 from tests.project import PLUGINS
-from tests.race.conftest import CONFTEST, kernel, leftovers, touch
 
 IN_OLD_SIDE = "if 'gpuperf-race-' in __file__: "
 

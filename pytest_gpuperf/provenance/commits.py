@@ -1,10 +1,10 @@
-"""Finding the commit that holds what an anchor was measured on, and whether a test now reads anything else."""
+"""Finding the commit that holds what a baseline was measured on, and whether a test now reads anything else."""
 
 import functools
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from ..records import Anchor, Sources
+from ..records import Baseline, Sources
 from . import git
 from .git import Repo
 from .sources import PROSE_SUFFIXES, Hashes, readings, same_ignored
@@ -14,38 +14,38 @@ MAX_PATHS = 2000
 
 
 class Finder:
-    """Only a commit whose files match the anchor's hash is ever returned."""
+    """Only a commit whose files match the baseline's hash is ever returned."""
 
     def __init__(self, repo: Repo, baseline_file: Path) -> None:
         self._repo, self.hashes = repo, Hashes(repo, baseline_file)
         self._find, self._reads_as = functools.cache(self._search), functools.cache(self._compare)
         self.reads_as_commit = functools.cache(self._compare_with_commit)
 
-    def commit(self, anchor: Anchor) -> str | None:
-        return self._find(anchor.commit, anchor.sources)[0] if anchor.sources else None
+    def commit(self, baseline: Baseline) -> str | None:
+        return self._find(baseline.commit, baseline.sources)[0] if baseline.sources else None
 
-    def is_exact(self, anchor: Anchor) -> bool:
+    def is_exact(self, baseline: Baseline) -> bool:
         """Whether that commit also holds the files that the test may have read unseen."""
-        return anchor.sources is not None and self._find(anchor.commit, anchor.sources)[1]
+        return baseline.sources is not None and self._find(baseline.commit, baseline.sources)[1]
 
-    def is_lost(self, anchor: Anchor) -> bool:
+    def is_lost(self, baseline: Baseline) -> bool:
         """Whether no commit holds what it read. In a shallow clone that cannot be known."""
         try:
-            return anchor.sources is None or not (self._repo.shallow_ends or self.is_exact(anchor))
+            return baseline.sources is None or not (self._repo.shallow_ends or self.is_exact(baseline))
         except git.GitError:
             return False
 
-    def lacks_reads(self, anchor: Anchor, commit: str | None) -> bool:
-        """Whether the anchor lists only imported code, and a run of ``commit``, on that very code, can complete it."""
+    def lacks_reads(self, baseline: Baseline, commit: str | None) -> bool:
+        """Whether the baseline lists only imported code, and a run of ``commit``, on that very code, can complete it."""
         try:
-            old = anchor.sources
+            old = baseline.sources
             return bool(old and not old.watched and commit and self.hashes.matches(commit, old))
         except git.GitError:
             return False
 
-    def reads_as(self, anchor: Anchor, now: Sources) -> bool:
+    def reads_as(self, baseline: Baseline, now: Sources) -> bool:
         """Whether nothing that the test read then, or reads now, has changed."""
-        return anchor.sources is not None and self._reads_as(anchor.commit, anchor.sources, now)
+        return baseline.sources is not None and self._reads_as(baseline.commit, baseline.sources, now)
 
     def _compare(self, recorded: str | None, old: Sources, now: Sources) -> bool:
         if not old.watched or not same_ignored(old, now) or not self.hashes.is_current(old):
@@ -79,7 +79,7 @@ class Finder:
             if self.hashes.matches(commit, wanted):
                 return commit, True
             near += [commit] * bool(wanted.tree and self.hashes.matches(commit, wanted, exactly=False))
-        # The recorded commit does not hold what was measured, so the one that brought the anchor is the better guess.
+        # The recorded commit does not hold what was measured, so the one that brought the baseline is the better guess.
         return next((commit for commit in near if commit != recorded), next(iter(near), None)), False
 
     def _candidates(self, recorded: str | None, wanted: Sources) -> Iterator[str]:
@@ -88,14 +88,14 @@ class Finder:
             yield commit
         if repo.head is None:
             return
-        # After a dirty recording or a squash merge, the code usually arrived with the anchor. Searching for the hash
+        # After a dirty recording or a squash merge, the code usually arrived with the baseline. Searching for the hash
         # finds that commit however the file has been reformatted since. Failing that, try those that changed the code.
         searches = [["--reverse", f"-S{wanted.tree or wanted.hash}", "--", baseline]] if baseline else []
         named = [name.removesuffix("*") for name in wanted.files if not name.startswith("<")]
         searches += [[f"-n{CANDIDATES}", "--", *named], [f"-n{CANDIDATES}", "--"]]
         for search in searches:
             found = git.run(repo.root, "log", "--format=%H", "--no-show-signature", "--no-follow", *search).split()
-            # A shallow clone's oldest commit seems to have introduced everything, and may be far newer than the anchor.
+            # A shallow clone's oldest commit seems to have introduced everything, and may be far newer than the baseline.
             yield from (commit for commit in found[:CANDIDATES] if commit not in repo.shallow_ends)
 
     def changes(self, old: str | None, new: str, sources: Sources) -> list[str]:

@@ -22,7 +22,7 @@ from .. import clock
 from ..provenance import loaded
 from . import process
 
-PRELOADED = ("torch", "pytest", "pytest_gpuperf.race.serving", "pytest_gpuperf.timing.sampler")
+PRELOADED = ("torch", "pytest", "pytest_gpuperf.lab.serving", "pytest_gpuperf.timing.sampler")
 PATIENCE_S = 120.0
 _NUMBER = struct.Struct("i")
 _padding: list[object] = []

@@ -13,16 +13,16 @@ import pytest
 
 from ...devices import host
 from ...errors import drop_locals, first_line
+from ...lab import protocol, redirect
+from ...lab.serving import Line
 from ...provenance.distributions import Distributions
-from ...race import protocol, redirect
-from ...race.serving import Line
 from ...records import Measurement, Note, Workload
 from ...store import project
 from ...timing import compiled
 from .. import options, project_options, selection
+from ..benchmark_fixture import adoption
 from ..project_options import ProjectOptions
 from ..request import MEASURER, Request, call_once
-from ..stock import adoption
 
 if TYPE_CHECKING:
     from ...timing.sampler import Sampler

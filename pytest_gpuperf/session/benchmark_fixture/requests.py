@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StockRequest(Request):
+class BenchmarkRequest(Request):
     subject: Plain
     fixture: Any
     rounds: int
@@ -43,7 +43,7 @@ class StockRequest(Request):
         return settings.overlay({name: Given(defaults[name], "pytest-benchmark") for name in unset})
 
     def plan(self, timing: Timing, device: Device) -> Plan:
-        from ...ranks import groups
+        from ...distributed import groups
         from ...timing import methods
 
         own, pedantic = self.fixture._timer, isinstance(self.subject, Rounds)

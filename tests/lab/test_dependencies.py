@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from pytest_gpuperf.provenance.distributions import Distributions
+from tests.lab.conftest import kernel
 from tests.project import CHECKOUT
-from tests.race.conftest import kernel
 
 
 def install(folder, version, ms, name="fast-dep", module="dep"):

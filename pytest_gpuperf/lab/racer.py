@@ -10,10 +10,10 @@ from ..gate import pairs
 from ..gate.evidence import Heat, NoRace, OtherWorkload, RaceBroke, Traces, WantHeat
 from ..gate.rules import comparable
 from ..provenance import loaded
-from ..provenance.anchors import Finder
+from ..provenance.commits import Finder
 from ..provenance.git import DEEPEN, Repo
 from ..provenance.sources import CODE_SUFFIXES, Read, same_ignored
-from ..records import Anchor, Sources, Workload
+from ..records import Baseline, Sources, Workload
 from ..timing import turns
 from . import caches
 from .guards import Guards
@@ -32,7 +32,7 @@ class Entrant(NamedTuple):
     timeout_s: float
     on_cpu: bool
     read: Read | None = None
-    anchor: Anchor | None = None
+    baseline: Baseline | None = None
     sources: Sources | None = None
 
     def check(self, helper: Helper, ready: Ready) -> None:
@@ -55,16 +55,16 @@ class Racer:
         self._shared_data: dict[Pair, set[str]] = {}
         self._unwatched: set[Pair] = set()
 
-    def opponent(self, anchor: Anchor, now: Sources) -> str:
-        if anchor.sources is None:
+    def opponent(self, baseline: Baseline, now: Sources) -> str:
+        if baseline.sources is None:
             raise NoRace("the baseline does not say which code it measured; commit, then run --gpuperf-update")
-        if commit := self._finder.commit(anchor):
-            return self._finder.shared(commit, anchor.sources, now, self.pool.commits)
+        if commit := self._finder.commit(baseline):
+            return self._finder.shared(commit, baseline.sources, now, self.pool.commits)
         if self._repo.shallow_ends:
             raise RaceBroke(f"this shallow clone lacks the baseline's commit; {DEEPEN}")
         advice = "commit it, or run --gpuperf-update on a clean tree"
-        if untracked := self._finder.hashes.paths(anchor.sources) - self._repo.tracked:
-            advice = f"git does not track {min(untracked.intersection(anchor.sources.files) or untracked)}; {advice}"
+        if untracked := self._finder.hashes.paths(baseline.sources) - self._repo.tracked:
+            advice = f"git does not track {min(untracked.intersection(baseline.sources.files) or untracked)}; {advice}"
         raise NoRace(f"no commit holds the code that the baseline measured; {advice}")
 
     def heat(self, entrant: Entrant, commit: str, want: WantHeat, launch_tolerance: float | None = None) -> Heat:
@@ -90,14 +90,14 @@ class Racer:
         return Heat(want.pair, rounds, commit, theirs.peak_bytes, theirs.versions, blind, theirs.graph_breaks)
 
     def _blind(self, entrant: Entrant, pair: Pair) -> str:
-        anchor, now = entrant.anchor, entrant.sources
-        then = anchor.sources if anchor else None
+        baseline, now = entrant.baseline, entrant.sources
+        then = baseline.sources if baseline else None
         is_as_recorded = then and now and (same_ignored(then, now) or not then.watched)
         if (data := self._shared_data[pair]) and not is_as_recorded:
             return f"both sides read {min(data)}, which git ignores"
         if pair in self._unwatched:
             return "the old commit started a process that could not be watched, and may have read the live tree"
-        if anchor and not self._finder.is_exact(anchor):
+        if baseline and not self._finder.is_exact(baseline):
             return "it may read any file, and no commit holds all of them as they were recorded"
         return ""
 

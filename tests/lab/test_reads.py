@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from tests.lab.conftest import CONFTEST, TEST, kernel
 from tests.project import git
-from tests.race.conftest import CONFTEST, TEST, kernel
 
 HERE = "os.path.dirname(__file__)"
 READERS = {
@@ -31,7 +31,7 @@ def test_nothing_is_raced_unless_something_that_it_read_differs(repo, monkeypatc
     repo.write("unused.py", "")
     repo.write("test_other.py", "def test_other(): pass")
     with monkeypatch.context() as patch:
-        patch.setattr("pytest_gpuperf.race.process.spawn", None)
+        patch.setattr("pytest_gpuperf.lab.process.spawn", None)
         assert repo.run().says("nothing that it read differs").only["reason"] == "same-inputs"
         assert repo.run("--gpuperf-against=HEAD").only["reason"] == "same-inputs"
     assert repo.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race").only["reason"] == "race-level"
@@ -49,7 +49,7 @@ def test_a_change_of_data_is_raced(repo, how):
     assert repo.run().only["reason"] == "race-lost"
 
 
-def test_the_anchors_commit_is_found_by_its_data_too(repo):
+def test_the_baselines_commit_is_found_by_its_data_too(repo):
     reading(repo, READERS["relative"], "1.15")
     repo.commit()
     repo.write("ms.txt", "1")
@@ -128,7 +128,7 @@ def test_a_generated_version_file_is_there_for_a_late_import(repo):
     assert [row["reason"] for row in outcome.results.values()] == ["race-level"] * 2
 
 
-def test_an_anchor_that_lists_only_imports_is_raced_until_an_update_completes_it(repo):
+def test_a_baseline_that_lists_only_imports_is_raced_until_an_update_completes_it(repo):
     repo.commit()
     repo.record()
     repo.baseline.write_text(repo.baseline.read_text().replace(', "watched": true', ""))
@@ -221,7 +221,7 @@ with contextlib.suppress(PermissionError): open({!r}, 'w')
 
 def test_the_old_side_never_changes_the_users_files(repo, monkeypatch):
     """A small file is safe from any writer, and a large one is not copied until Python writes it."""
-    monkeypatch.setattr("pytest_gpuperf.race.data.MAX_COPIED_BYTES", 5)
+    monkeypatch.setattr("pytest_gpuperf.lab.data.MAX_COPIED_BYTES", 5)
     repo.write(".gitignore", "small\nlarge")
     small, large = repo.write("small", "mine"), repo.write("large", "mine too")
     repo.write("kernel.py", kernel("1", OVERWRITING.format(str(small))))

@@ -31,11 +31,11 @@ def attach(item: pytest.Item, fixtures: Mapping[str, Any], report: pytest.TestRe
         found[key] = {name: getattr(fixture, name) for name in ("params", "param", "group", "extra_info")}
         found[key]["iterations"] = fixture.stats.iterations if fixture.stats else 1
     with contextlib.suppress(TypeError, ValueError, RecursionError):  # It could not have written them either.
-        report.gpuperf_stock = safe_dumps(found)  # type: ignore[attr-defined]
+        report.gpuperf_benchmark = safe_dumps(found)  # type: ignore[attr-defined]
 
 
 def take(config: pytest.Config, report: pytest.TestReport) -> None:
-    config.stash.setdefault(_OWN_FIELDS, {}).update(json.loads(getattr(report, "gpuperf_stock", "{}")))
+    config.stash.setdefault(_OWN_FIELDS, {}).update(json.loads(getattr(report, "gpuperf_benchmark", "{}")))
 
 
 def metadata_of(owner: Any, method: str, samples: Iterable[float], session: Any) -> Any:

@@ -17,7 +17,7 @@ from ..request import submit, unique_name
 from . import publishing
 from .flags import session_of
 from .publishing import PROFILES, metadata_of
-from .requests import StockRequest
+from .requests import BenchmarkRequest
 from .subjects import Plain, Rounds
 
 __tracebackhide__ = True
@@ -129,7 +129,9 @@ def _measure(fixture: Any, subject: Plain, **given: Any) -> Any:
     from pytest_benchmark.fixture import PauseInstrumentation
 
     item = fixture._gpuperf_item
-    request = StockRequest(item=item, subject=subject, name=unique_name(item, _name(fixture)), fixture=fixture, **given)
+    request = BenchmarkRequest(
+        item=item, subject=subject, name=unique_name(item, _name(fixture)), fixture=fixture, **given
+    )
     item.stash.setdefault(_FIXTURES, {})[request.id] = fixture
     with _gc_off() if fixture._disable_gc else contextlib.nullcontext(), request.untraced:
         request.untraced.enter_context(PauseInstrumentation())

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from tests import forked
+from tests.lab.conftest import kernel, leftovers
+from tests.lab.test_breakdowns import wait_for
 from tests.project import PLUGINS
-from tests.race.conftest import kernel, leftovers
-from tests.race.test_breakdowns import wait_for
 
 RACE = ("--gpuperf-against=HEAD", "--gpuperf-confirm=race")
 
@@ -42,7 +42,7 @@ def test_only_a_changed_input_is_built_again(repo, builds, monkeypatch):
 
 
 def test_kept_builds_stay_under_their_size(builds, monkeypatch):
-    monkeypatch.setattr("pytest_gpuperf.race.builds.MAX_BYTES", 10)
+    monkeypatch.setattr("pytest_gpuperf.lab.builds.MAX_BYTES", 10)
     assert [builds(), builds()] == [1, 1]
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from pytest_gpuperf.race import process
+from pytest_gpuperf.lab import process
 
 SUITE = "import kernel, pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_k(gpuperf, n): gpuperf(kernel.run)\n"
 
@@ -46,16 +46,16 @@ def test_one_helper_fails_and_explains_every_regression_without_git(card, cli):
     assert card.entries["test_k[0]"]["anchor"]["launches"][0]["registers"] == 255
 
 
-def test_record_carries_launches_and_an_update_gives_them_to_an_old_anchor(card, cli):
+def test_record_carries_launches_and_an_update_gives_them_to_an_old_baseline(card, cli):
     card.run()
     cli("record", card.run_file)
     stored = json.loads(card.baseline.read_text())
-    anchor = stored["entries"]["test_k.py::test_k[0]"]["anchor"]
-    assert anchor.pop("launches")[0]["name"] == "swiglu"
+    baseline = stored["entries"]["test_k.py::test_k[0]"]["anchor"]
+    assert baseline.pop("launches")[0]["name"] == "swiglu"
     card.baseline.write_text(json.dumps(stored))
     card.record()
     now = card.entries["test_k[0]"]["anchor"]
-    assert (now["median_s"], now["launches"][0]["name"]) == (anchor["median_s"], "swiglu")
+    assert (now["median_s"], now["launches"][0]["name"]) == (baseline["median_s"], "swiglu")
 
 
 @pytest.mark.parametrize(("fault", "phrase"), [("1 / 0", "division by zero"), ("os.abort()", "SIGABRT")])

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from pytest_gpuperf.gate import bisection, pairs
-from tests.race.conftest import kernel
+from tests.lab.conftest import kernel
 
 
 @pytest.fixture(autouse=True)

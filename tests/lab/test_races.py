@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from tests.lab.conftest import TEST, kernel, touch
 from tests.project import git
-from tests.race.conftest import TEST, kernel, touch
 
 
 def test_unchanged_code_is_acquitted_on_a_slow_machine_and_git_is_untouched(recorded):
@@ -33,13 +33,13 @@ def test_a_regression_is_convicted_and_explained(repo):
         "kernel.py",
         "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run(): x + x; work(1, jitter=0.01)",
     )
-    anchor = repo.commit()
+    baseline = repo.commit()
     repo.record()
     repo.write(
         "kernel.py",
         "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run(): x.clone() + x; work(1.12, jitter=0.01)",
     )
-    outcome = repo.run().counts(failed=1).says(f"raced against {anchor[:7]}", "operators 1 -> 2; new: aten::clone")
+    outcome = repo.run().counts(failed=1).says(f"raced against {baseline[:7]}", "operators 1 -> 2; new: aten::clone")
     assert (outcome.only["reason"], outcome.only["ratio"]) == ("race-lost", pytest.approx(1.12, abs=0.02))
 
 
@@ -69,7 +69,7 @@ def test_many_tests_share_one_pair_of_processes_with_fixtures_parameters_and_set
 
 
 @pytest.mark.parametrize("history", ["dirty", "squashed", "reformatted"])
-def test_the_anchors_code_is_found_when_its_commit_does_not_hold_it(repo, history):
+def test_the_baselines_code_is_found_when_its_commit_does_not_hold_it(repo, history):
     repo.write("kernel.py", kernel("1.15"))  # Racing this one by mistake would acquit.
     repo.commit()
     if history == "squashed":
@@ -185,7 +185,7 @@ def test_what_confirm_budget_leaves_is_named(recorded):
 
 
 def test_helpers_forked_from_one_import_of_torch(recorded, monkeypatch):
-    monkeypatch.setattr("pytest_gpuperf.race.starting.CAN_FORK", True)
-    monkeypatch.setattr("pytest_gpuperf.race.process.spawn", None)
+    monkeypatch.setattr("pytest_gpuperf.lab.starting.CAN_FORK", True)
+    monkeypatch.setattr("pytest_gpuperf.lab.process.spawn", None)
     recorded.write("kernel.py", kernel("1.15"))
     assert recorded.run().only["reason"] == "race-lost"

@@ -2,12 +2,12 @@
 
 import contextlib
 
-from ...race import protocol
-from ...race.starting import Origin
+from ...lab import protocol
+from ...lab.starting import Origin
 from ...settings import TABLE
 from .. import options, project_options
+from ..benchmark_fixture import flags
 from ..context import Context
-from ..stock import flags
 
 
 def origin(context: Context, test_files: set[str]) -> Origin:
@@ -23,7 +23,7 @@ def origin(context: Context, test_files: set[str]) -> Origin:
         args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
         former = {str(config.rootpath / key.partition("::")[0]) for e in context.baselines.values() for key in e.was}
         ini = str(config.inipath) if config.inipath else None
-        return protocol.Invocation(f"{__package__}.helper", args, ini, sorted(test_files | former))
+        return protocol.Invocation(f"{__package__}.server", args, ini, sorted(test_files | former))
 
     def values(names: frozenset[str]) -> protocol.Options:
         found, ours = {}, {name: getattr(config.option, name, None) for name in ("markexpr", *flags.FOR_HELPERS)}

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from pytest_gpuperf.gate.evidence import NoRace
+from pytest_gpuperf.lab import caches
+from pytest_gpuperf.lab.guards import Guards
 from pytest_gpuperf.provenance.git import Repo
-from pytest_gpuperf.race import caches
-from pytest_gpuperf.race.guards import Guards
-from tests.race.conftest import TEST, kernel
+from tests.lab.conftest import TEST, kernel
 
 PYPROJECT = """
     [build-system]
