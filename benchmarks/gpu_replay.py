@@ -12,12 +12,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pytest_gpuperf import stats
-from pytest_gpuperf.gate import device_noise, evidence, launches
+from pytest_gpuperf.gate import device_noise, evidence
 from pytest_gpuperf.gate.decide import decide
 from pytest_gpuperf.gate.evidence import Case, Evidence, Heat, Look, Traces
 from pytest_gpuperf.gate.judgement import Judgement
 from pytest_gpuperf.gate.paired import Round
-from pytest_gpuperf.records import Baseline, Entry, Launch, Reading, Workload
+from pytest_gpuperf.records import LAUNCHES_IN_PROBE, Baseline, Entry, Launch, Reading, Workload
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing import limits
 from tests import h200
@@ -104,7 +104,7 @@ def outcomes(recorded: dict[str, list[list[Process]]], scale: float, seed: int =
 def fit(recorded: dict[str, list[list[Process]]]) -> dict[str, float]:
     """A launch's share is read off the probe. Each other constant is the largest move of the kernels that show it."""
     by_process = list(
-        zip(*([each.probes["launches"] / launches.IN_PROBE for each in a] for a, _ in recorded.values()), strict=True)
+        zip(*([each.probes["launches"] / LAUNCHES_IN_PROBE for each in a] for a, _ in recorded.values()), strict=True)
     )
     levels = list(map(stats.median, by_process))
     scatter = [abs(one - other) for readings in by_process for one, other in itertools.combinations(readings, 2)]

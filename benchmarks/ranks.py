@@ -55,13 +55,10 @@ def slow(project: Project, ranks: int, runs: int) -> Iterator[Row]:
         found = [row for _ in range(max(1, runs // 2)) for row in job(project, ranks, "-k", "test_step")]
         for kind in ("waits", "spins", "computes"):
             rows = [row for row in found if row["params"]["kind"] == kind]
-            named = [row for row in rows if row["straggler"] == row["params"]["case"] % ranks]
-            caught = sum(row["verdict"] == "slower" for row in named)
             verdicts = Counter(row["verdict"] for row in rows)
-            counts = {"kind": kind, "of": len(rows), "named": len(named), **verdicts}
-            counts["another named"] = sum(row["straggler"] is not None for row in rows) - len(named)
+            counts = {"kind": kind, "of": len(rows), **verdicts}
             if slower > 1:
-                yield {"target": "95% fail, with the rank named", "met": caught >= 0.95 * len(rows), **counts}
+                yield {"target": "95% of slower fail", "met": verdicts["slower"] >= 0.95 * len(rows), **counts}
             else:
                 yield {"target": "1% of unchanged fail", "met": verdicts["slower"] <= 0.01 * len(rows), **counts}
 

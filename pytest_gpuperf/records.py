@@ -13,6 +13,10 @@ Kind = Literal["time", "work", "memory", "launch", "budget", "speedup"]
 JUDGED = ("slower", "faster", "unchanged")
 EXCUSED = ("allowed", "inherited")
 """Reasons that keep a verdict from failing its test."""
+OTHER_LAUNCHES = "(others)"
+"""The name under which the shortest of very many launches are stored as one."""
+LAUNCHES_IN_PROBE = 20
+"""The tiny kernels behind the ``launches`` probe, which follows a process's gap between launches."""
 T = TypeVar("T")
 
 
@@ -106,8 +110,6 @@ class Baseline(Reading):
 
     peak_bytes: int | None = None
     host_s: float | None = None
-    late_s: tuple[float, ...] = ()
-    """By rank, as in a ``RankTime``."""
     commit: str | None = None
     sources: Sources | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -221,8 +223,6 @@ class RankTime:
 
     rank: int
     median_s: float
-    late_s: float | None = None
-    """How far it is behind the first rank at each collective and at the end, summed over a call."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -291,7 +291,6 @@ class Result:
     gbps: float | None = None
     bus_gbps: float | None = None
     ranks: tuple[RankTime, ...] = ()
-    straggler: int | None = None
     peak_share: float | None = None
     bound: str | None = None
     """``memory`` or ``arithmetic``: the peak of which that is a share."""
@@ -412,4 +411,3 @@ class Measurement(Generic[T]):
     backward: "Measurement[Any] | None" = None
     bus_gbps: float | None = None
     ranks: tuple[RankTime, ...] = ()
-    straggler: int | None = None

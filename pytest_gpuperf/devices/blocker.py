@@ -8,7 +8,7 @@ import torch
 
 from .. import clock, stats
 from ..errors import GpuperfError
-from ..gate.launches import IN_PROBE
+from ..records import LAUNCHES_IN_PROBE
 
 CALIBRATION_CYCLES = 400_000
 FIRST_WAKE_S = 0.2
@@ -81,7 +81,7 @@ class Blocker:
         """The time of a few kernels that do next to nothing. It shows this process's gap between launches."""
 
         def enqueue() -> None:
-            for _ in range(IN_PROBE):
+            for _ in range(LAUNCHES_IN_PROBE):
                 self._tiny.neg_()
 
         return stats.median([self.time(enqueue, 5e-4) for _ in range(3)])

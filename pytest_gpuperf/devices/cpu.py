@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 import torch
 
-from .. import clock, units
+from .. import units
 from ..errors import GpuperfError
 from ..provenance.distributions import Distributions
 from ..records import DeviceInfo, Note
@@ -91,13 +91,6 @@ class Device:
     def marked(self, name: str) -> contextlib.AbstractContextManager[object]:
         """A named range for an outside profiler."""
         return torch.profiler.record_function(name)
-
-    def mark(self) -> Any:
-        """The moment at which the device gets to what is queued next."""
-        return clock.now()
-
-    def between(self, first: Any, second: Any) -> float:
-        return float(second - first)
 
     def wake(self) -> None:
         """Bring the clocks up, without calling the user's function."""

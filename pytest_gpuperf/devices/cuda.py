@@ -113,14 +113,6 @@ class CudaDevice(Accelerator):
             torch.cuda.nvtx.range_pop()
             torch.cuda.nvtx.range_end(whole)
 
-    def mark(self) -> Any:
-        event = torch.cuda.Event(enable_timing=True)
-        event.record(torch.cuda.current_stream(self.index))
-        return event
-
-    def between(self, first: Any, second: Any) -> float:
-        return float(first.elapsed_time(second)) / 1000
-
     def wake(self) -> None:
         self.blocker.wake()
 

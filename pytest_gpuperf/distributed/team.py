@@ -1,12 +1,11 @@
 """The ranks that take one measurement in step. Nobody is waited for until the function first communicates."""
 
-import contextlib
 import json
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from .. import clock
 from ..errors import GpuperfError
@@ -65,8 +64,6 @@ class Team(Lockstep):
         self.has_joined = self.is_overdue = self._is_late = self._is_formed = False
         self._turn: object = None
         self._seen: defaultdict[object, set[tuple[str, int]]] = defaultdict(set)
-        self._marks: list[Any] = []
-        self._mark: Callable[[], Any] | None = None
         self._tap: Tap | None = Tap(self._before)
 
     def join(self, ranks: Iterable[int]) -> None:
@@ -181,11 +178,9 @@ class Team(Lockstep):
 
     def start(self) -> None:
         self.share(0, SPIN_TO_START_S)
-        if self._mark:
-            self._marks[:] = [self._mark()]
 
     def before_sample(self) -> None:
-        if self.world_size and not self._mark and all(each.calls for each in self._subjects):
+        if self.world_size and all(each.calls for each in self._subjects):
             self._untap()
 
     @property
@@ -201,14 +196,3 @@ class Team(Lockstep):
 
     def collective(self, subject: object) -> tuple[str, int] | None:
         return next(iter(found)) if len(found := self._seen[subject]) == 1 else None
-
-    @contextlib.contextmanager
-    def marking(self, mark: Callable[[], Any]) -> Iterator[list[Any]]:
-        self._untap()
-        self._mark, self._marks = mark, []
-        self._tap = Tap(lambda _: self._marks.append(mark()))
-        try:
-            yield self._marks
-        finally:
-            self._mark = None
-            self._untap()

@@ -19,7 +19,6 @@ from .rules import (
     second_look,
     spoiled,
     stored,
-    straggler,
     unseen,
     versus,
 )
@@ -38,7 +37,6 @@ ON_TIME: tuple[Rule, ...] = (
     rerun.decide,
 )
 AFTER_TIME: tuple[Amendment, ...] = (
-    straggler.amend,
     unseen.amend,
     second_look.explain,
     graph_breaks.explain,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import stats
-from ..records import Entry, Launch, Reading, Workload
+from ..records import LAUNCHES_IN_PROBE, Entry, Launch, Reading, Workload
 from . import launches
 
 FIRST_S = 0.3e-6
@@ -91,5 +91,5 @@ def unbiased_s(entry: Entry, reading: Reading, traced: Sequence[Launch] | None) 
     if not (before and now and entry.workload.method == "events"):
         return reading.median_s
     count = launches.count(entry.baseline.launches or traced or ())
-    bias_s, limit_s = count * (now - before) / launches.IN_PROBE, count * EACH_S
+    bias_s, limit_s = count * (now - before) / LAUNCHES_IN_PROBE, count * EACH_S
     return reading.median_s - max(-limit_s, min(bias_s, limit_s))  # A disturbed probe must hide nothing.

@@ -83,7 +83,6 @@ def fresh(result: Result, run: Run, old: Entry | None = None, seconds: float | N
         probes_s=result.probes_s if has_probes else {},
         peak_bytes=result.peak_bytes,
         host_s=result.host_s,
-        late_s=tuple(each.late_s for each in result.ranks if each.late_s is not None),
         commit=run.commit,
         sources=result.sources,
         versions=run.versions,

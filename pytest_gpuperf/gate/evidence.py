@@ -1,6 +1,6 @@
 """What the gate is asked, what it is shown, and what more it can ask for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -76,15 +76,6 @@ class Look(NamedTuple):
     failure: str = ""
 
 
-class Lateness(NamedTuple):
-    """A look at ranks in step. The figures are by rank."""
-
-    calls: Sequence[Sequence[float]]
-    """For each call, how far each rank was behind the first."""
-    probes: Sequence[float]
-    """The geometric mean of each one's probes."""
-
-
 class Traces(NamedTuple):
     """What the two sides of a race launch."""
 
@@ -124,7 +115,6 @@ class Evidence:
     traces: Traces | None = None
     launch_heats: tuple[Heat, ...] = ()
     graph_breaks: tuple[str, ...] = ()
-    lateness: tuple[Lateness, ...] = ()
     out_of_time: bool = False
     main: Main | None = None
     main_heats: tuple[Heat, ...] = ()
@@ -147,12 +137,6 @@ class WantPass:
 @dataclass(frozen=True)
 class WantVersus:
     min_speedup: float
-
-
-@dataclass(frozen=True)
-class WantLateness:
-    pause_s: float
-    call_s: float
 
 
 @dataclass(frozen=True)
@@ -179,5 +163,5 @@ class WantTraces:
     pass
 
 
-Want = WantPass | WantVersus | WantLateness | WantLook | WantHeat | WantMain | WantTraces
+Want = WantPass | WantVersus | WantLook | WantHeat | WantMain | WantTraces
 Step = Judgement | Want

@@ -6,15 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .. import units
-from ..records import Launch
+from ..records import OTHER_LAUNCHES, Launch
 from .evidence import Traces
 
 WORTH_NAMING = 0.2
 MAX_NAMED = 3
-MAX_KEPT = 12
-IN_PROBE = 20
-"""The tiny launches of the probe that follows a process's bias."""
-OTHERS = "(others)"
 _FROM_A_LIBRARY = re.compile(r"nvjet|cutlass|cudnn|cublas|xmma|gem[mv]|fmha|flash|Cijk|^(sm\d+|ampere|turing|volta)_")
 
 
@@ -24,13 +20,6 @@ def count(launches: Sequence[Launch]) -> int:
 
 def total_s(launches: Sequence[Launch]) -> float:
     return sum(each.time_s for each in launches)
-
-
-def compact(launches: Sequence[Launch]) -> tuple[Launch, ...]:
-    """Longest first, with the shortest of very many as one."""
-    ordered = sorted(launches, key=lambda each: -each.time_s)
-    rest = ordered[MAX_KEPT:]
-    return (*ordered[:MAX_KEPT], *([Launch(OTHERS, count(rest), float(f"{total_s(rest):.4g}"))] if rest else ()))
 
 
 def explain(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) -> str:
@@ -59,14 +48,16 @@ def _within(launches: Sequence[Launch], seconds: float) -> list[Launch]:
 def _changes(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) -> list[str]:
     before, after = _by_name(old), _by_name(new)
     parts: list[str] = []
-    if OTHERS in before or OTHERS in after:  # A name that one side lacks may be among that side's others.
+    if (
+        OTHER_LAUNCHES in before or OTHER_LAUNCHES in after
+    ):  # A name that one side lacks may be among its others.
         unsure = [name for name in after if name not in before and total_s(after[name]) <= _shortest_s(old)]
         after = {name: found for name, found in after.items() if name not in unsure}
     growth = {name: total_s(found) - total_s(before.get(name, ())) for name, found in after.items()}
-    recounted = {name for name in after if name != OTHERS and count(after[name]) > count(before.get(name, ()))}
+    recounted = {name for name in after if name != OTHER_LAUNCHES and count(after[name]) > count(before.get(name, ()))}
     # A changed count is certain. A changed time, from a few traced calls, is not.
     suspects = [name for name in after if name in recounted or growth[name] >= WORTH_NAMING * slowdown_s]
-    gone = sorted(before.keys() - after.keys() - {OTHERS}, key=lambda name: total_s(before[name]))
+    gone = sorted(before.keys() - after.keys() - {OTHER_LAUNCHES}, key=lambda name: total_s(before[name]))
     for name in sorted(suspects, key=lambda name: -growth[name])[:MAX_NAMED]:
         if name in before:
             parts += _grown(name, before[name], after[name])
@@ -80,7 +71,7 @@ def _changes(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) ->
 
 
 def _shortest_s(launches: Sequence[Launch]) -> float:
-    return min((each.time_s for each in launches if each.name != OTHERS), default=0.0)
+    return min((each.time_s for each in launches if each.name != OTHER_LAUNCHES), default=0.0)
 
 
 def _by_name(launches: Sequence[Launch]) -> dict[str, list[Launch]]:

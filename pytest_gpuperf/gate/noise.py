@@ -10,7 +10,6 @@ from . import device_noise
 
 STEADY_JITTER, SLEEPING_JITTER = 0.005, 0.2
 STEADY_SPREAD = 0.01
-SLEEPING_SHARE = 0.25
 RUNS_TO_LEARN = 5
 
 # Each is a range over which something goes smoothly from nothing to all.

@@ -75,10 +75,7 @@ def ranks(result: Result) -> str:
     medians = [each.median_s for each in result.ranks]
     shown = ", ".join(map(units.seconds, medians))
     shown = shown if len(medians) <= MAX_RANKS else f"{units.seconds(min(medians))} to {units.seconds(max(medians))}"
-    text = printable(" ".join(filter(None, (str(len(medians)), result.backend, f"ranks: {shown}"))))
-    for each in (each for each in result.ranks if each.rank == result.straggler):
-        text += f"; straggler: rank {each.rank}" + (f", {units.seconds(each.late_s)} late" if each.late_s else "")
-    return text
+    return printable(" ".join(filter(None, (str(len(medians)), result.backend, f"ranks: {shown}"))))
 
 
 def explanation(result: Result) -> str:

@@ -21,7 +21,7 @@ _FIGURES = (
     "host_s",
     "compile_s",
 )
-_VERDICT = ("verdict", "reason", "baseline_s", "ratio", "kernel", "method", "l2", "world_size", "backend", "straggler")
+_VERDICT = ("verdict", "reason", "baseline_s", "ratio", "kernel", "method", "l2", "world_size", "backend")
 _FIRST, _LAST = ("id", "test", "implementation", "direction"), ("notes", "device", "commit", "run_id")
 
 

@@ -19,7 +19,7 @@ from ..lab.starting import Starter
 from ..provenance.git import GitError
 from ..provenance.sources import Read
 from ..store.codec import from_json, to_json
-from ..timing import lateness, turns
+from ..timing import turns
 from ..timing.sampler import Sampler, sampling
 from .changes import Changes
 from .context import Context
@@ -28,9 +28,7 @@ from .progress import Progress
 from .request import Request
 
 __tracebackhide__ = True
-_IN_STEP: dict[str, type[Any]] = {
-    kind.__name__: kind for kind in (wants.WantPass, wants.WantVersus, wants.WantLateness, Judgement)
-}
+_IN_STEP: dict[str, type[Any]] = {kind.__name__: kind for kind in (wants.WantPass, wants.WantVersus, Judgement)}
 
 
 class Asking(NamedTuple):
@@ -122,9 +120,6 @@ class Gatherer:
                     found = theirs.timer.notes(paired.estimate(rounds).old_s)
                 notes = (replace(note, text=f"{note.text}; that is the versus function") for note in found)
                 return replace(known, versus=tuple(rounds), notes=(*known.notes, *notes))
-            case wants.WantLateness(pause_s, call_s):
-                clock.sleep(pause_s)
-                return replace(known, lateness=(*known.lateness, lateness.look(sampler, call_s)))
             case wants.WantLook():
                 return replace(known, look=self._looker.look(self._entrant(asking, known)))
             case wants.WantMain():

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from .. import stats
 from ..checks import bus, ceilings, operators
 from ..distributed import groups
-from ..gate import stragglers
 from ..gate.device_noise import is_device_time
-from ..gate.evidence import Case, Evidence, Lateness
+from ..gate.evidence import Case, Evidence
 from ..gate.judgement import Judgement
 from ..gate.rules.budget import OVER
 from ..gate.rules.inherited import INHERITED
@@ -19,7 +18,7 @@ from ..gate.rules.stored import STEADY
 from ..notes import note
 from ..records import Measurement, Note, Result
 from ..settings import Settings
-from ..timing import across, inputs, lateness, launch_time
+from ..timing import across, inputs, launch_time
 from ..timing.lockstep import Lockstep
 from ..timing.sampler import Pass, Sampler, sampling, take_passes
 from . import metrics, selection, workloads
@@ -71,18 +70,6 @@ def _rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[st
         rates["bus_gbps"] = rates["gbps"] * bus.factor(*collective)
     rounded = {name: rate and stats.rounded(rate) for name, rate in rates.items()}
     return {**rounded, "peak_share": share.share, "bound": share.bound}, [*notes, *share.notes]
-
-
-def _ranks(sampler: Sampler, first: Pass, judgement: Judgement, looks: Sequence[Lateness]) -> dict[str, Any]:
-    """Looking for a straggler takes more calls, which a cap on them allows only to explain a slowdown."""
-    if not (lockstep := sampler.timer.lockstep).active:
-        return {}
-    is_free = sampler.plan.timing.max_iters is None and not sampler.plan.exact
-    if not looks and lockstep.all(is_free or judgement.verdict == "slower"):
-        looks = [lateness.look(sampler, first.reading.median_s)]
-    calls = [call for look in looks for call in look.calls]
-    ranks, straggler = stragglers.of(lockstep.members, first.rank_medians_s, calls)
-    return {"ranks": ranks, "straggler": straggler}
 
 
 class Measuring:
@@ -155,7 +142,6 @@ class Measuring:
         with sampler.aside():
             rates, rate_notes = _rates(request, sampler, median_s)
             request.finish()
-        rates |= _ranks(sampler, first, judgement, evidence.lateness)
         lockstep.share(None)  # No rank has a result unless all have.
         failure = evidence.look.failure if evidence.look else ""
         code, what = ("no-second-look", "second look") if untimed else ("no-trace", "trace")
@@ -174,6 +160,7 @@ class Measuring:
             **rates,
             "median_s": median_s,
             "samples_s": first.samples_s,
+            "ranks": first.ranks,
             "calls": sampler.calls,
             "host_s": host_s,
             "peak_bytes": peak_bytes,

@@ -3,21 +3,23 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from ..records import Note, Reading
+from .. import stats
+from ..records import Note, RankTime, Reading
 from ..store.codec import from_json
 from .lockstep import Lockstep, Number
 
 
 def slowest(
     lockstep: Lockstep, samples: Sequence[float], reading: Reading
-) -> tuple[tuple[float, ...], Reading, tuple[float, ...]]:
+) -> tuple[tuple[float, ...], Reading, tuple[RankTime, ...]]:
     """The slowest rank's samples and reading, and each rank's median."""
     medians = lockstep.share(reading.median_s)
     if not lockstep.active:
         return tuple(samples), reading, ()
     at = medians.index(max(medians))
     found: list[list[object]] = lockstep.share([samples, reading] if reading.median_s == medians[at] else [])
-    return from_json(tuple[float, ...], found[at][0]), from_json(Reading, found[at][1]), tuple(medians)
+    ranks = tuple(map(RankTime, lockstep.members, map(stats.rounded, medians)))
+    return from_json(tuple[float, ...], found[at][0]), from_json(Reading, found[at][1]), ranks
 
 
 def notes(lockstep: Lockstep, own: Iterable[Note]) -> list[Note]:

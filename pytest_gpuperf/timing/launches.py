@@ -15,13 +15,13 @@ from .. import clock, stats
 from ..devices.cpu import Device
 from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError
-from ..gate import launches
 from ..provenance import loaded
-from ..records import Launch
+from ..records import OTHER_LAUNCHES, Launch
 from . import kernel_names, traces
 from .subject import Subject
 
 FEWEST_CALLS, MOST_CALLS, BUDGET_S = 4, 12, 0.05
+MOST_KEPT = 12
 
 
 def trace(subject: Subject, device: Device, l2: str) -> tuple[Launch, ...]:
@@ -62,9 +62,7 @@ def functions(subject: Subject) -> tuple[Launch, ...]:
         for code, seconds in codes:
             is_ours = code.co_filename.startswith(str(loaded.OWN_FOLDER) + os.sep)  # It has called a built-in function.
             times["the timed function" if is_ours else f"{Path(code.co_filename).name}:{code.co_name}"] += seconds
-    return launches.compact(
-        [Launch(name, 1, stats.median([each.get(name, 0.0) for each in seen])) for name in seen[-1]]
-    )
+    return _compact([Launch(name, 1, stats.median([each.get(name, 0.0) for each in seen])) for name in seen[-1]])
 
 
 def summarise(
@@ -81,7 +79,17 @@ def summarise(
     for kind, times in seen[-1].items():
         time_s = stats.median([sum(each[kind]) for each in seen if kind in each])
         found.append(replace(kind, count=len(times), time_s=stats.rounded(time_s, 4)))
-    return launches.compact(found)
+    return _compact(found)
+
+
+def _compact(launches: Iterable[Launch]) -> tuple[Launch, ...]:
+    """Longest first, with the shortest of very many as one."""
+    ordered = sorted(launches, key=lambda each: -each.time_s)
+    kept, rest = ordered[:MOST_KEPT], ordered[MOST_KEPT:]
+    if rest:
+        time_s = stats.rounded(sum(each.time_s for each in rest), 4)
+        kept.append(Launch(OTHER_LAUNCHES, sum(each.count for each in rest), time_s))
+    return tuple(kept)
 
 
 def _described(name: str, facts: Mapping[str, Any]) -> Launch:

@@ -1,8 +1,7 @@
 """Deciding with the other ranks. Whatever changes the number of calls must be agreed: one more would hang them all."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -40,11 +39,6 @@ class Lockstep:
     def collective(self, subject: object) -> tuple[str, int] | None:
         """The one kind of collective that a call makes, and the size of its group."""
         return None
-
-    @contextlib.contextmanager
-    def marking(self, mark: Callable[[], Any]) -> Iterator[list[Any]]:
-        """Collect a mark at the start of a sample, and one before each time that it communicates."""
-        yield []
 
     def all(self, flag: object) -> bool:
         return all(self.share(bool(flag)))

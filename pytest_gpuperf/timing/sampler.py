@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from .. import clock, stats
 from ..devices.cpu import Device
-from ..gate import noise
 from ..notes import note
-from ..records import Calls, Note, Reading
+from ..records import Calls, Note, RankTime, Reading
 from ..settings import Timing
 from . import across, compiled, limits
 from .disturbances import CpuShare, Probes, drift, traced
@@ -22,6 +21,8 @@ from .timers.base import Sample, Timer
 from .timers.wall import WallTimer
 
 __tracebackhide__ = True
+SLEEPING_SHARE = 0.25
+"""A function that computes for less of its time than this is not probed."""
 SHAKE_EVERY_S = 0.005
 SHAKE_AFTER = 6
 """Samples. The first call after a shake finds cold memory, and such calls must stay well clear of the median."""
@@ -38,7 +39,7 @@ class Pass(NamedTuple):
     samples_s: tuple[float, ...]
     reading: Reading
     notes: tuple[Note, ...]
-    rank_medians_s: tuple[float, ...] = ()
+    ranks: tuple[RankTime, ...] = ()
 
 
 @contextlib.contextmanager
@@ -182,12 +183,12 @@ class Sampler:
         if self._timed_calls is None:
             self._timed_calls = timed
         reading = stats.summarise(samples, probes.readings(), None if self._device.asynchronous else share.value())
-        kept, reading, medians = across.slowest(self._lockstep, samples, reading)
+        kept, reading, ranks = across.slowest(self._lockstep, samples, reading)
         with self.aside():
             notes = [*self._notes, *self.timer.notes(reading.median_s), *conditions, *self._device.conditions()]
         notes += self._about_compiling()
         notes += drift(samples) if not self.timer.includes_host else []
-        return Pass(kept, reading, tuple(across.notes(self._lockstep, {n.code: n for n in notes}.values())), medians)
+        return Pass(kept, reading, tuple(across.notes(self._lockstep, {n.code: n for n in notes}.values())), ranks)
 
     def _about_compiling(self) -> Iterator[Note]:
         if self._recompiles:
@@ -271,7 +272,7 @@ class Sampler:
                 self._device.shake()
                 shaken, shake_due = len(samples), clock.now() + SHAKE_EVERY_S
             # torch's threads spin on after a probe, which would make a sleeping function look busy.
-            if self._device.asynchronous or share.of_thread() >= noise.SLEEPING_SHARE:
+            if self._device.asynchronous or share.of_thread() >= SLEEPING_SHARE:
                 probes.take_if_due()
         final = [seconds / self.plan.batch for seconds in self.timer.end(samples)]
         for step, seconds in zip(steps, final if len(final) == len(steps) else [None] * len(steps), strict=True):

@@ -23,10 +23,13 @@ def release(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "release"))
 
 
+RETIRED = ("straggler", "late_s", "rank-behind")
+
+
 def holds(now, stored):
     """Whether nothing that was stored is lost. Keys may have been added."""
     if isinstance(stored, dict):
-        return all(key == "format" or holds(now[key], value) for key, value in stored.items())
+        return all(key in ("format", *RETIRED) or holds(now[key], value) for key, value in stored.items())
     if isinstance(stored, list):
         return len(now) == len(stored) and all(map(holds, now, stored))
     return now == stored
@@ -34,7 +37,7 @@ def holds(now, stored):
 
 def test_every_public_name_remains_and_no_call_needs_more(release):
     then, now = set((release / "names.txt").read_text().splitlines()), set(surface.names())
-    assert then - now == set()
+    assert [name for name in then - now if not any(word in name for word in RETIRED)] == []
     for owner, _, parameter in (name.rstrip(")").partition("(") for name in now - then if "(" in name):
         is_optional = f"{owner}({parameter.split(': ')[-1].removesuffix(' is optional')} is optional)" in now
         assert is_optional or owner not in then or "var_" in parameter, f"{owner} now needs {parameter}"
@@ -42,7 +45,7 @@ def test_every_public_name_remains_and_no_call_needs_more(release):
 
 def test_every_code_remains_with_its_verdict(release):
     now = {f"reason {code} {each.verdict}" for code, each in REASONS.items()} | {f"note {code}" for code in NOTES}
-    assert set((release / "codes.txt").read_text().splitlines()) - now == set()
+    assert set((release / "codes.txt").read_text().splitlines()) - now <= {"reason rank-behind slower"}
 
 
 def test_every_file_opens_whole(release, cli):

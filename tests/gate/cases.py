@@ -10,7 +10,6 @@ from pytest_gpuperf.gate.evidence import (
     Look,
     Traces,
     WantHeat,
-    WantLateness,
     WantLook,
     WantMain,
     WantPass,
@@ -65,9 +64,7 @@ def rounds(*ratios, old_ms=1):
     return [Round(old_ms / 1000, ratio * old_ms / 1000) for ratio in ratios * (12 // len(ratios) or 1)]
 
 
-def play(
-    case, first, *, later=None, race=None, versus=(), look=None, launch_race=None, base=None, own=None, late=(), **shown
-):
+def play(case, first, *, later=None, race=None, versus=(), look=None, launch_race=None, base=None, own=None, **shown):
     """Answer the gate until it decides. Returns the judgement, and what it asked for as one letter each.
 
     `later` is every further pass. `race` is why there can be none, or the rounds of each pair's heats. `own` is
@@ -80,8 +77,6 @@ def play(
                 letter, more = "P" if pause_s else "p", {"passes": (*evidence.passes, later or first)}
             case WantVersus():
                 letter, more = "v", {"versus": tuple(versus)}
-            case WantLateness():
-                letter, more = "s", {"lateness": (*evidence.lateness, late[len(evidence.lateness) % len(late)])}
             case WantMain():
                 letter, more = "m", {"main": base}
             case WantHeat(main=True) if isinstance(own, Exception):

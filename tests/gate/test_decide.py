@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pytest_gpuperf.gate import noise
 from pytest_gpuperf.gate.decide import REASONS
-from pytest_gpuperf.gate.evidence import Heat, Lateness, Look, Main, MissingTest, NoRace, OtherWorkload, RaceBroke
+from pytest_gpuperf.gate.evidence import Heat, Look, Main, MissingTest, NoRace, OtherWorkload, RaceBroke
 from pytest_gpuperf.notes import note
 from pytest_gpuperf.records import Allowance, Unapproved
 from tests.gate.cases import EVENTS, JITTERY, STEADY, WALL, case, entry, gpu_case, on_gpu, play, reading, rounds, traced
@@ -59,25 +59,8 @@ def shared(by, *grants, level=None, jitter=JITTERY, dep="2", now=None, machine=1
     return question, reading(now or 1.2 * by, jitter, python=machine), {"race": [rounds(1.2, old_ms=by)], **answers}
 
 
-def in_step(*looks, before=(0, 0), probes=(1, 1), **given):
-    """Two ranks, 20% slower. A look is how late each is, in ms."""
-    pair = replace(WALL, world_size=2, backend="gloo")
-    late = [Lateness([[ms / 1000 for ms in look]] * 5, probes) for look in looks]
-    return (
-        case(entry=entry(workload=pair, late_s=before), workload=pair, confirm="rerun", **given),
-        reading(1.2),
-        {"late": late},
-    )
-
-
 # The reason, what is asked for (see `play`), the case, the first pass, and the answers.
 TABLE = [
-    ("rank-behind", "ppssss", *in_step((0, 0.2))),
-    ("rank-behind", "ssss", *in_step((0, 0.2), same_files=True)),
-    ("within-noise", "pps", *in_step((0, 0.03))),
-    ("within-noise", "ppss", *in_step((0, 0.2), (0.2, 0))),
-    ("within-noise", "pps", *in_step((0, 0.2), before=(0, 0.18e-3))),
-    ("within-noise", "ppss", *in_step((0, 0.2), probes=(1, 1.2))),
     ("spoiled", "", case(budget=1e-9), reading(1), {"notes": (note("throttled", "hot"),)}),
     ("no-baseline", "", case(entry=None), reading(1), {}),
     ("workload-changed", "", case(workload=threaded), reading(1), {}),

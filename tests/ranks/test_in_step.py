@@ -3,7 +3,6 @@ import json
 import pytest
 
 from pytest_gpuperf.checks import bus
-from pytest_gpuperf.gate import stragglers
 
 WAYS = """
     pytestmark = pytest.mark.usefixtures("group")
@@ -17,7 +16,7 @@ WAYS = """
 
     def test_plain(gpuperf):
         found = gpuperf.measure(uneven, nbytes=3e6)
-        agree((found.median_s, found.calls, found.straggler))
+        agree((found.median_s, found.calls, found.ranks))
         assert sum(vars(found.calls).values()) == time.calls
 
     def test_quick(gpuperf): gpuperf.measure(lambda: talk(0.002 * (1 + RANK)), max_ms=0.3, warmup_ms=0.02)
@@ -92,11 +91,11 @@ def test_any_function_that_communicates_is_called_equally_often_on_each_rank(job
     assert [name for name, row in outcome.results.items() if len(row["ranks"]) != 2] == ["test_after_one_alone::k1"]
     assert len(job.project.entries) == 29 and "test_named_by_rank::rank0" in job.project.entries
     plain = outcome.results["test_plain"]
-    assert (plain["median_s"], plain["straggler"], plain["backend"], plain["bus_gbps"]) == (0.003, 1, "gloo", 1)
-    outcome.says("2 gloo ranks: 1.00 ms, 3.00 ms; straggler: rank 1, 2.00 ms late", "bus 1.00 GB/s")
+    assert (plain["median_s"], plain["backend"], plain["bus_gbps"]) == (0.003, "gloo", 1)
+    outcome.says("2 gloo ranks: 1.00 ms, 3.00 ms", "bus 1.00 GB/s")
 
 
-def test_a_slow_rank_fails_the_test_on_all_four_and_is_named(job):
+def test_a_slow_rank_fails_the_test_on_all_four(job):
     job.tests("""
         EXTRA = float(os.environ.get("EXTRA", 0))
         def test_before(gpuperf, group):
@@ -117,11 +116,10 @@ def test_a_slow_rank_fails_the_test_on_all_four_and_is_named(job):
     assert recorded["test_same"]["bus_gbps"] == 1.5
     assert [each["rank"] for each in recorded["test_two_of_four"]["ranks"]] == [1, 3]
     outcome = job.agreed(size=4, torchrun=True, code=1, EXTRA="1")
-    found = {name: (row["verdict"], row["straggler"]) for name, row in outcome.results.items()}
-    assert found == {"test_before": ("slower", 2), "test_after": ("slower", 3), "test_same": ("unchanged", None), "test_pairs": ("slower", 3), "test_two_of_four": ("unchanged", None)}  # fmt: skip
+    assert outcome.verdicts == {"test_before": "slower", "test_after": "slower", "test_same": "unchanged", "test_pairs": "slower", "test_two_of_four": "unchanged"}  # fmt: skip
     assert outcome.results["test_before"]["calls"]["other"] >= 2 * outcome.results["test_before"]["calls"]["timed"]
     for each in (outcome, *outcome.others):
-        each.counts(failed=3, passed=2).says("straggler: rank 2")
+        each.counts(failed=3, passed=2).says("4 gloo ranks: 5.00 ms, 5.00 ms, 5.00 ms, 6.00 ms")
     job.agreed("-k", "same").says("world size 4 -> 2")
 
     stored = json.loads(job.project.baseline.read_text())
@@ -166,7 +164,7 @@ def test_ranks_that_each_measure_alone_are_all_gated(job):
         def test_wrong(gpuperf, group):
             gpuperf(lambda: torch.ones(1) / (work(1 + RANK) < 2 or RANK or MS == 1))
     """)
-    job.agreed("--gpuperf-update").says("2 ranks: 1.00 ms, 2.00 ms; straggler: rank 1")
+    job.agreed("--gpuperf-update").says("2 ranks: 1.00 ms, 2.00 ms")
     recorded = {name: entry["anchor"]["median_s"] * 1000 for name, entry in job.project.entries.items()}
     assert recorded == {"test_same": 2, "test_each[card0]": 1, "test_each[card1]": 2, "test_shards": 2, "test_wrong": 2}
     strictly = ("--gpuperf-strict", "--gpuperf-fail-on=slower,faster,non-finite,gone")
@@ -213,15 +211,12 @@ def test_on_the_simulated_device(job):
         def test_one_rank_outlasts_its_hold(gpuperf):
             calls = iter(range(10**6))
             gpuperf.measure(lambda: collective(host_us=5 + 900 * (RANK and next(calls) % 4 == 3)), warmup_iters=3)
-        def test_late_on_the_device(gpuperf):
-            gpuperf(lambda: (sim.machine().kernel(10 + 40 * RANK), collective(140 - 40 * RANK)))
     """)
     found = job.agreed("-p", "tests.sim.plugin", SIM_CARDS="2").results
     for method in ("events", "graph", "profiler", "wall"):
         row = found[f"test_method[{method}]"]
-        assert row["median_s"] == pytest.approx(150e-6, abs=15e-6) and row["straggler"] == 1
+        assert row["median_s"] == pytest.approx(150e-6, abs=15e-6)
     assert found["test_one_rank_outlasts_its_hold"]["median_s"] == pytest.approx(100e-6, abs=5e-6)
-    assert found["test_late_on_the_device"]["ranks"][1]["late_s"] == pytest.approx(40e-6, abs=3e-6)
     assert not [note for row in found.values() for note in row["notes"]]
 
 
@@ -230,18 +225,3 @@ def test_on_the_simulated_device(job):
 )
 def test_bus_factors_on_eight_ranks(kind, expected):
     assert bus.factor(kind, 8) == expected
-
-
-@pytest.mark.parametrize(
-    "medians, lateness, expected",
-    [
-        ([1, 1.02, 1], [], None),
-        ([1, 1.2, 1], [], 5),
-        ([1, 1.2, 1.2], [], None),
-        ([1, 1, 1], [[0, 0, 0.2]] * 5, 6),
-        ([1, 1.1, 1], [[0, 0.01, 0]] * 5, None),
-        ([1, 1, 1], [[0, 0, 0.2], [0.2, 0, 0], [0, 0, 0.2]], None),
-    ],
-)
-def test_a_straggler_is_one_rank_that_is_behind_most_of_the_time(medians, lateness, expected):
-    assert stragglers.of([4, 5, 6], medians, lateness)[1] == expected

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...gate import stragglers
+from ... import stats
 from ...gate.judgement import fails
-from ...records import Result
+from ...records import RankTime, Result
 from ...store.codec import from_json
 from ..attempt import Attempt
 from .departures import Said
@@ -51,10 +51,10 @@ def _worst(rivals: Sequence[_Taken], fail_on: frozenset[str]) -> _Taken:
     worst = max(rivals, key=badness)
     if (result := worst.result).ranks or len(rivals) == 1:
         return worst
-    ranks, straggler = stragglers.of([each.rank for each in rivals], [each.result.median_s for each in rivals], [])
+    ranks = tuple(RankTime(each.rank, stats.rounded(each.result.median_s)) for each in rivals)
     others = ", ".join(str(each.rank) for each in rivals if each.result.workload != result.workload)
     apart = f"rank {', '.join(others)} has another workload and is not compared; put the rank in its name" * bool(
         others
     )
     detail = "; ".join(filter(None, (result.detail, apart)))
-    return worst._replace(result=replace(result, ranks=ranks, straggler=straggler, detail=detail))
+    return worst._replace(result=replace(result, ranks=ranks, detail=detail))
