@@ -21,12 +21,10 @@ from typing import NamedTuple
 import filelock
 import platformdirs
 
-from ..gate.evidence import NoRace, RaceBroke
-from ..provenance import loaded, reads
+from ..gate.evidence import RaceBroke
 from ..provenance.git import Repo
 from ..provenance.sources import PROSE_SUFFIXES
-from . import caches, children, export, process
-from .guards import Guards
+from . import caches, export, process, sandbox
 from .starting import Side, Starter
 
 LIMIT_S = 3600
@@ -48,8 +46,8 @@ class _Record(NamedTuple):
 
 
 class Builds:
-    def __init__(self, repo: Repo, guards: Guards, starter: Starter, command: str) -> None:
-        self._repo, self._guards, self._starter, self._command = repo, guards, starter, command
+    def __init__(self, repo: Repo, starter: Starter, command: str) -> None:
+        self._repo, self._starter, self._command = repo, starter, command
         origin = starter.origin
         installed = [sorted(each.name for each in Path(entry).glob("*.*-info")) for entry in origin.path]
         self._key = _digest(
@@ -108,7 +106,7 @@ class Builds:
     def _run(self, side: Side, log: Path) -> None:
         starter = self._starter
         folder, env = starter.place(starter.origin.rootdir, side.root), starter.environment(side)
-        children.watch(self._repo.root, side.root, log.parent, read_log := str(log.with_name("build-reads")), env)
+        env["PYTHONPATH"] = sandbox.for_children(self._repo.root, side.root, log.parent, env.get("PYTHONPATH"))
         child = process.detached(self._command, folder, env, log, shell=True, stdin=subprocess.DEVNULL)
         with starter.janitor.minding(child.pid):
             try:
@@ -118,12 +116,6 @@ class Builds:
                     raise RaceBroke(f"build_command exited with {code} in the old commit: {process.last_words(log)}")
             finally:
                 process.kill(child)
-        read = {loaded.real(path) for path in reads.logged(read_log).files if os.path.isfile(path)}
-        try:
-            self._guards.check_installed(path for path in read if not path.startswith(f"{side.root}{os.sep}"))
-            self._guards.check_sides(read, (), side.root, ())
-        except NoRace as error:
-            raise NoRace(f"in build_command: {error}") from None
 
     def _fits(self, slot: Path, record: _Record, commit: str) -> bool:
         root, tree, inputs = self._tree(slot), self._repo.tree(commit), set(record.inputs)

@@ -1,13 +1,12 @@
 """Showing an export the data that git ignores, such as a downloaded model, and keeping its tests from changing it."""
 
 import contextlib
-import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..provenance import loaded, sources
+from ..provenance import sources
 
 MAX_COPIED_BYTES = 2**29
 """For each export. What does not fit is linked."""
@@ -47,20 +46,9 @@ class Shown:
                 (self._export / name).unlink()
 
 
-def protect(live: Path, export: Path, path: str, follows_links: bool) -> None:
-    """Called before Python changes ``path``. A link becomes a copy, and a path straight to the live file is refused."""
-    folder = Path(path).parent.resolve()
-    if not follows_links and os.path.islink(path) and folder.is_relative_to(export):
-        return
-    if not (name := loaded.in_project(path, live)) or not os.path.lexists(twin := export / name):
-        return
-    if follows_links and os.path.isdir(path):  # For a temporary file in it.
-        return
-    if twin.is_symlink() and folder.is_relative_to(export):
-        with _replacing(twin) as fresh:
-            shutil.copy2(live / name, fresh)
-    if not follows_links or loaded.in_project(path, live) == name:
-        raise PermissionError(errno.EACCES, "an old commit may not change the live tree; use a relative path", path)
+def copy(source: Path, target: Path) -> None:
+    with _replacing(target) as fresh:
+        shutil.copy2(source, fresh)
 
 
 @contextlib.contextmanager

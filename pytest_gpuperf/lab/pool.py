@@ -13,7 +13,6 @@ from ..provenance.sources import Read
 from . import caches, export
 from .builds import Builds
 from .data import Shown
-from .guards import Guards
 from .process import Helper
 from .starting import MAX_DEATHS, Side, Starter
 
@@ -41,8 +40,8 @@ class _Commit:
 
 
 class Pool:
-    def __init__(self, repo: Repo, guards: Guards, starter: Starter) -> None:
-        self._repo, self._guards, self._starter = repo, guards, starter
+    def __init__(self, repo: Repo, starter: Starter) -> None:
+        self._repo, self._starter = repo, starter
         self.new_side = Side("the current code", repo.root)
         self.commits: dict[str, _Commit] = {}
         self._shown: dict[Path, Shown] = {}
@@ -136,7 +135,7 @@ class Pool:
     @functools.cached_property
     def _builds(self) -> Builds | None:
         command = self._starter.origin.build_command
-        return Builds(self._repo, self._guards, self._starter, command) if command else None
+        return Builds(self._repo, self._starter, command) if command else None
 
     def _prepare(self, commit: str) -> _Commit:
         held = _Commit(Path(), Path())

@@ -101,7 +101,6 @@ class Close(NamedTuple):
 
 class Closed(NamedTuple):
     files: Sequence[str]
-    children_watched: bool = True
 
 
 class Failed(NamedTuple):

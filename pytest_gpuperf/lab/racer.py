@@ -50,10 +50,9 @@ class Racer:
 
     def __init__(self, repo: Repo, finder: Finder, guards: Guards, starter: Starter) -> None:
         self._repo, self._finder, self._guards, self._starter = repo, finder, guards, starter
-        self.pool = Pool(repo, guards, starter)
+        self.pool = Pool(repo, starter)
         self._checked: dict[Pair, tuple[int, int]] = {}
         self._shared_data: dict[Pair, set[str]] = {}
-        self._unwatched: set[Pair] = set()
 
     def opponent(self, baseline: Baseline, now: Sources) -> str:
         if baseline.sources is None:
@@ -95,8 +94,6 @@ class Racer:
         is_as_recorded = then and now and (same_ignored(then, now) or not then.watched)
         if (data := self._shared_data[pair]) and not is_as_recorded:
             return f"both sides read {min(data)}, which git ignores"
-        if pair in self._unwatched:
-            return "the old commit started a process that could not be watched, and may have read the live tree"
         if baseline and not self._finder.is_exact(baseline):
             return "it may read any file, and no commit holds all of them as they were recorded"
         return ""
@@ -164,8 +161,7 @@ class Racer:
                 for helper in pair:
                     helper.send(Close())
                 for helper in pair:
-                    if not helper.receive(Closed, entrant.timeout_s).children_watched and helper is pair.old:
-                        self._unwatched.add(pair)
+                    helper.receive(Closed, entrant.timeout_s)
                 return
             except RaceBroke as late:
                 if error is None:

@@ -1,6 +1,5 @@
-"""The start of a helper process: its line to the parent, its import paths, and a log of what it reads."""
+"""The start of a helper process: its line to the parent, its import paths, and its sandbox."""
 
-import functools
 import gc
 import importlib
 import os
@@ -10,10 +9,7 @@ import sys
 import threading
 from typing import cast
 
-from ..provenance import loaded
-from ..provenance.reads import Reads
-from . import children, data, protocol
-from .redirect import Redirect
+from . import protocol, sandbox
 
 
 class Line:
@@ -25,12 +21,7 @@ class Line:
         os.dup2(2, 1)
         self.start = cast(protocol.Start, next(self._input))
         self._requests: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._reported: set[str] = set()
         threading.Thread(target=self._listen, daemon=True).start()
-        live, root, log = self.start.live, self.start.root, str(self.start.folder / "reads")
-        self.reads = Reads(log, functools.partial(data.protect, live, root) if root != live else None)
-        if root != live:
-            children.watch(live, root, self.start.folder, log, os.environ)
 
     def _listen(self) -> None:
         for request in self._input:
@@ -46,23 +37,14 @@ class Line:
     def reply(self, message: protocol.Reply) -> None:
         protocol.send(self._output, message)
 
-    def new_files(self) -> list[str]:
-        fresh = {
-            *self.reads.opened,
-            *self.reads.of_children().files,
-            *loaded.module_files(),
-            *loaded.libraries(),
-        } - self._reported
-        self._reported |= fresh
-        return [loaded.real(path) for path in fresh if os.path.isfile(path)]
-
 
 def main() -> None:
     gc.disable()  # Importing torch is much of a race's time, and collections are much of that. Serving enables them.
     start = (line := Line()).start
     sys.path[:] = start.path if start.lent is None else [*start.path, *sys.path, *start.lent]
+    box = sandbox.Sandbox(start.live, start.root)
     if start.root != start.live:
-        Redirect(start.live, start.root).install()
-    code = importlib.import_module(start.invocation.entry).serve(line)
+        os.environ["PYTHONPATH"] = sandbox.for_children(start.live, start.root, start.folder, os.getenv("PYTHONPATH"))
+    code = importlib.import_module(start.invocation.entry).serve(line, box)
     sys.stdout.flush()
     os._exit(code or 1)  # Serving ends only when something is wrong.

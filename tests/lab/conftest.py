@@ -54,7 +54,7 @@ def repo(project):
 
 @pytest.fixture
 def recorded(repo):
-    repo.baseline = repo.commit()
+    repo.commit()
     repo.record()
     repo.commit("record")
     touch(repo)

@@ -59,20 +59,15 @@ def test_a_killed_run_leaves_no_build_running(repo, tmp_path):
     assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
 
 
-@pytest.mark.parametrize("by", ["import", "path"])
-def test_the_old_commit_is_never_built_from_live_code(repo, tmp_path, monkeypatch, by):
+def test_the_old_commit_is_never_built_from_live_code(repo, tmp_path, monkeypatch):
     (site := tmp_path / "site-packages").mkdir()
     (site / "sitecustomize.py").write_text(f"import sys; sys.path.append({str(repo.path / 'src')!r})")  # As pip -e.
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=":")
-    loading = "from config import MS" if by == "import" else f"exec(open({str(repo.path / 'src/config.py')!r}).read())"
-    repo.write("generate.py", f"{loading}\nopen('kernel.py', 'w').write({kernel('%s')!r} % MS)")
+    repo.write("generate.py", f"from config import MS\nopen('kernel.py', 'w').write({kernel('%s')!r} % MS)")
     repo.write("src/config.py", "MS = 1")
     repo.write(".gitignore", "kernel.py")
     repo.commit()
     repo.write("src/config.py", "MS = 0.8")
     repo.write("kernel.py", kernel("0.8"))
     outcome = repo.run(*RACE, f"--gpuperf-build-command={sys.executable} generate.py", "--gpuperf-tolerance=30%")
-    if by == "import":
-        assert outcome.only["ratio"] == pytest.approx(0.8, abs=0.02)
-    else:
-        assert outcome.says("build_command: the old commit loaded src/config.py").only["reason"] == "no-race"
+    assert outcome.only["ratio"] == pytest.approx(0.8, abs=0.02)

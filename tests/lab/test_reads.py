@@ -75,10 +75,9 @@ def test_a_verdict_does_not_depend_on_which_test_filled_a_cache_or_started_a_rac
     assert repo.run("-k", "second").verdicts == {"test_second": "slower"}
 
 
-@pytest.mark.parametrize("child", [False, True])
-def test_live_data_by_an_absolute_path_clears_nothing(repo, child):
+def test_live_data_by_an_absolute_path_clears_nothing(repo):
     path = str(repo.path / "ms.txt")
-    reading(repo, f"subprocess.check_output(['cat', {path!r}])" if child else f"open({path!r}).read()")
+    reading(repo, f"open({path!r}).read()")
     repo.commit()
     repo.record()
     repo.write("ms.txt", "1.15")

@@ -14,6 +14,7 @@ import pytest
 from ...devices import host
 from ...errors import drop_locals, first_line
 from ...lab import protocol, redirect
+from ...lab.sandbox import Sandbox
 from ...lab.serving import Line
 from ...provenance.distributions import Distributions
 from ...records import Measurement, Note, Workload
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 # Whatever imports torch is imported late, since a conftest may set variables that torch reads as it loads.
 
 
-def serve(line: Line) -> int:
+def serve(line: Line, sandbox: Sandbox) -> int:
     start, given = line.start, line.start.invocation
     live, root, folder = start.live, start.root, start.folder
     files = [path for name in given.files if os.path.exists(path := redirect.moved(name, live, root))]
@@ -47,7 +48,7 @@ def serve(line: Line) -> int:
         *("-sq", "--assert=plain", "--continue-on-collection-errors", "-W", "ignore"),
         *(files or [str(folder / "none")]),
     ]
-    return int(pytest.main(args, plugins=[_Options(line), _Server(line)]))
+    return int(pytest.main(args, plugins=[_Options(line), _Server(line, sandbox)]))
 
 
 class _Options(ProjectOptions):
@@ -73,8 +74,9 @@ class _Options(ProjectOptions):
 class _Server:
     _job: protocol.Open
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Line, sandbox: Sandbox) -> None:
         self._line = line
+        self._sandbox = sandbox
         self._broken_files: dict[str, str] = {}
         self._error: str | None = None
         self._closed = False
@@ -123,8 +125,7 @@ class _Server:
                     raise pytest.UsageError(f"the device is unusable: {lost}")
                 device.release()
             failure = protocol.Failed(self._error or "has no such benchmark", missing=not self._error)
-            all_watched = self._line.reads.of_children().all_watched
-            self._line.reply(protocol.Closed(self._line.new_files(), all_watched) if self._closed else failure)
+            self._line.reply(protocol.Closed(self._sandbox.new_files()) if self._closed else failure)
 
     def _find(self, items: Mapping[str, pytest.Item]) -> pytest.Item | None:
         """A renamed benchmark has one of its earlier ids in the old commit."""
@@ -164,10 +165,12 @@ class _Server:
         from ...timing.launch_time import burst
 
         line, spoiled = self._line, _spoilers(sampler.timer.notes(sampler.turn()) if sampler else ())
-        versions = line.start.lent and {**self._distributions.loaded(line.reads), **self._device.versions()}
+        versions = line.start.lent and {**self._distributions.loaded(), **self._device.versions()}
         peak_bytes = sampler.timer.peak_bytes if sampler else None
         line.reply(
-            protocol.Ready(workload, spoiled, peak_bytes, line.new_files(), versions or None, tuple(compiled.breaks()))
+            protocol.Ready(
+                workload, spoiled, peak_bytes, self._sandbox.new_files(), versions or None, tuple(compiled.breaks())
+            )
         )
         while not isinstance(asked := line.receive(), protocol.Close):
             if sampler and isinstance(asked, protocol.Turn):
