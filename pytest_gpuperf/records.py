@@ -89,6 +89,19 @@ class Sources:
     tracked: tuple[str, ...] | None = None
     """``hash``, then any ``tree``, without the untracked files that it was not seen to read."""
 
+    def same_ignored(self, then: "Sources") -> bool:
+        return not self.changed_ignored(then)
+
+    def changed_ignored(self, then: "Sources") -> list[str]:
+        """The ignored files that differ from an earlier run's, whichever run had to make them."""
+        if self.ignored == then.ignored or not then.watched:
+            return []
+        return ["a file that git ignores"] if {then.ignored, *(then.made or ())}.isdisjoint(self._ignored) else []
+
+    @property
+    def _ignored(self) -> set[str | None]:
+        return {self.ignored, *(self.made or ())}
+
 
 @dataclass(frozen=True)
 class Launch:

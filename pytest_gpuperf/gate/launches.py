@@ -48,9 +48,7 @@ def _within(launches: Sequence[Launch], seconds: float) -> list[Launch]:
 def _changes(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) -> list[str]:
     before, after = _by_name(old), _by_name(new)
     parts: list[str] = []
-    if (
-        OTHER_LAUNCHES in before or OTHER_LAUNCHES in after
-    ):  # A name that one side lacks may be among its others.
+    if OTHER_LAUNCHES in before or OTHER_LAUNCHES in after:  # A name that one side lacks may be among its others.
         unsure = [name for name in after if name not in before and total_s(after[name]) <= _shortest_s(old)]
         after = {name: found for name, found in after.items() if name not in unsure}
     growth = {name: total_s(found) - total_s(before.get(name, ())) for name, found in after.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..records import Baseline, Sources
 from . import git
 from .git import Repo
-from .sources import PROSE_SUFFIXES, Hashes, readings, same_ignored
+from .sources import PROSE_SUFFIXES, Hashes, readings
 
 CANDIDATES = 30
 MAX_PATHS = 2000
@@ -20,6 +20,7 @@ class Finder:
         self._repo, self.hashes = repo, Hashes(repo, baseline_file)
         self._find, self._reads_as = functools.cache(self._search), functools.cache(self._compare)
         self.reads_as_commit = functools.cache(self._compare_with_commit)
+        self.is_tree_of = functools.cache(self._is_tree_of)
 
     def commit(self, baseline: Baseline) -> str | None:
         return self._find(baseline.commit, baseline.sources)[0] if baseline.sources else None
@@ -48,7 +49,7 @@ class Finder:
         return baseline.sources is not None and self._reads_as(baseline.commit, baseline.sources, now)
 
     def _compare(self, recorded: str | None, old: Sources, now: Sources) -> bool:
-        if not old.watched or not same_ignored(old, now) or not self.hashes.is_current(old):
+        if not old.watched or not now.same_ignored(old) or not self.hashes.is_current(old):
             return False
         if not (more := self.hashes.paths(now) - self.hashes.paths(old)):
             return True
@@ -64,6 +65,10 @@ class Finder:
             if not path.endswith(PROSE_SUFFIXES) and self.hashes.counts(path)
         ]
         return not (gone or now.ignored) and self.hashes.matches(commit, readings(now)[0])
+
+    def _is_tree_of(self, commit: str) -> bool:
+        paths = filter(self.hashes.counts, self._repo.tracked | self._repo.tree(commit).keys())
+        return not self._differing(commit, [path for path in paths if not path.endswith(PROSE_SUFFIXES)])
 
     def _differing(self, commit: str, paths: Collection[str]) -> bool:
         tree, blobs = self._repo.tree(commit), self._repo.blobs(sorted(paths))

@@ -10,7 +10,7 @@ import pytest
 from ..gate.evidence import Main, NoRace
 from ..lab.guards import Guards
 from ..notes import note
-from ..provenance import checkouts, loaded
+from ..provenance import checkouts, environment, loaded
 from ..provenance.commits import Finder
 from ..provenance.distributions import Distributions
 from ..provenance.git import GitError
@@ -25,10 +25,15 @@ class Found(NamedTuple):
     distributions: Mapping[str, str]
     versions: Mapping[str, str]
     """Those of the run, of what is loaded, and of what the baseline had loaded."""
+    environment: Mapping[str, str]
+    """torch's flags, and the variables. A variable that is not there is unset."""
     notes: tuple[Note, ...] = ()
     read: Read | None = None
     sources: Sources | None = None
     same_files: bool = False
+    """No project file that it read, then or now, differs. Ignored files and options are for ``Sources`` to compare."""
+    same_tree: bool = False
+    """No file of the project differs at all, but for baselines, allowances and prose."""
 
 
 class Changes:
@@ -44,12 +49,16 @@ class Changes:
     def of(self, item: pytest.Item, baseline: Baseline | None) -> Found:
         context, distributions = self._context, self._distributions.loaded(self._watch.reads)
         before = self._distributions.installed(baseline.distributions if baseline else ())
-        found, error = Found(distributions, {**before, **distributions, **context.versions}), context.git_error
+        versions = {**before, **distributions, **context.versions}
+        found = Found(distributions, versions, environment.flags() | environment.variables())
+        error = context.git_error
         try:
             if self.files:
                 sources = self._snapshot(read := self.files.of(item.path))
                 notes = self._elsewhere(frozenset(self.files.outside))
-                return found._replace(notes=notes, read=read, sources=sources, same_files=self._same(baseline, sources))
+                same = self._same(baseline, sources)
+                same_tree = same and self._same_tree(baseline)
+                return found._replace(notes=notes, read=read, sources=sources, same_files=same, same_tree=same_tree)
         except GitError as failure:
             error = f"git failed: {failure}"
         return found._replace(notes=(note("git-failed", error),) if error else ())
@@ -105,6 +114,11 @@ class Changes:
         else:
             same = baseline is not None and self.finder.reads_as(baseline, now)
         return self._is_real(same)
+
+    def _same_tree(self, baseline: Baseline | None) -> bool:
+        assert self.finder
+        commit = self._context.against or (baseline and self.finder.commit(baseline))
+        return bool(commit and self.finder.is_tree_of(commit))
 
     def _is_real(self, same: bool) -> bool:
         assert self.guards
