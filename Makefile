@@ -20,6 +20,7 @@ lint: $(READY)
 
 docs: $(READY)
 	$(BIN)/python scripts/doc_tables.py
+	$(BIN)/python scripts/schema_files.py
 
 # Uses the environment it finds, and no network. Choose steps with STEPS="contract accuracy".
 gpu-check:

@@ -22,7 +22,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 FIRST_LIMIT_S, STEP_LIMIT_S = 175, 230
 READY = """
-import fastjsonschema, filelock, fsspec, platformdirs, psutil, pytest_benchmark, torch
+import filelock, fsspec, jsonschema, platformdirs, psutil, pytest_benchmark, torch
 assert torch.cuda.is_available(), "torch sees no GPU"
 """
 DOCTOR = "from tests import sim; from pytest_gpuperf.cli import main\nwith sim.installed(): exit(main(['doctor']))"

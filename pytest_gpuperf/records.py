@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 Verdict = Literal["unchanged", "faster", "slower", "inconclusive", "new", "incomparable"]
 Kind = Literal["time", "work", "memory", "launch", "budget", "speedup"]
@@ -19,14 +19,28 @@ LAUNCHES_IN_PROBE = 20
 """The tiny kernels behind the ``launches`` probe, which follows a process's gap between launches."""
 T = TypeVar("T")
 
+# What a file may hold, as JSON Schema keywords. The ceilings keep arithmetic on a damaged file from overflowing.
+Seconds = Annotated[float, ("exclusiveMinimum", 0), ("maximum", 1e6)]
+Ratio = Annotated[float, ("exclusiveMinimum", 0), ("maximum", 1e30)]
+Amount = Annotated[float, ("minimum", 0), ("maximum", 1e30)]
+Figure = Annotated[float, ("minimum", 0)]
+"""A limit or a rate that comes from a user's own number, which may be of any size."""
+Count = Annotated[int, ("minimum", 0)]
+UnixTime = Annotated[int, ("minimum", 0), ("maximum", 10**11)]
+Commit = Annotated[str, ("pattern", r"^[0-9a-f]{4,64}$(?!\n)")]
+DeviceKey = Annotated[str, ("pattern", r"^\w[\w.+=@-]{0,99}$(?!\n)")]
+L2 = Annotated[str, ("enum", ("cold", "clean", "warm"))]
+Param = Annotated[Any, ("type", ("string", "number", "boolean", "null"))]
+Interval = Annotated[tuple[Amount, ...], ("minItems", 2), ("maxItems", 2)]
+
 
 @dataclass(frozen=True)
 class Calls:
     """How often the user's function was called. The three add up to the real count."""
 
-    warmup: int = 0
-    timed: int = 0
-    other: int = 0
+    warmup: Count = 0
+    timed: Count = 0
+    other: Count = 0
 
 
 @dataclass(frozen=True)
@@ -43,13 +57,13 @@ class Workload:
     """What must be equal for two times to be comparable."""
 
     method: str
-    l2: str | None = None
-    threads: int | None = None
-    params: Mapping[str, Any] = field(default_factory=dict)
+    l2: L2 | None = None
+    threads: Count | None = None
+    params: Mapping[str, Param] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
     imported: bool | None = None
     """It came from pytest-benchmark, which records no threads or inputs, and other text for parameters."""
-    world_size: int | None = None
+    world_size: Count | None = None
     backend: str | None = None
     """These two are given for a function that communicates."""
 
@@ -58,16 +72,16 @@ class Workload:
 class Reading:
     """One pass of samples, reduced to what the gate needs."""
 
-    median_s: float
-    low_s: float | None = None
+    median_s: Seconds
+    low_s: Seconds | None = None
     """The 10th percentile."""
-    mean_s: float | None = None
+    mean_s: Seconds | None = None
     """The mean of its quickest third, which shows a slowdown that hits only some of the calls."""
-    jitter: float | None = None
+    jitter: Amount | None = None
     """Interquartile range over the median, scaled to a standard deviation. None with too few samples."""
-    cpu_share: float | None = None
+    cpu_share: Amount | None = None
     """How much of the time a CPU benchmark spent computing rather than sleeping."""
-    probes_s: Mapping[str, float] = field(default_factory=dict)
+    probes_s: Mapping[str, Seconds] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -108,8 +122,8 @@ class Launch:
     """One kernel, copy or fill of a call, with its total time in that call. On the CPU, one operator."""
 
     name: str
-    count: int
-    time_s: float
+    count: Annotated[int, ("minimum", 1), ("maximum", 10**9)]
+    time_s: Amount
     grid: str | None = None
     block: str | None = None
     registers: int | None = None
@@ -121,9 +135,9 @@ class Launch:
 class Baseline(Reading):
     """The reference that a benchmark is judged against."""
 
-    peak_bytes: int | None = None
-    host_s: float | None = None
-    commit: str | None = None
+    peak_bytes: Count | None = None
+    host_s: Amount | None = None
+    commit: Commit | None = None
     sources: Sources | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
     reason: str | None = None
@@ -132,7 +146,7 @@ class Baseline(Reading):
     distributions: Mapping[str, str] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
     """torch's global flags, and the variables that can change a kernel's speed. Empty if they were not recorded."""
-    compile_s: float | None = None
+    compile_s: Amount | None = None
     graph_breaks: tuple[str, ...] = ()
     """Known only if ``compile_s`` is."""
 
@@ -145,8 +159,8 @@ class Baseline(Reading):
 class Recorded:
     """The newest commit that ``record`` has added to an entry, so that no run counts twice or overtakes a newer one."""
 
-    commit: str | None = None
-    time: int = 0
+    commit: Commit | None = None
+    time: UnixTime = 0
     runs: tuple[str, ...] = ()
     undecided: bool | None = None
     """That run could not tell whether it was slower."""
@@ -156,8 +170,8 @@ class Recorded:
 class Terms:
     """What an allowance lets one benchmark do. Bounds are fractions."""
 
-    up_to: float | None = None
-    memory: float | None = None
+    up_to: Figure | None = None
+    memory: Figure | None = None
     admit: str | None = None
     """``new``, ``changed`` or ``gone``."""
     was: str | None = None
@@ -169,7 +183,7 @@ class Terms:
 class Allowance(Terms):
     file: str
     reason: str
-    arrived: str | None = None
+    arrived: Commit | None = None
     """The commit of main that brought it."""
     of_main: bool = False
     """In a run of a branch: it is not the branch's own."""
@@ -181,13 +195,13 @@ class Allowance(Terms):
 class Unapproved:
     """How main has departed from a baseline, with nobody's approval."""
 
-    since: str | None = None
-    time: int | None = None
+    since: Commit | None = None
+    time: UnixTime | None = None
     """That of ``since``."""
-    commit: str | None = None
+    commit: Commit | None = None
     """The last one in which it was seen."""
-    ratio: float | None = None
-    peak_bytes: int | None = None
+    ratio: Ratio | None = None
+    peak_bytes: Count | None = None
     workload: Workload | None = None
 
 
@@ -195,7 +209,7 @@ class Unapproved:
 class Absence:
     """Main skips a recorded benchmark or no longer has it, with nobody's approval."""
 
-    since: str
+    since: Commit
     in_code: bool
     """That commit did it, and not a runner that has lost something."""
 
@@ -205,7 +219,7 @@ class Entry:
     """One benchmark's baseline on one device."""
 
     baseline: Baseline = field(metadata={"key": "anchor"})
-    runs_s: tuple[float, ...]
+    runs_s: Annotated[tuple[Seconds, ...], ("minItems", 1)]
     """Medians of the last few recorded runs, oldest first. They show noise, and never move the baseline."""
     kernel: str
     workload: Workload
@@ -247,16 +261,16 @@ class Finding:
     reason: str
     """The witness that settled it, or why it was not judged."""
     detail: str = ""
-    old: float | None = None
-    new: float | None = None
+    old: Amount | None = None
+    new: Amount | None = None
     """These two are in seconds, or for memory in bytes."""
-    interval: tuple[float, ...] | None = None
+    interval: Interval | None = None
     """Of new over old, from a race."""
-    limit: float | None = None
+    limit: Figure | None = None
     """The most that new over old may be."""
     waiver: Literal["allowed", "inherited"] | None = None
     """Why its verdict does not fail the test."""
-    main_ratio: float | None = None
+    main_ratio: Ratio | None = None
     """The part of new over old that main had before this branch."""
 
     @property
@@ -277,50 +291,50 @@ class Result:
     cause: str = ""
     """Which kernels or operators are new or have grown."""
     findings: tuple[Finding, ...] = ()
-    ratio: float | None = None
-    interval: tuple[float, ...] | None = None
-    old_s: float | None = None
-    new_s: float | None = None
-    baseline_s: float | None = None
+    ratio: Amount | None = None
+    interval: Interval | None = None
+    old_s: Seconds | None = None
+    new_s: Seconds | None = None
+    baseline_s: Seconds | None = None
     """The time of the baseline that it was judged against."""
-    baseline_bytes: int | None = None
-    main_ratio: float | None = None
+    baseline_bytes: Count | None = None
+    main_ratio: Ratio | None = None
     """The part of ``ratio`` that main had before this branch."""
     allowances: tuple[Allowance, ...] = ()
     """Every one that names it, used or not."""
     renamed_from: str | None = None
     """A guess."""
-    tolerance: float | None = None
-    memory_tolerance: float | None = None
-    launch_tolerance: float | None = None
-    budget_s: float | None = None
-    min_speedup: float | None = None
-    median_s: float
-    jitter: float | None = None
+    tolerance: Figure | None = None
+    memory_tolerance: Figure | None = None
+    launch_tolerance: Figure | None = None
+    budget_s: Figure | None = None
+    min_speedup: Figure | None = None
+    median_s: Seconds
+    jitter: Amount | None = None
     calls: Calls
-    host_s: float | None = None
-    peak_bytes: int | None = None
-    tflops: float | None = None
-    gbps: float | None = None
-    bus_gbps: float | None = None
+    host_s: Amount | None = None
+    peak_bytes: Count | None = None
+    tflops: Figure | None = None
+    gbps: Figure | None = None
+    bus_gbps: Figure | None = None
     ranks: tuple[RankTime, ...] = ()
-    peak_share: float | None = None
+    peak_share: Amount | None = None
     bound: str | None = None
     """``memory`` or ``arithmetic``: the peak of which that is a share."""
-    compile_s: float | None = None
+    compile_s: Amount | None = None
     graph_breaks: tuple[str, ...] = ()
     metrics: Mapping[str, float | None] = field(default_factory=dict)
-    speedup: float | None = None
+    speedup: Ratio | None = None
     contest: Contest | None = None
-    l2: str | None = None
-    threads: int | None = None
-    params: Mapping[str, Any] = field(default_factory=dict)
+    l2: L2 | None = None
+    threads: Count | None = None
+    params: Mapping[str, Param] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
     imported: bool | None = None
-    world_size: int | None = None
+    world_size: Count | None = None
     backend: str | None = None
-    cpu_share: float | None = None
-    probes_s: Mapping[str, float] = field(default_factory=dict)
+    cpu_share: Amount | None = None
+    probes_s: Mapping[str, Seconds] = field(default_factory=dict)
     sources: Sources | None = None
     distributions: Mapping[str, str] = field(default_factory=dict)
     """The versions of those that were loaded, but for the run's ``versions``."""
@@ -328,12 +342,12 @@ class Result:
     best: Reading | None = None
     """The quickest pass in the test's own process, if that was not the first. A baseline is made from it."""
     launches: tuple[Launch, ...] = ()
-    attempt: int = 1
+    attempt: Count = 1
     group: str | None = None
     extra_info: Mapping[str, Any] | None = None
     """These two are those of the ``benchmark`` fixture."""
     notes: tuple[Note, ...] = ()
-    samples_s: tuple[float, ...]
+    samples_s: tuple[Seconds, ...]
 
     @property
     def workload(self) -> Workload:
@@ -350,7 +364,7 @@ class Unmeasured:
 
     id: str
     why: str
-    baseline_s: float | None = None
+    baseline_s: Seconds | None = None
     """Given if it has been recorded."""
     excuse: str | None = None
     """One of ``EXCUSED``."""
@@ -360,7 +374,7 @@ class Unmeasured:
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    key: str
+    key: DeviceKey
     name: str = ""
     facts: Mapping[str, Any] = field(default_factory=dict)
 
@@ -369,7 +383,7 @@ class DeviceInfo:
 class Run:
     run_id: str
     started: str | None = None
-    commit: str | None
+    commit: Commit | None
     committed: str | None = None
     subject: str | None = None
     dirty: bool = False

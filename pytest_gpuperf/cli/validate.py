@@ -5,8 +5,10 @@ from pathlib import Path
 
 from .. import units
 from ..errors import GpuperfError
+from ..history.summaries import RunSummary
 from ..provenance.sources import ALLOWANCES
 from ..store import allowances, folders, formats, reading, runs
+from ..store.baselines import Baselines
 from ..tbe import config, files
 from . import common
 
@@ -57,7 +59,13 @@ def _check(file: Path) -> None:
     kind = formats.kind_of(data := files.load(file))
     if kind == "tbe-config" or files.is_yaml(file):
         config.from_data(data, file)
-    elif kind in ("baseline", "history", "doctor"):
-        formats.validate(data, kind, file)
+    elif kind == "baseline":
+        Baselines(file)
+    elif kind == "history":
+        formats.read(RunSummary, data, kind, file)
+    elif kind == "doctor":
+        from ..timing.checkup import Checkup
+
+        formats.read(Checkup, data, kind, file)
     else:
         runs.from_data(data, file)

@@ -12,6 +12,7 @@ from ..reports.sink import slug
 from ..store import formats, reading
 from ..store.baselines import Baselines
 from .files import Files
+from .summaries import RunSummary
 
 
 class History:
@@ -80,7 +81,7 @@ class History:
         rows = ",\n".join(f"{json.dumps(key)}: {json.dumps(point)}" for key, point in summary["points"].items())
         self._files.written[_run_name(run)] = f'{head},\n"points": {{\n{rows}\n}}}}\n'.encode()
 
-    def runs(self) -> Iterator[dict[str, Any]]:
+    def runs(self) -> Iterator[RunSummary]:
         """Every run summary that can be read. The others are named in ``damaged``."""
         names = [name for name in self._files.names("runs") if name.endswith(".json")]
         self._files.expect(names)
@@ -88,11 +89,11 @@ class History:
             try:
                 where = f"{self.shown}/{name}"
                 data = reading.parse(self._files.read(name) or b"", where).data
-                formats.validate(data, "history", where)
+                summary = formats.read(RunSummary, data, "history", where)
             except GpuperfError as error:
                 self.damaged.append(str(error))
             else:
-                yield data
+                yield summary
 
 
 def _snapshot_name(key: str, commit: str) -> str:

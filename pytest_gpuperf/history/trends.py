@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ..records import Entry, run_prefix
 from ..settings import Settings
 from . import changes
 from .layout import History
+from .summaries import RunSummary
 
 STATUSES = ("slower", "drifting", "stepped up", "inconclusive", "incomparable", "ok", "gone")
 
@@ -37,7 +39,7 @@ class Point(NamedTuple):
     accepted: str | None
     accepted_commit: str | None
     versions_changed: str | None
-    metrics: dict[str, float] | None
+    metrics: Mapping[str, float] | None
 
 
 @dataclass
@@ -89,21 +91,23 @@ class Trends:
             self._trends.values(), key=lambda t: (STATUSES.index(t.status), -excess(t), units.in_order(t.id), t.device)
         )
 
-    def _add(self, summary: dict[str, Any]) -> None:
-        number, device, get = len(self.runs), summary["device"]["key"], summary.get
-        self.device_names[device] = summary["device"].get("name") or device
-        info = (get("commit") or "", get("subject") or "", get("time", 0), get("depth"), run_prefix(summary["run_id"]))
-        self.runs.append(RunInfo(*info, get("started") or "", device))
-        age = (get("time", 0), get("depth") or 0)
-        for key, row in summary["points"].items():
+    def _add(self, summary: RunSummary) -> None:
+        number = len(self.runs)
+        device = summary.device.key
+        self.device_names[device] = summary.device.name or device
+        info = (summary.commit or "", summary.subject or "", summary.time, summary.depth, run_prefix(summary.run_id))
+        self.runs.append(RunInfo(*info, summary.started or "", device))
+        age = (summary.time, summary.depth or 0)
+        for key, row in summary.points.items():
             if (trend := self._trends.get((device, key))) is None:
                 trend = self._trends[device, key] = Trend(device, key)
-            optional = map(row.get, ("workload", "accepted", "accepted_commit", "versions_changed", "metrics"))
-            trend.points.append(Point(number, row["median_s"], row.get("baseline_s"), row["verdict"], *optional))
-            trend.was.update(row.get("was", ()))
+            optional = (row.workload, row.accepted, row.accepted_commit, row.versions_changed, row.metrics)
+            trend.points.append(Point(number, row.median_s, row.baseline_s, row.verdict, *optional))
+            trend.was.update(row.was)
             if age >= self._latest.get((device, key), age):
                 self._latest[device, key] = age
-                trend.kernel, trend.tolerance = row["kernel"], row.get("tolerance", Settings.tolerance)
+                trend.kernel = row.kernel
+                trend.tolerance = Settings.tolerance if row.tolerance is None else row.tolerance
 
     def _place_runs(self) -> None:
         by_depth = all(run.depth is not None for run in self.runs)

@@ -19,9 +19,7 @@ from . import loaded
 from .reads import Reads
 
 ABSENT = "(none)"
-_NOT_THE_TESTS = re.compile(
-    r"pytest(-.*)?|pluggy|iniconfig|execnet|coverage|py-cpuinfo2?|fastjsonschema|setuptools|pip|wheel"
-)
+_NOT_THE_TESTS = re.compile(r"pytest(-.*)?|pluggy|iniconfig|execnet|coverage|py-cpuinfo2?|setuptools|pip|wheel")
 
 
 class _Installed(NamedTuple):

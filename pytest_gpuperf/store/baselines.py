@@ -7,7 +7,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,16 @@ from ..errors import GpuperfError
 from ..gate import entries
 from ..records import DeviceInfo, Entry, Result, Run
 from . import formats, hardware, reading, writing
-from .codec import from_json, to_json
+from .codec import to_json
 
 _GAP = re.compile(r"[\s,:]*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineFile:
+    device: DeviceInfo
+    distributions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    entries: Mapping[str, Entry]
 
 
 class Baselines(MutableMapping[str, Entry]):
@@ -28,10 +36,9 @@ class Baselines(MutableMapping[str, Entry]):
         self.path = path
         self.device: DeviceInfo | None = None
         self.changed = False
-        self._entries: dict[str, Entry | dict[str, Any]] = {}
-        """An entry stays as its checked JSON until it is asked for."""
+        self._entries: dict[str, Entry] = {}
         self._assigned: set[str] = set()
-        self._distributions: dict[str, dict[str, str]] = {}
+        self._distributions: dict[str, Mapping[str, str]] = {}
         """Each set of versions is stored once, and baselines name it."""
         self._text = ""
         try:
@@ -53,20 +60,15 @@ class Baselines(MutableMapping[str, Entry]):
     def _parse(self, raw: bytes, where: reading.Where, last_resort: str) -> None:
         try:
             self._text, data = reading.parse(raw, where)
-            formats.validate(data, "baseline", where)
+            stored = formats.read(BaselineFile, _written_out(data), "baseline", where)
         except reading.BadFile as error:
             raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
-        self.device, self._entries = from_json(DeviceInfo, data["device"]), data["entries"]
-        self._distributions = data.get("distributions", {})
+        self.device = stored.device
+        self._entries = dict(stored.entries)
+        self._distributions = dict(stored.distributions)
 
     def __getitem__(self, key: str) -> Entry:
-        if isinstance(entry := self._entries[key], dict):
-            baseline, name = entry["anchor"], entry["anchor"].get("distributions")
-            if name and name not in self._distributions and baseline.get("sources"):  # A merge has dropped them.
-                baseline = baseline | {"sources": baseline["sources"] | {"watched": None}}
-            baseline = baseline | {"distributions": self._distributions.get(name, {})}
-            entry = self._entries[key] = from_json(Entry, entry | {"anchor": baseline})
-        return entry
+        return self._entries[key]
 
     def __setitem__(self, key: str, entry: Entry) -> None:
         if self.get(key) != entry:
@@ -116,6 +118,17 @@ class Baselines(MutableMapping[str, Entry]):
             ).hexdigest()[:8]
             self._distributions[name] = versions
         return _member(key, entry)
+
+
+def _written_out(data: Any) -> Any:
+    """Give each baseline the set of versions that it names. The data has yet to be checked."""
+    for entry in reading.table(data, "entries").values():
+        baseline = reading.table(entry, "anchor")
+        if isinstance(name := baseline.get("distributions"), str):
+            baseline["distributions"] = reading.table(data, "distributions", name)
+            if not baseline["distributions"]:  # A merge has dropped them.
+                reading.table(baseline, "sources").pop("watched", None)
+    return data
 
 
 def _member(key: str, value: object) -> str:

@@ -1,14 +1,12 @@
 """The kinds of file. Each has a schema, and those that are ours have a format number of their own."""
 
-import functools
-import json
-import reprlib
-from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import GpuperfError
-from .reading import BadFile, Where
+from . import codec, schemas
+from .reading import BadFile, Where, table
 
+T = TypeVar("T")
 NUMBERS = {"baseline": 1, "run": 1, "history": 1, "stats": 1, "doctor": 1, "allowance": 1}
 _TELLING_KEYS = {
     "results": "run",
@@ -27,26 +25,35 @@ def kind_of(data: Any) -> str:
     return next((kind for key, kind in _TELLING_KEYS.items() if isinstance(data, dict) and key in data), "run")
 
 
-@functools.cache
-def _validator(kind: str) -> Any:
-    import fastjsonschema
-
-    schema = resources.files("pytest_gpuperf").joinpath(f"schemas/{kind}.schema.json").read_bytes()
-    return fastjsonschema.compile(json.loads(schema))
-
-
 def refuse_newer(data: Any, kind: str, path: Where) -> None:
     number = data.get("format") if isinstance(data, dict) and kind in NUMBERS else None
     if isinstance(number, int) and number > (known := NUMBERS[kind]):
         raise GpuperfError(f"{path} has format {number}, and this version reads up to {known}: upgrade pytest-gpuperf")
 
 
-def validate(data: Any, kind: str, path: Where) -> None:
-    refuse_newer(data, kind, path)
+def read(record: type[T], data: Any, kind: str, path: Where) -> T:
+    """Build the record that a file holds. jsonschema is slow, so it is asked only to name a fault."""
+    _check_number(data, kind, path)
     try:
-        _validator(kind)(data)
-    except ValueError as error:
-        fault: Any = error
-        place, rule = fault.name.removeprefix("data").lstrip(".") or "it", fault.message.removeprefix(fault.name)
-        shown = "" if isinstance(fault.value, dict) else f" is {reprlib.repr(fault.value)}, and"
-        raise BadFile(f"{path} is not a valid {kind} file: {place}{shown}{rule}") from None
+        return codec.from_json(record, data, checked=True)
+    except codec.Misfit:
+        raise _invalid(path, kind, next(schemas.faults(data, schemas.of(record)))) from None
+
+
+def validate(data: Any, kind: str, path: Where) -> None:
+    """Check a kind of file that no record describes."""
+    _check_number(data, kind, path)
+    if fault := next(schemas.faults(data, schemas.written(kind)), None):
+        raise _invalid(path, kind, fault)
+
+
+def _check_number(data: Any, kind: str, path: Where) -> None:
+    refuse_newer(data, kind, path)
+    number = table(data).get("format")
+    if kind in NUMBERS and (number != NUMBERS[kind] or number is True):
+        schema = {"type": "object", "required": ["format"], "properties": {"format": {"const": NUMBERS[kind]}}}
+        raise _invalid(path, kind, next(schemas.faults(data, schema)))
+
+
+def _invalid(path: Where, kind: str, fault: str) -> BadFile:
+    return BadFile(f"{path} is not a valid {kind} file: {fault}")

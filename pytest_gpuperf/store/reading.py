@@ -26,6 +26,13 @@ class Document(NamedTuple):
     data: Any
 
 
+def table(data: Any, *keys: str) -> dict[str, Any]:
+    """The object at that place in data that has not been checked, or else an empty one."""
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:

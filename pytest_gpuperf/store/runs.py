@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import GpuperfError
 from ..records import Run
 from . import formats, imported, reading, writing
-from .codec import from_json, to_json
+from .codec import to_json
 
 IN_CACHE = "d/gpuperf/last-run.json"
 """Where the last run lies in pytest's cache folder."""
@@ -30,11 +30,7 @@ def save(run: Run, path: Path) -> None:
 def from_data(data: Any, path: Path) -> Run:
     if (kind := formats.kind_of(data)) not in ("run", "pytest-benchmark"):
         raise GpuperfError(f"{path} is a {kind} file; a run file comes from --gpuperf-json")
-    if kind == "pytest-benchmark":
-        run = imported.from_data(data, path)
-    else:
-        formats.validate(data, "run", path)
-        run = from_json(Run, data)
+    run = formats.read(Run, data, kind, path) if kind == "run" else imported.from_data(data, path)
     for key, count in Counter(result.id for result in run.results).most_common(1):
         if count > 1:
             raise reading.BadFile(f"{path} has {count} results for {key}; keep one")

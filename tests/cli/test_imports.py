@@ -40,7 +40,7 @@ def test_whatever_is_in_fields_that_are_not_used(cli, row):
 
 
 def test_times_that_mean_nothing(cli):
-    assert "NaN in the times of test_a.py::test_k" in cli("compare", saved(1), saved(2, math.nan), code=2)
+    assert "[test_a.py::test_k].stats.median is nan" in cli("compare", saved(1), saved(2, math.nan), code=2)
     assert "its timer read zero" in cli("compare", saved(1), saved(2, 0))
 
 

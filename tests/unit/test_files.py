@@ -112,7 +112,7 @@ def test_a_large_file_is_checked_as_strictly(tmp_path, cli):
     cli("record", records.saved(tmp_path, 0, {f"k{n}": 1 + n for n in range(99)}), f"--baselines={tmp_path}")
     path = tmp_path / "h100.json"
     path.write_text(path.read_text().replace('"median_s": 0.099', '"median_s": 0'))
-    assert "k98.baseline.median_s" in cli("validate", tmp_path, code=1)
+    assert "k98.anchor.median_s" in cli("validate", tmp_path, code=1)
 
 
 def test_a_full_disk_harms_nothing(tmp_path, cli, monkeypatch):

@@ -104,7 +104,7 @@ def test_runs_baselines_and_histories_round_trip(tmp_path_factory, named, text, 
     folder.save()
     history = History(Folder(folder.root))
     assert dict(history.snapshot("h100", run.commit)) == dict(entries)
-    assert [list(summary["points"]) for summary in history.runs()] == [[result.id for result in results]]
+    assert [list(summary.points) for summary in history.runs()] == [[result.id for result in results]]
 
 
 @seeded

@@ -1,0 +1,45 @@
+"""Rewrite the published schemas that are generated from the records. The package itself does not read these copies."""
+
+import json
+from pathlib import Path
+
+from pytest_gpuperf.history.summaries import RunSummary
+from pytest_gpuperf.records import Run
+from pytest_gpuperf.store import formats, imported, schemas
+from pytest_gpuperf.store.baselines import BaselineFile
+from pytest_gpuperf.timing.checkup import Checkup
+
+FOLDER = Path(__file__).resolve().parent.parent / "pytest_gpuperf/schemas"
+KINDS = {
+    "baseline": (BaselineFile, "pytest-gpuperf baseline file"),
+    "run": (Run, "pytest-gpuperf run file"),
+    "history": (RunSummary, "A run summary in a pytest-gpuperf history"),
+    "doctor": (Checkup, "The output of gpuperf doctor --json"),
+    "pytest-benchmark": (imported.Saved, "What pytest-gpuperf reads of pytest-benchmark's JSON"),
+}
+
+
+def text(kind: str) -> str:
+    record, title = KINDS[kind]
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": title, **schemas.of(record)}
+    if kind in formats.NUMBERS:
+        schema["required"].insert(0, "format")
+        schema["properties"] = {"format": {"const": formats.NUMBERS[kind]}, **schema["properties"]}
+    if kind == "baseline":
+        baseline = schema["properties"]["entries"]["additionalProperties"]["properties"]["anchor"]
+        baseline["properties"]["distributions"]["type"].append("string")
+    return _laid_out(schema) + "\n"
+
+
+def _laid_out(value: object, indent: str = "") -> str:
+    """Whatever is short stays on one line."""
+    flat = json.dumps(value)
+    if not isinstance(value, dict) or len(flat) <= 120:
+        return flat
+    rows = [f"{indent}  {json.dumps(key)}: {_laid_out(item, indent + '  ')}" for key, item in value.items()]
+    return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
+
+
+if __name__ == "__main__":
+    for name in KINDS:
+        (FOLDER / f"{name}.schema.json").write_text(text(name), encoding="utf-8")
