@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import GpuperfError
 from ..store import reading
+from ..tbe import TBEConfig, traffic
 from . import common, replay
 
 
@@ -28,17 +29,15 @@ def numbers(text: str) -> list[int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..tbe import config
-
     rows, dims = ([number for part in given for number in part] for given in (arguments.rows, arguments.dims))
     dims = dims * len(rows) if len(dims) == 1 else dims
     indices, offsets = _load(arguments.indices), _load(arguments.offsets)
     per_rank = _load(arguments.batch_sizes) if arguments.batch_sizes else None
-    found = config.TBEConfig.from_batch(indices, offsets, rows, dims, indices if arguments.weighted else None, per_rank)
+    found = TBEConfig.from_batch(indices, offsets, rows, dims, indices if arguments.weighted else None, per_rank)
     if arguments.output:
         found.save(arguments.output)
     else:
-        print(config.dumps(found), end="")
+        print(traffic.dumps(found), end="")
     return 0
 
 

@@ -5,16 +5,19 @@ import hashlib
 from ..errors import GpuperfError
 from ..settings import Settings
 
-FIRST, EVERY = 10, 100
+FIRST = 10
+EVERY = 100
 
 
 class Schedule:
     def __init__(self, settings: Settings) -> None:
         given = (settings.report_interval, settings.report_start, settings.report_end, settings.report_probability)
         self._default = all(value is None for value in given)
-        self._interval, self._start = settings.report_interval or 1, settings.report_start or 0
+        self._interval = settings.report_interval or 1
+        self._start = settings.report_start or 0
         self._end = None if settings.report_end == -1 else settings.report_end
-        self._probability, self._seed = settings.report_probability, settings.report_seed
+        self._probability = settings.report_probability
+        self._seed = settings.report_seed
         if self._end is not None and self._end < self._start:
             raise GpuperfError(f"report_end {self._end} is before report_start {self._start}; -1 means no end")
 

@@ -1,8 +1,8 @@
 """The statistics log of one measurement: a construction record, then a runtime record for each selected iteration."""
 
 import json
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,35 +15,38 @@ from . import ddp, sink
 
 class StatsLog:
     def __init__(self, facts: Mapping[str, Any], modules: Sequence[torch.nn.Module], device: Device) -> None:
-        self._facts, self._modules, self._device = facts, modules, device
+        self._facts = facts
+        self._modules = modules
+        self._device = device
         self._ddp = ddp.find(modules)
-        self._rows: list[tuple[int, Step, dict[str, Any]]] = []
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        self.rows: list[tuple[int, Step, dict[str, Any]]] = []
 
     def add(self, iteration: int, step: Step) -> None:
         """Times are read from the step when the log is written, because the profiler's arrive late."""
         state = {"memory": self._device.memory(), "ddp": ddp.runtime(self._ddp) if self._ddp else None}
-        self._rows.append((iteration, step, state))
+        self.rows.append((iteration, step, state))
 
     def dumps(self) -> str:
         rank, world_size = sink.rank() or (0, 1)
         common = {"format": NUMBERS["stats"], "run_id": self._facts["run_id"], "id": self._facts["id"], "rank": rank}
-        modules, parallel = list(map(_sizes, self._modules)), ddp.construction(self._ddp) if self._ddp else None
-        construction = {**self._facts, "world_size": world_size, "modules": modules, "ddp": parallel}
-        records = [{**common, "record": "construction", **construction}]
-        totals: defaultdict[tuple[str, str], tuple[float, int]] = defaultdict(lambda: (0.0, 0))
-        for iteration, step, state in self._rows:
+        construction = {"record": "construction", **self._facts, "world_size": world_size}
+        construction["modules"] = list(map(_sizes, self._modules))
+        construction["ddp"] = ddp.construction(self._ddp) if self._ddp else None
+        return "".join(json.dumps(common | each, allow_nan=False) + "\n" for each in (construction, *self._runtime()))
+
+    def _runtime(self) -> Iterator[dict[str, Any]]:
+        totals: defaultdict[tuple[str, str], float] = defaultdict(float)
+        counts: Counter[tuple[str, str]] = Counter()
+        for iteration, step, state in self.rows:
             times = {"device_s": step.device_s, "host_s": step.host_s}
             for name, seconds in list(times.items()):
-                total, count = totals[step.phase, name]
+                key = step.phase, name
                 if seconds is not None:
-                    total, count = totals[step.phase, name] = total + seconds, count + 1
-                times[f"mean_{name}"] = total / count if count else None
+                    totals[key] += seconds
+                    counts[key] += 1
+                times[f"mean_{name}"] = totals[key] / counts[key] if counts[key] else None
             place = {"iteration": iteration, "phase": step.phase, "batch": step.calls}
-            records.append({**common, "record": "runtime", **place, **times, **state})
-        return "".join(json.dumps(record, allow_nan=False) + "\n" for record in records)
+            yield {"record": "runtime", **place, **times, **state}
 
 
 def _sizes(module: torch.nn.Module) -> dict[str, Any]:

@@ -25,9 +25,12 @@ _LEFT_OUT = ("imported", "world_size", "backend")
 
 class IterationReports(Observer):
     def __init__(self, context: Context, request: Request, settings: Settings, workload: Workload) -> None:
-        self._subject, self._schedule, self._limit = request.subject, Schedule(settings), settings.report_limit
-        self._sink, self._name = context.sink(settings), sink.slug(request.id)
-        self._writer, asked = ConfigWriter(self._sink, self._limit), request.item.stash.get(WATCHLIST, None)
+        self._subject = request.subject
+        self._schedule = Schedule(settings)
+        self._sink = context.sink(settings)
+        self._name = sink.slug(request.id)
+        self._writer = ConfigWriter(self._sink, settings.report_limit)
+        asked = request.item.stash.get(WATCHLIST, None)
         self._lookups = LookupObserver(request.subject, self._name, asked, self._schedule, self._writer)
         facts = {
             "run_id": context.run_id,
@@ -53,13 +56,14 @@ class IterationReports(Observer):
         with self._lookups.step(step):
             yield
         step.calls = self._subject.calls - first
-        for iteration in filter(self._schedule.selects, () if self._log_is_full else range(first, first + step.calls)):
-            self._log_is_full = len(self._log) >= self._limit
+        calls = () if self._log_is_full else range(first, self._subject.calls)
+        for iteration in filter(self._schedule.selects, calls):
+            self._log_is_full = len(self._log.rows) >= self._writer.limit
             if not self._log_is_full:
                 self._log.add(iteration, step)
 
     def finish(self) -> list[Note]:
-        notes = self._lookups.finish(any_selected=len(self._log) > 0)
+        notes = list(self._lookups.finish(any_selected=bool(self._log.rows)))
         try:
             self._sink.write(f"stats-{sink.ranked(self._name)}.jsonl", self._log.dumps())
         except (GpuperfError, ValueError) as error:
@@ -67,6 +71,6 @@ class IterationReports(Observer):
         if all(each.code != "report-failed" for each in notes):
             notes.append(note("reported", f"reports are in {self._sink.shown}"))
         if self._writer.refused or self._log_is_full:
-            text = f"reports stopped at report_limit, {self._limit}; raise it, or report fewer iterations"
+            text = f"reports stopped at report_limit, {self._writer.limit}; raise it, or report fewer iterations"
             notes.append(note("report-limit", text))
         return notes

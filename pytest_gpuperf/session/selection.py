@@ -35,7 +35,7 @@ NAMES = pytest.StashKey[set[str | None]]()
 
 
 def is_benchmark(item: pytest.Item) -> bool:
-    """Tests of pytest-benchmark's ``benchmark`` fixture count while the plugin is on, or when benchmarks are being chosen."""
+    """pytest-benchmark's tests count while the plugin is on, or when benchmarks are being chosen."""
     names, config = getattr(item, "fixturenames", ()), item.config
     if "gpuperf" in names or "benchmark" not in names:
         return "gpuperf" in names

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .config import BatchParams, IndicesParams, PoolingParams, TBEConfig
+from .config import TBEConfig
+from .traffic import BatchParams, IndicesParams, PoolingParams
 
 if TYPE_CHECKING:
     from .replay import TBEReplay

@@ -1,12 +1,12 @@
-"""One lookup's inputs: as the caller gave them, and checked."""
+"""One lookup's inputs: as the caller gave them, copied, and checked."""
 
 from __future__ import annotations
 
-import itertools
+import math
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,27 +40,29 @@ class Batch:
         names = (spec.name for spec in fields(self))
         return all(_equal(_plain(getattr(self, name), np.asarray), getattr(snapshot, name)) for name in names)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(getattr(value, "nbytes", 0) for value in (self.indices, self.offsets))
-
 
 def combined(bags: Sequence[tuple[Hashable, Batch]]) -> Batch:
     """One batch of a feature for each snapshot, each given with its table. FBGEMM wants a table's features together."""
-    places = {table: place for place, table in enumerate(dict(bags))}
-    table_map, parts = zip(*sorted(((places[table], part) for table, part in bags), key=lambda p: p[0]), strict=True)
+    tables = list(dict(bags))
+    ordered = sorted(bags, key=lambda bag: tables.index(bag[0]))
+    parts = [part for _, part in ordered]
     indices = np.concatenate([part.indices for part in parts])
-    offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]), dtype=indices.dtype)
-    rows, dims = [part.rows[0] for part in parts], [part.dims[0] for part in parts]
-    weights = indices.size if any(part.weights is not None for part in parts) else None
-    sizes = [len(part.offsets) - 1 for part in parts]
-    per_rank = [[size] for size in sizes] if len(set(sizes)) > 1 else None
-    specs = [part.embedding_specs[0] for part in dict(bags).values()]
-    return Batch(indices, offsets, rows, dims, weights, per_rank, specs, table_map, is_combined=True)
+    lengths = [np.diff(part.offsets) for part in parts]
+    return Batch(
+        indices,
+        offsets=np.cumsum(np.concatenate([[0], *lengths]), dtype=indices.dtype),
+        rows=[part.rows[0] for part in parts],
+        dims=[part.dims[0] for part in parts],
+        weights=indices.size if any(part.weights is not None for part in parts) else None,
+        per_rank=[[len(each)] for each in lengths] if len(set(map(len, lengths))) > 1 else None,
+        embedding_specs=[part.embedding_specs[0] for part in dict(bags).values()],
+        feature_table_map=[tables.index(table) for table, _ in ordered],
+        is_combined=True,
+    )
 
 
 def count(weights: Any) -> int | None:
-    return None if weights is None else weights.numel() if isinstance(weights, torch.Tensor) else int(np.size(weights))
+    return None if weights is None else math.prod(np.shape(weights))
 
 
 def _plain(value: Any, array: Callable[[Any], Any]) -> Any:
@@ -80,56 +82,36 @@ def _equal(left: Any, right: Any) -> bool:
     return bool(left == right)
 
 
-class Checked(NamedTuple):
-    indices: Ints
-    offsets: Ints
-    rows: tuple[int, ...]
-    dims: tuple[int, ...]
-    sizes: tuple[int, ...]
-    """Each feature's number of bags."""
-    per_rank: tuple[tuple[int, ...], ...] | None
-    embedding_specs: tuple[tuple[int, ...], ...] | None
-    feature_table_map: tuple[int, ...] | None
-    weighted: bool
-    strays: int = 0
-    """How many ids were out of range. In ``indices`` they are 0, which is the row that FBGEMM then reads."""
-    first_stray: str = ""
-
-    def features(self) -> Iterator[Ints]:
-        edges = self.offsets[np.cumsum([0, *self.sizes])]
-        return (self.indices[start:end] for start, end in itertools.pairwise(edges))
-
-
-def check(batch: Batch) -> Checked:
-    indices, offsets = _array("indices", batch.indices), _array("offsets", batch.offsets)
-    rows, dims = _whole("rows", batch.rows, least=1), _whole("dims", batch.dims, least=1)
-    if not rows or len(rows) != len(dims):
-        raise GpuperfError(f"rows has {len(rows)} values and dims {len(dims)}; give one of each for every feature")
-    _check_offsets(offsets, indices.size)
-    if batch.weights not in (None, indices.size):
-        raise GpuperfError(f"there are {batch.weights} per_sample_weights for {indices.size} indices")
-    per_rank = _table("batch_size_per_feature_per_rank", batch.per_rank, least=0)
-    specs = _table("embedding_specs", batch.embedding_specs, least=1, width=2)
-    table_map = None if batch.feature_table_map is None else _whole("feature_table_map", batch.feature_table_map, 0)
-    sizes = _sizes(offsets.size - 1, len(rows), per_rank)
-    checked = Checked(indices, offsets, rows, dims, sizes, per_rank, specs, table_map, batch.weights is not None)
-    if table_map is not None and (len(table_map) != len(rows) or (specs and max(table_map) >= len(specs))):
-        raise GpuperfError(f"feature_table_map must name one of the tables for each of the {len(rows)} features")
-    for feature, table in enumerate(table_map or ()) if specs else ():
-        if specs and specs[table] != (rows[feature], dims[feature]):
-            spec = specs[table]
-            raise GpuperfError(f"feature {feature} has other rows or dims than its table in embedding_specs, {spec}")
-    return _in_range(checked)
+def checked(given: Batch) -> Batch:
+    """With arrays for the indices and offsets, and tuples for the rest."""
+    batch = replace(
+        given,
+        indices=_array("indices", given.indices),
+        offsets=_array("offsets", given.offsets),
+        rows=_whole("rows", given.rows, least=1),
+        dims=_whole("dims", given.dims, least=1),
+        per_rank=_table("batch_size_per_feature_per_rank", given.per_rank, least=0),
+        embedding_specs=_table("embedding_specs", given.embedding_specs, least=1, width=2),
+    )
+    if not batch.rows or len(batch.rows) != len(batch.dims):
+        problem = f"rows has {len(batch.rows)} values and dims {len(batch.dims)}"
+        raise GpuperfError(f"{problem}; give one of each for every feature")
+    _check_offsets(batch.offsets, batch.indices.size)
+    if batch.weights not in (None, batch.indices.size):
+        raise GpuperfError(f"there are {batch.weights} per_sample_weights for {batch.indices.size} indices")
+    return batch if batch.feature_table_map is None else replace(batch, feature_table_map=_table_map(batch))
 
 
-def _in_range(checked: Checked) -> Checked:
-    features, strays, first = list(checked.features()), 0, ""
-    for feature, (ids, limit) in enumerate(zip(features, checked.rows, strict=True)):
-        if ids.size and not 0 <= int(ids.min()) <= int(ids.max()) < limit:
-            bad = (ids < 0) | (ids.astype(np.int64) >= limit)
-            features[feature], strays = np.where(bad, 0, ids), strays + int(bad.sum())
-            first = first or f"feature {feature} has the id {ids[bad][0]}, which is out of range for its {limit} rows"
-    return checked._replace(indices=np.concatenate(features), strays=strays, first_stray=first) if strays else checked
+def _table_map(batch: Batch) -> tuple[int, ...]:
+    tables = _whole("feature_table_map", batch.feature_table_map, least=0)
+    specs = batch.embedding_specs
+    if len(tables) != len(batch.rows) or (specs and max(tables) >= len(specs)):
+        raise GpuperfError(f"feature_table_map must name one of the tables for each of the {len(batch.rows)} features")
+    for feature, table in enumerate(tables):
+        if specs and specs[table] != (batch.rows[feature], batch.dims[feature]):
+            problem = f"feature {feature} has other rows or dims than its table"
+            raise GpuperfError(f"{problem} in embedding_specs, {specs[table]}")
+    return tables
 
 
 def _array(name: str, value: Any) -> Ints:
@@ -178,14 +160,18 @@ def _check_offsets(offsets: Ints, total: int) -> None:
         raise GpuperfError(f"offsets end at {offsets[-1]}, and must end with the number of indices, {total}")
 
 
-def _sizes(bags: int, features: int, per_rank: tuple[tuple[int, ...], ...] | None) -> tuple[int, ...]:
-    if per_rank is None:
+def batch_sizes(batch: Batch) -> tuple[int, ...]:
+    """Each feature's number of bags."""
+    bags = batch.offsets.size - 1
+    features = len(batch.rows)
+    if batch.per_rank is None:
         if bags % features:
             problem = f"offsets describe {bags} bags, which {features} features cannot share equally"
             raise GpuperfError(f"{problem}; for unequal shares give batch_size_per_feature_per_rank")
         return (bags // features,) * features
-    if len(per_rank) != features or len(set(map(len, per_rank))) != 1:
+    if len(batch.per_rank) != features or len(set(map(len, batch.per_rank))) != 1:
         raise GpuperfError(f"batch_size_per_feature_per_rank needs {features} lists, one a feature, of equal length")
-    if sum(sizes := tuple(map(sum, per_rank))) != bags:
+    sizes = tuple(map(sum, batch.per_rank))
+    if sum(sizes) != bags:
         raise GpuperfError(f"batch_size_per_feature_per_rank adds up to {sum(sizes)} bags, and offsets describe {bags}")
     return sizes

@@ -15,13 +15,15 @@ from .batch import Batch
 from .writer import ConfigWriter
 
 LOG = logging.getLogger("pytest_gpuperf.tbe")
-SLOW_FAULT_S, REST = 1.0, 20
+SLOW_FAULT_S = 1.0
+REST = 20
 """A store that is down may cost a long timeout each time, so reports then rest for this many times as long."""
 
 
 class Capture:
     def __init__(self, writer: ConfigWriter, schedule: Schedule) -> None:
-        self.writer, self._schedule = writer, schedule
+        self._writer = writer
+        self._schedule = schedule
         self.lock = threading.RLock()
         self.watched: set[torch.nn.Module] = set()
         self._names: set[str] = set()
@@ -39,9 +41,10 @@ class Capture:
     def wants(self, iteration: int) -> bool:
         if not self._schedule.selects(iteration) or clock.real_now() < self._resting_until:
             return False
-        if not self.writer.has_room():
-            self.log_once("limit", self.writer.limit_text)
-        return not self.writer.refused
+        if not self._writer.has_room():
+            text = f"stopped at report_limit, {self._writer.limit} config files; raise it, or report fewer iterations"
+            self.log_once("limit", text)
+        return not self._writer.refused
 
     def write(self, op_id: str, iteration: int, read: Callable[[], Batch]) -> Batch | None:
         """Returns a copy of the batch, if it was written."""
@@ -49,10 +52,10 @@ class Capture:
             if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
                 self.log_once("graph", f"{op_id} is being captured in a CUDA graph, whose replays cannot be reported")
             elif self.wants(iteration):
-                copy = self.writer.add(op_id, iteration, read())
-                self.writer.flush()
-                if self.writer.strays:
-                    self.log_once("strays", f"at iteration {iteration}, {self.writer.strays}")
+                copy = self._writer.add(op_id, iteration, read())
+                self._writer.flush()
+                if strays := self._writer.out_of_range():
+                    self.log_once("strays", f"at iteration {iteration}, {strays}")
                 return copy
         return None
 
@@ -62,7 +65,8 @@ class Capture:
         try:
             yield
         except Exception as error:
-            if (took := clock.real_now() - began) > SLOW_FAULT_S:
+            took = clock.real_now() - began
+            if took > SLOW_FAULT_S:
                 self._resting_until = began + REST * took
             cause = first_line(error) if isinstance(error, GpuperfError) else repr(error)
             self.log_once("fault", f"{what} was not reported: {cause}. Later faults are not logged")
@@ -73,5 +77,5 @@ class Capture:
             LOG.warning("gpuperf: %s", text)
 
     def close(self) -> None:
-        if self.writer.strays:
-            self.log_once("all strays", f"over the reported iterations, {self.writer.strays}")
+        if strays := self._writer.out_of_range():
+            self.log_once("all strays", f"over the reported iterations, {strays}")

@@ -1,8 +1,7 @@
-"""FBGEMM's TBE data config. The field names are its JSON keys."""
+"""What users do with a config: make, read, write and replay it. Reading and writing need no torch."""
 
 from __future__ import annotations
 
-import json
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -14,77 +13,18 @@ from ..errors import GpuperfError
 from ..store import formats, reading, writing
 from ..store.codec import from_json, to_json
 from . import files
+from .traffic import Traffic, dumps
 
 if TYPE_CHECKING:
     import torch
 
-    from .batch import Checked
     from .replay import TBEReplay
     from .requests import TBERequest
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchParams:
-    B: int
-    sigma_B: int | None = None
-    vbe_distribution: str | None = "normal"
-    vbe_num_ranks: int | None = None
-    Bs: tuple[int, ...] | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class IndicesParams:
-    heavy_hitters: tuple[float, ...]
-    zipf_q: float
-    zipf_s: float
-    index_dtype: str
-    offset_dtype: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class PoolingParams:
-    L: int
-    sigma_L: int | None = None
-    length_distribution: str | None = "normal"
-    Ls: tuple[float, ...] | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class TBEConfig:
+class TBEConfig(Traffic):
     """The shape of one embedding lookup's traffic: table sizes, batch sizes, bag lengths and the skew of the ids."""
-
-    T: int
-    E: int
-    D: int
-    mixed_dim: bool
-    weighted: bool
-    batch_params: BatchParams
-    indices_params: IndicesParams
-    pooling_params: PoolingParams
-    use_cpu: bool = False
-    Es: tuple[int, ...] | None = None
-    Ds: tuple[int, ...] | None = None
-    max_indices: int | None = None
-    embedding_specs: tuple[tuple[int, ...], ...] | None = None
-    feature_table_map: tuple[int, ...] | None = None
-    indices_params_list: tuple[IndicesParams, ...] | None = None
-
-    @property
-    def rows(self) -> tuple[int, ...]:
-        """Each feature's number of rows, also where the file has only the common ``E``."""
-        return self.Es or self._of_tables(0) or (self.E,) * self.T
-
-    @property
-    def dims(self) -> tuple[int, ...]:
-        return self.Ds or self._of_tables(1) or (self.D,) * self.T
-
-    def _of_tables(self, column: int) -> tuple[int, ...]:
-        specs, tables = self.embedding_specs or (), self.feature_table_map or range(self.T)
-        return tuple(specs[table][column] for table in tables) if max(tables) < len(specs) else ()
-
-    @property
-    def _is_variable(self) -> bool:
-        return self.batch_params.sigma_B is not None or len(set(self.batch_params.Bs or ())) > 1
 
     @classmethod
     def from_batch(
@@ -104,13 +44,14 @@ class TBEConfig:
         Bags lie feature by feature, and ``offsets`` ends with the number of indices. ``rows`` and ``dims`` have one
         value a feature. For shared tables add ``embedding_specs``, (rows, dim) for each table, and the features' map.
         """
-        from .batch import Batch, check, count
+        from .batch import Batch, count
+        from .describe import describe
 
-        weights, per_rank = count(per_sample_weights), batch_size_per_feature_per_rank
-        checked = check(Batch(indices, offsets, rows, dims, weights, per_rank, embedding_specs, feature_table_map))
-        if checked.strays:
-            raise GpuperfError(f"{checked.first_stray}; in all, {checked.strays} of the {checked.indices.size} ids are")
-        return of_checked(checked)
+        layout = batch_size_per_feature_per_rank, embedding_specs, feature_table_map
+        traffic, strays = describe(Batch(indices, offsets, rows, dims, count(per_sample_weights), *layout))
+        if strays.found:
+            raise GpuperfError(f"{strays.first}; in all, {strays.found} of the {strays.among} ids are")
+        return cls(**vars(traffic))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> TBEConfig:
@@ -126,11 +67,12 @@ class TBEConfig:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON, or YAML if the name ends in ``.yaml`` or ``.yml``."""
-        text = dumps(self)
-        if files.is_yaml(Path(path)):
-            import yaml
+        import yaml
 
+        if files.is_yaml(Path(path)):
             text = yaml.safe_dump(self.to_dict(), sort_keys=False, default_flow_style=None)
+        else:
+            text = dumps(self)
         writing.write_text(Path(path), text)
 
     def requests(
@@ -184,16 +126,6 @@ class TBEConfig:
             raise GpuperfError(f"{precision} tables are for inference, and have no backward pass")
         module = self.module(device, backend=backend, precision=precision, pooling=pooling)
         return TBEReplay(module, self.requests(count, seed=seed, device=device, ids=ids), backward)
-
-
-def of_checked(checked: Checked) -> TBEConfig:
-    from .describe import describe
-
-    return from_json(TBEConfig, describe(checked))
-
-
-def dumps(config: TBEConfig) -> str:
-    return json.dumps(config.to_dict(), indent=2) + "\n"
 
 
 def from_data(data: Any, path: Path) -> TBEConfig:

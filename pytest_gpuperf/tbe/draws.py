@@ -1,24 +1,20 @@
 """Random bag lengths and ids. Memory grows with the batch, never with the table."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .estimator import MAX_HEAVY, MAX_STEP, NO_FIT, Floats, Ints
 from .population import Law
-
-if TYPE_CHECKING:
-    from .config import IndicesParams
+from .traffic import IndicesParams
 
 LISTED = 256
 """The first ranks of the tail get exact probabilities; beyond them the continuous law is as good."""
-WELL_SEEN, USUAL_STEP = 10, 1.15
+WELL_SEEN = 10
 """An id that is drawn less often than this may be hot by chance, and then says nothing of the working set."""
+USUAL_STEP = 1.15
 ROUNDING_VARIANCE = 1 / 6
 GOLDEN = 0.6180339887498949
 
@@ -37,9 +33,10 @@ def fitted(params: IndicesParams, rows: int, count: int) -> Law:
 
     A tail that would be far too thin that way was fitted on a small working set, and is kept to one.
     """
-    heavy, q, s = np.array(params.heavy_hitters[:rows], dtype=float), params.zipf_q, params.zipf_s
+    heavy = np.array(params.heavy_hitters[:rows], dtype=float)
+    q, s = params.zipf_q, params.zipf_s
     mass = max(0.0, 1 - heavy.sum())
-    first = mass * _tail(len(heavy), rows, q, s)[0]
+    first = mass * _tail(len(heavy), q, s, rows)[0]
     if heavy.size and (q, s) == NO_FIT and first > heavy[-1]:
         return Law(q, 0.0, rows)  # This pair means that nothing fitted, and taken literally it would invent hot ids.
     if len(heavy) == MAX_HEAVY and heavy[-1] * count >= WELL_SEEN and heavy[-1] > MAX_STEP * first > 0:
@@ -49,14 +46,14 @@ def fitted(params: IndicesParams, rows: int, count: int) -> Law:
 
 def ids(params: IndicesParams, law: Law, rows: int, count: int, rotation: int, random: np.random.Generator) -> Ints:
     """Heavy hitter j is id ``rotation + j``, and the tail follows."""
-    heavy, (q, s, used) = np.array(params.heavy_hitters[:rows], dtype=float), law
-    shares = np.concatenate([heavy, max(0.0, 1 - heavy.sum()) * _tail(len(heavy), used, q, s)])
+    heavy = np.array(params.heavy_hitters[:rows], dtype=float)
+    shares = np.concatenate([heavy, max(0.0, 1 - heavy.sum()) * _tail(len(heavy), *law)])
     if not shares.any():
         shares[0] = 1
     drawn = random.choice(shares.size, count, p=shares / shares.sum()).astype(np.int64)
     first = shares.size - 1
     far = drawn == first
-    drawn[far] = _far_ranks(first, used, q, s, random.random(int(far.sum())))
+    drawn[far] = _far_ranks(first, *law, random.random(int(far.sum())))
     return np.where(drawn >= rows - rotation, drawn - (rows - rotation), drawn + rotation)
 
 
@@ -69,13 +66,14 @@ def scattered(ids: Ints, rows: int) -> Ints:
 def _working_set(last_heavy: float, rows: int, q: float, s: float) -> int:
     """How many ids the tail was fitted on. A config does not say, but a fitted tail joins the heavy hitters."""
     ends = range(MAX_HEAVY + 1, rows)
-    return ends.start + bisect.bisect(ends, -last_heavy / USUAL_STEP, key=lambda end: -_tail(MAX_HEAVY, end, q, s)[0])
+    return ends.start + bisect.bisect(ends, -last_heavy / USUAL_STEP, key=lambda end: -_tail(MAX_HEAVY, q, s, end)[0])
 
 
-def _tail(first: int, rows: int, q: float, s: float) -> Floats:
+def _tail(first: int, q: float, s: float, rows: int) -> Floats:
     """The probabilities of the listed ranks, and last that of all the others."""
     end = min(rows, first + LISTED)
-    low, high, scale = end + q - 0.5, rows + q - 0.5, first + q
+    low, high = end + q - 0.5, rows + q - 0.5
+    scale = first + q
     others = 0.0
     if rows > end:
         span = np.log(high / low)
@@ -84,7 +82,7 @@ def _tail(first: int, rows: int, q: float, s: float) -> Floats:
     return np.asarray(weights / (weights.sum() or 1))
 
 
-def _far_ranks(first: int, rows: int, q: float, s: float, uniform: Floats) -> Ints:
+def _far_ranks(first: int, q: float, s: float, rows: int, uniform: Floats) -> Ints:
     if not uniform.size:
         return np.empty(0, np.int64)
     low = first + q - 0.5

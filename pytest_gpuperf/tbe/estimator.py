@@ -5,7 +5,6 @@ log-gamma function, and the normaliser by the Euler-Maclaurin formula, so only t
 """
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 Ints = NDArray[np.integer]
 Floats = NDArray[np.float64]
 
-MAX_HEAVY, HEAVY_MASS = 20, 0.9
+MAX_HEAVY = 20
+HEAVY_MASS = 0.9
 NO_FIT = (1.0, 2.0)
 MAX_STEP = 5.0
 """The last heavy hitter must be between 1 and this many times as likely as the first id of the tail."""
@@ -28,23 +28,18 @@ _DIRECT_TERMS = 8
 _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600)
 
 
-class Fit(NamedTuple):
-    heavy_hitters: tuple[float, ...]
-    q: float
-    s: float
-
-
-def fit(ids: Ints) -> Fit:
-    """``ids`` must not be negative."""
+def fit(ids: Ints) -> tuple[tuple[float, ...], float, float]:
+    """The heavy hitters, q and s. ``ids`` must not be negative."""
     if not ids.size:
-        return Fit((), *NO_FIT)
+        return (), *NO_FIT
     counts, repeats = (column[::-1] for column in np.unique(_counts(ids), return_counts=True))
-    shares, ends = counts / ids.size, np.cumsum(repeats)
+    shares = counts / ids.size
+    ends = np.cumsum(repeats)
     top = np.repeat(shares[:MAX_HEAVY], np.minimum(repeats[:MAX_HEAVY], MAX_HEAVY))[:MAX_HEAVY]
     heavy = top[: np.searchsorted(np.cumsum(top), HEAVY_MASS, side="right") + 1]
     in_tail = ends > len(heavy)
     tail = _fit_tail(shares[in_tail], np.append(len(heavy), ends[in_tail]), heavy[-1]) if in_tail.any() else NO_FIT
-    return Fit(tuple(heavy.tolist()), *tail)
+    return tuple(heavy.tolist()), *tail
 
 
 def _counts(ids: Ints) -> Ints:
@@ -57,7 +52,8 @@ def _counts(ids: Ints) -> Ints:
 
 def _fit_tail(shares: Floats, edges: Ints, last_heavy: float) -> tuple[float, float]:
     """The ids ranked from ``edges[i]`` up to ``edges[i + 1]`` each have ``shares[i]``."""
-    mass, first = float((shares * np.diff(edges)).sum()), int(edges[0])
+    mass = float((shares * np.diff(edges)).sum())
+    first = int(edges[0])
     log_gamma = torch.lgamma(torch.from_numpy(edges[None, :] + _Q + RANK_SHIFT)).numpy()
     log_ranks = (np.diff(log_gamma, axis=1) * shares).sum(axis=1, keepdims=True)
     normaliser = _power_sum(first, int(edges[-1]))
@@ -78,7 +74,8 @@ def _power_sum(first: int, end: int) -> Floats:
     total = np.asarray(sum(map(_power, range(first, middle))))
     if middle == end:
         return total
-    low, high, at_low, at_high = middle + _Q, end + _Q, _power(middle), _power(end)
+    low, high = middle + _Q, end + _Q
+    at_low, at_high = _power(middle), _power(end)
     total += at_low * low * np.expm1((1 - _S) * np.log(high / low)) / (1 - _S) + (at_low - at_high) / 2
     rising = _S
     for order, weight in zip(itertools.count(1, 2), _BERNOULLI):

@@ -1,4 +1,4 @@
-"""Hearing of a module's calls in a training job. A copy or a pickle of the module is not listened to.
+"""Hearing of a module's calls. A copy or a pickle of the module is not listened to.
 
 Compiled calls are left alone: a graph break would slow training, or under ``fullgraph`` stop it. So are the calls that
 activation checkpointing repeats in the backward pass.
@@ -11,10 +11,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-
-from . import lookups
-
-Heard = Callable[[tuple[Any, ...], dict[str, Any]], None]
 
 
 def ignore(*arguments: object) -> None:
@@ -39,35 +35,34 @@ class Hook:
         return functools.partial, (ignore,)
 
 
-class Listener:
-    """Can be taken off a module, which then costs nothing, and put back."""
+def replace_forward(module: torch.nn.Module, forward: Callable[..., Any]) -> Callable[[], None]:
+    """Returns what undoes it, unless something else has wrapped it by then."""
+    attributes = vars(module)
+    own = attributes.get("forward")
+    attributes["forward"] = forward
 
-    def __init__(self, module: torch.nn.Module, heard: Heard) -> None:
-        self._module, self._hook = module, Hook(heard)
-        self._undo: Callable[[], None] | None = None
+    def undo() -> None:
+        if attributes.get("forward") is forward:
+            del attributes["forward"]
+            if own:
+                attributes["forward"] = own
 
-    def attach(self) -> None:
-        if self._undo is None and lookups.is_bag(self._module):
-            self._undo = self._module.register_forward_pre_hook(self._hook, with_kwargs=True).remove
-        elif self._undo is None:
-            self._undo = _Forward(self._module, self._hook).remove
-
-    def detach(self) -> None:
-        undo, self._undo = self._undo, None
-        if undo:
-            undo()
+    return undo
 
 
-class _Forward:
+class Forward:
     """Stands in for a ``forward`` that may be called directly, past any hook, as TorchRec calls its quantised TBEs.
 
     Hooks are used wherever they will do, since a shallow copy such as ``DataParallel`` makes would call the original.
     """
 
-    def __init__(self, module: torch.nn.Module, hook: Callable[..., None]) -> None:
-        self._module, self._hook, self._own = module, hook, vars(module).get("forward")
+    def __init__(self, module: torch.nn.Module, heard: Callable[..., None]) -> None:
+        """``heard`` is given each call's args and kwargs."""
+        self._module = module
+        self._hook: Callable[..., None] = Hook(heard)
+        self._own = vars(module).get("forward")
         self.__wrapped__ = module.forward
-        vars(module)["forward"] = self
+        self._undo = replace_forward(module, self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not any(isinstance(value, torch.fx.Proxy) for value in (*args, *kwargs.values())):
@@ -76,9 +71,7 @@ class _Forward:
 
     def remove(self) -> None:
         self._hook = ignore  # Something else may have wrapped it since.
-        if vars(self._module).get("forward") is self:
-            del vars(self._module)["forward"]
-            vars(self._module).update({"forward": self._own} if self._own else {})
+        self._undo()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial, (self._own,) if self._own else (type(self._module).forward, self._module)

@@ -9,9 +9,6 @@ import torch
 
 from .batch import Batch, count
 
-Tables = tuple[Sequence[Sequence[int]], Sequence[int]]
-"""Each table's rows and dim, and each feature's table."""
-
 
 def is_bag(module: object) -> bool:
     return isinstance(module, torch.nn.EmbeddingBag)
@@ -50,7 +47,8 @@ def _read_bag(
 
 
 def _read_tbe(
-    tables: Tables,
+    specs: Sequence[Sequence[int]],
+    table_map: Sequence[int],
     indices: torch.Tensor,
     offsets: torch.Tensor,
     per_sample_weights: torch.Tensor | None = None,
@@ -60,22 +58,22 @@ def _read_tbe(
     **named: Any,
 ) -> Batch:
     # A rank's share of a small table can have no rows, which a config cannot say.
-    specs, table_map = [(max(1, spec[0]), spec[1]) for spec in tables[0]], list(tables[1])
+    specs = [(max(1, spec[0]), spec[1]) for spec in specs]
     rows, dims = ([specs[table][column] for table in table_map] for column in (0, 1))
     offsets = offsets.to(indices.dtype)  # As its forward does.
     weights = count(per_sample_weights)
-    return Batch(indices, offsets, rows, dims, weights, batch_size_per_feature_per_rank, specs, table_map)
+    return Batch(indices, offsets, rows, dims, weights, batch_size_per_feature_per_rank, specs, list(table_map))
 
 
 def _read_training(module: Any, *args: Any, **kwargs: Any) -> Batch:
-    return _read_tbe((module.embedding_specs, module.feature_table_map), *args, **kwargs)
+    return _read_tbe(module.embedding_specs, module.feature_table_map, *args, **kwargs)
 
 
 def _read_dense(module: Any, *args: Any, **kwargs: Any) -> Batch:
     """It does not keep its map, but does keep the row at which each feature's table starts."""
     ends = list(itertools.accumulate(rows for rows, _ in module.embedding_specs))
     table_map = [min(bisect.bisect(ends, start), len(ends) - 1) for start in module.hash_size_cumsum.tolist()[:-1]]
-    return _read_tbe((module.embedding_specs, table_map), *args, **kwargs)
+    return _read_tbe(module.embedding_specs, table_map, *args, **kwargs)
 
 
 def _read_quantised(module: Any, *args: Any, **kwargs: Any) -> Batch:
@@ -83,7 +81,7 @@ def _read_quantised(module: Any, *args: Any, **kwargs: Any) -> Batch:
     if module.index_remappings_array.numel():  # The ids are those of the tables before they were pruned.
         for table, rows in zip(module.feature_table_map, module.original_rows_per_table.tolist(), strict=True):
             specs[table] = (rows, specs[table][1])
-    return _read_tbe((specs, module.feature_table_map), *args, **kwargs)
+    return _read_tbe(specs, module.feature_table_map, *args, **kwargs)
 
 
 def _read_lengths(module: Any, indices: torch.Tensor, lengths: torch.Tensor, *args: Any, **kwargs: Any) -> Batch:

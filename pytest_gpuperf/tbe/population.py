@@ -5,29 +5,27 @@ Taken for the law of the whole table, its fit gives batches with far too many or
 time follows that number. So this searches for the law whose batches would have been given the same fit.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .estimator import MAX_HEAVY, MAX_STEP, NO_FIT, Q_PENALTY, RANK_SHIFT, Floats
-
-if TYPE_CHECKING:
-    from .config import IndicesParams
+from .traffic import IndicesParams
 
 ROUNDS, TRIED, KEPT = 7, 100, 12
-KIND_COSTS, WORST_MISFIT = np.array([0, 1, 4, 14]), 40
+KIND_COSTS = np.array([0, 1, 4, 14])
+WORST_MISFIT = 40
 BINS = 24
 CHANCY = 16
 """Above this count, chance hardly changes an id's rank."""
 GROUPS, GROUP_ERRORS = np.array([2, 5, 10, MAX_HEAVY]), np.array([0.4, 0.2, 0.05])
 """The ranks that bound groups of heavy hitters, and how far real traffic may leave a Zipf law in each."""
 S_GRID, Q_GRID = 0.01, 0.1
-STEEPEST, WIDEST_Q = 3.0, 1e5
+STEEPEST = 3.0
+WIDEST_Q = 1e5
 
 
 class Law(NamedTuple):
@@ -49,10 +47,9 @@ def law(params: IndicesParams, rows: int, count: int) -> Law | None:
         return None
     misfit = functools.partial(_misfit, params=params, heavy=heavy, count=count)
     # Laws are (ln q, s, ln used). The plainest kind comes first, and each further one must fit clearly better.
-    plain, top = np.array([0, 0, np.log(rows)]), np.array([0, STEEPEST, np.log(rows)])
-    wide, narrow = np.array([np.log(WIDEST_Q), 0, 0]), np.array([0, 0, np.log((MAX_HEAVY + 1) / rows)])
-    kinds = (plain, top), (plain, top + wide), (plain + narrow, top), (plain + narrow, top + wide)
-    found = [_search(misfit, low, high) for low, high in kinds]
+    lows = [np.array([0, 0, np.log(least_used)]) for least_used in (rows, MAX_HEAVY + 1)]
+    highs = [np.array([np.log(most_q), STEEPEST, np.log(rows)]) for most_q in (1, WIDEST_Q)]
+    found = [_search(misfit, low, high) for low in lows for high in highs]
     errors = misfit(np.array(found)) + KIND_COSTS
     if errors.min() > WORST_MISFIT:
         return None
@@ -101,7 +98,9 @@ def _bins(end: Floats, q: Floats | float) -> tuple[Floats, Floats]:
 
 def _at_least(means: Floats, widths: Floats) -> Floats:
     """How many ids a batch holds at least once, at least twice, and so on. Each id's count is a Poisson variable."""
-    exactly, ids, found = widths * np.exp(-means), (-widths * np.expm1(-means)).sum(axis=1), []
+    exactly = widths * np.exp(-means)
+    ids = (-widths * np.expm1(-means)).sum(axis=1)
+    found = []
     for times in range(1, CHANCY + 1):
         found.append(ids)
         exactly *= means / times
@@ -111,21 +110,26 @@ def _at_least(means: Floats, widths: Floats) -> Floats:
 
 def _other_fit(params: IndicesParams, at_least: Floats, ranks: Floats, surplus: Floats, count: int) -> Floats:
     """How far the estimator would have moved s and q for each batch, to first order and within its limits."""
-    q, s, mass = params.zipf_q, params.zipf_s, 1 - sum(params.heavy_hitters)
+    q, s = params.zipf_q, params.zipf_s
+    mass = 1 - sum(params.heavy_hitters)
     # Its score changes with s by the mean of ln(rank + q), and with q by that of s / (rank + q): law less batch.
-    edges, shifted = np.maximum(at_least, MAX_HEAVY + 1), ranks + q + RANK_SHIFT
+    edges = np.maximum(at_least, MAX_HEAVY + 1)
+    shifted = ranks + q + RANK_SHIFT
     low, high = MAX_HEAVY + q + RANK_SHIFT - 0.5, edges + q + RANK_SHIFT - 0.5
     logs = np.hstack([high * np.log(high) - high - low * np.log(low) + low, surplus * np.log(shifted)])
     inverses = s * np.hstack([np.log(high / low), surplus / shifted])
     in_batch = np.array([logs.sum(axis=1), inverses.sum(axis=1)]) / np.hstack([high - low, surplus]).sum(axis=1)
 
     ranks, widths = _bins(edges[:, :1], q)
-    weights, terms = widths * ((ranks + q) / (MAX_HEAVY + q)) ** -s, np.array([np.log(ranks + q), s / (ranks + q)])
+    weights = widths * ((ranks + q) / (MAX_HEAVY + q)) ** -s
+    terms = np.array([np.log(ranks + q), s / (ranks + q)])
     log_step = np.log(params.heavy_hitters[-1] / mass * weights.sum(axis=1))
     weights /= weights.sum(axis=1, keepdims=True)
     in_law = (terms * weights).sum(axis=2)
-    (by_s, by_q), terms = in_law - in_batch, terms - in_law[:, :, None]
-    step_by_s, step_by_q = np.maximum(in_law[0] - np.log(MAX_HEAVY + q), 1e-9), in_law[1] - s / (MAX_HEAVY + q)
+    by_s, by_q = in_law - in_batch
+    terms = terms - in_law[:, :, None]
+    step_by_s = np.maximum(in_law[0] - np.log(MAX_HEAVY + q), 1e-9)
+    step_by_q = in_law[1] - s / (MAX_HEAVY + q)
 
     variance = np.maximum((terms[0] ** 2 * weights).sum(axis=1), 1e-9)
     other_s = np.clip(by_s / variance, (log_step - np.log(MAX_STEP)) / step_by_s, log_step / step_by_s)

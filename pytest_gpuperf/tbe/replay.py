@@ -1,7 +1,5 @@
 """A config's tables and batches together, as a function to time."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -48,8 +46,7 @@ class TBEReplay:
     def _bind(self, request: TBERequest) -> Callable[[], torch.Tensor]:
         module = self.module
         if isinstance(module, TorchTables):
-            features = module.split(*vars(request).values())
-            return functools.partial(module.look_up, features, request.batch_size_per_feature_per_rank)
+            return functools.partial(module.look_up, module.split(request), request.batch_size_per_feature_per_rank)
         return functools.partial(module, **{name: value for name, value in vars(request).items() if value is not None})
 
     def __call__(self) -> torch.Tensor:

@@ -23,7 +23,7 @@ from .writer import ConfigWriter
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 _SOURCE = "TBEReporter()"
-_ignore = listeners.ignore
+_ignore = listeners.ignore  # Users' pickled models name it.
 
 
 class TBEReporter:
@@ -94,7 +94,8 @@ class TBEReporter:
         """
         if torch.compiler.is_compiling() or not self._is_on:
             return
-        name, layout = sink.slug(str(op_id)), (batch_size_per_feature_per_rank, embedding_specs, feature_table_map)
+        name = sink.slug(str(op_id))
+        layout = batch_size_per_feature_per_rank, embedding_specs, feature_table_map
         steps = next((each.steps for each in self._watches.values() if each.is_in_step()), self._unwatched)
         with self._capture.guarded(f"a call of {name}"):
             at = None if iteration is None else operator.index(iteration)

@@ -1,12 +1,9 @@
 """Generating batches from a config."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,9 +11,7 @@ import torch
 from .. import settings, values
 from . import draws, memory, options, population
 from .estimator import MAX_HEAVY, Floats, Ints
-
-if TYPE_CHECKING:
-    from .config import TBEConfig
+from .traffic import Traffic, has_variable_batches
 
 BYTES_TO_DRAW = 64
 
@@ -31,13 +26,14 @@ class TBERequest:
     batch_size_per_feature_per_rank: list[list[int]] | None = None
 
 
-def requests(config: TBEConfig, count: int, seed: int, device: torch.device | str, ids: str) -> list[TBERequest]:
+def requests(config: Traffic, count: int, seed: int, device: torch.device | str, ids: str) -> list[TBERequest]:
     count = settings.checked(values.count(least=0), "count", count, "requests()")
     seed = settings.checked(values.count(least=0), "seed", seed, "requests()")
     options.check("requests()", ids=ids)
-    sizes, pooling = _batch_sizes(config, np.random.default_rng([seed, 0])), config.pooling_params
+    sizes = _batch_sizes(config, np.random.default_rng([seed, 0]))
+    pooling = config.pooling_params
     totals = [round(size * mean) for size, mean in zip(sizes, pooling.Ls or [pooling.L] * config.T, strict=True)]
-    spread = 0 if pooling.Ls or pooling.length_distribution != "uniform" else pooling.sigma_L or 0
+    spread = (pooling.sigma_L or 0) if not pooling.Ls and pooling.length_distribution == "uniform" else 0
     numbers = sum(totals) + sum(sizes) * (1 + spread) + config.T * (config.batch_params.vbe_num_ranks or 1)
     memory.require(int(numbers * (8 * count + BYTES_TO_DRAW)), torch.device("cpu"), "batches")
     laws = [None] * config.T if ids == "fitted" else _laws(config, totals)
@@ -47,22 +43,23 @@ def requests(config: TBEConfig, count: int, seed: int, device: torch.device | st
     return [_request(config, sizes, laws, ids, rng, device) for rng in generators]
 
 
-def _laws(config: TBEConfig, totals: list[int]) -> list[population.Law | None]:
+def _laws(config: Traffic, totals: list[int]) -> list[population.Law | None]:
     """A fit over all features, as FBGEMM made before 1.6, had all of their ids."""
     each = config.indices_params_list or (config.indices_params,) * config.T
     counts = totals if config.indices_params_list else [sum(totals)] * config.T
     return list(map(functools.cache(population.law), each, _reach(config), counts))
 
 
-def _share_hot_ids(config: TBEConfig, totals: list[int]) -> bool:
+def _share_hot_ids(config: Traffic, totals: list[int]) -> bool:
     """As they do where ids are ranks. The fit over all features then has their heavy hitters added up."""
     heavy = _heavy(config, np.array(totals))
     is_tiny = np.array(config.rows) <= 2 * MAX_HEAVY  # Such tables have the same ids whatever they are.
-    together, apart = heavy.sum(), np.sort(np.append(heavy[~is_tiny], heavy[is_tiny].sum(axis=0)))[-MAX_HEAVY:].sum()
+    together = heavy.sum()
+    apart = _hottest(heavy[~is_tiny], heavy[is_tiny].sum(axis=0)).sum()
     return bool(together > apart and sum(config.indices_params.heavy_hitters) > (together + apart) / 2)
 
 
-def _heavy(config: TBEConfig, totals: Ints) -> Floats:
+def _heavy(config: Traffic, totals: Ints) -> Floats:
     """Each feature's heavy hitters, as shares of all ids."""
     heavy = np.zeros((config.T, MAX_HEAVY))
     for feature, params in enumerate(config.indices_params_list or ()):
@@ -71,40 +68,47 @@ def _heavy(config: TBEConfig, totals: Ints) -> Floats:
     return heavy
 
 
-def _reach(config: TBEConfig) -> list[int]:
+def _hottest(some: Floats, others: Floats) -> Floats:
+    return np.sort(np.append(some, others))[-MAX_HEAVY:]
+
+
+def _reach(config: Traffic) -> list[int]:
     """The rows of each feature that its ids can name."""
     most = np.iinfo(config.indices_params.index_dtype.removeprefix("torch.")).max
     return [min(rows, most + 1) for rows in config.rows]
 
 
 def _request(
-    config: TBEConfig,
+    config: Traffic,
     sizes: list[int],
     laws: Sequence[population.Law | None],
     kind: str,
     rng: np.random.Generator,
     device: torch.device | str,
 ) -> TBERequest:
-    lengths, parts = _lengths(config, sizes, kind == "fitted", rng), []
+    lengths = _lengths(config, sizes, kind == "fitted", rng)
+    totals = [int(bags.sum()) for bags in lengths]
     each = config.indices_params_list or (config.indices_params,) * config.T
-    for params, law, rows, bags, by in zip(
-        each, laws, _reach(config), lengths, _rotations(config, lengths), strict=True
-    ):
-        total = int(bags.sum())
-        part = draws.ids(params, law or draws.fitted(params, rows, total), rows, total, by, rng)
+    features = zip(each, laws, _reach(config), totals, _rotations(config, np.array(totals)), strict=True)
+    parts = []
+    for params, law, rows, total, rotation in features:
+        part = draws.ids(params, law or draws.fitted(params, rows, total), rows, total, rotation, rng)
         parts.append(draws.scattered(part, rows) if kind == "hashed" else part)
-    ids = np.concatenate(parts)
-    offsets = np.cumsum(np.concatenate([[0], *lengths]))
-    names = (config.indices_params.index_dtype, config.indices_params.offset_dtype)
-    index_dtype, offset_dtype = (getattr(torch, name.removeprefix("torch.")) for name in names)
-    weights = torch.from_numpy(rng.standard_normal(ids.size, np.float32)).to(device) if config.weighted else None
+
+    def tensor(array: object, dtype: str) -> torch.Tensor:
+        return torch.from_numpy(array).to(device, getattr(torch, dtype.removeprefix("torch.")))
+
     ranks = int(config.batch_params.vbe_num_ranks or 1)
-    per_rank = [[(size + rank) // ranks for rank in range(ranks)] for size in sizes] if config._is_variable else None
-    indices = torch.from_numpy(ids).to(device, index_dtype)
-    return TBERequest(indices, torch.from_numpy(offsets).to(device, offset_dtype), weights, per_rank)
+    per_rank = [[(size + rank) // ranks for rank in range(ranks)] for size in sizes]
+    return TBERequest(
+        tensor(np.concatenate(parts), config.indices_params.index_dtype),
+        tensor(np.cumsum(np.concatenate([[0], *lengths])), config.indices_params.offset_dtype),
+        tensor(rng.standard_normal(sum(totals), np.float32), "float32") if config.weighted else None,
+        per_rank if has_variable_batches(config) else None,
+    )
 
 
-def _batch_sizes(config: TBEConfig, random: np.random.Generator) -> list[int]:
+def _batch_sizes(config: Traffic, random: np.random.Generator) -> list[int]:
     params = config.batch_params
     if params.Bs or not params.sigma_B:
         return list(map(int, params.Bs or [params.B] * config.T))
@@ -113,7 +117,7 @@ def _batch_sizes(config: TBEConfig, random: np.random.Generator) -> list[int]:
     return [max(1, round(size)) for size in random.normal(params.B, params.sigma_B, config.T)]
 
 
-def _lengths(config: TBEConfig, sizes: list[int], all_vary: bool, random: np.random.Generator) -> list[Ints]:
+def _lengths(config: Traffic, sizes: list[int], all_vary: bool, random: np.random.Generator) -> list[Ints]:
     params = config.pooling_params
     if params.Ls is None and params.sigma_L and params.length_distribution == "uniform":
         return [random.integers(int(params.L), int(max(params.L, params.sigma_L)) + 1, size) for size in sizes]
@@ -135,18 +139,19 @@ def _variance_within(means: Floats, sizes: list[int], sigma: float) -> float:
     return ((max(sigma - 1, math.sqrt(between)) + sigma) / 2) ** 2 - between
 
 
-def _rotations(config: TBEConfig, lengths: list[Ints]) -> list[int]:
+def _rotations(config: Traffic, totals: Ints) -> list[int]:
     """Where each feature's hot ids start: at 0, unless the fit over all features shows that they lay elsewhere."""
-    rotations, totals = [0] * config.T, np.array([bags.sum() for bags in lengths])
-    heavy = _heavy(config, totals)
 
     def error(together: Floats, apart: Floats) -> float:
-        mass = np.sort(np.append(together, apart))[-MAX_HEAVY:].sum()
-        return float(abs(mass - sum(config.indices_params.heavy_hitters)))
+        return float(abs(_hottest(together, apart).sum() - sum(config.indices_params.heavy_hitters)))
 
-    together, apart = heavy.sum(axis=0), np.empty(0)
+    rotations = [0] * config.T
+    heavy = _heavy(config, totals)
+    together = heavy.sum(axis=0)
+    apart = np.empty(0)
     for feature in np.argsort(-totals, kind="stable")[1:].tolist():
-        moved = together - heavy[feature], np.sort(np.append(apart, heavy[feature]))[-MAX_HEAVY:]
+        moved = together - heavy[feature], _hottest(apart, heavy[feature])
         if error(*moved) < error(together, apart):
-            (together, apart), rotations[feature] = moved, (feature + 1) * min(_reach(config)) // (config.T + 1)
+            together, apart = moved
+            rotations[feature] = (feature + 1) * min(_reach(config)) // (config.T + 1)
     return rotations

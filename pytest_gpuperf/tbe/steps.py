@@ -28,9 +28,11 @@ class Steps:
 
     def __init__(self, capture: Capture, combined: str) -> None:
         """``combined`` is the op id of a step's bags taken together."""
-        self._capture, self._combined = capture, combined
+        self._capture = capture
+        self._combined = combined
         self._name = functools.cache(capture.name)
-        self._numbers, self._of_thread = itertools.count(), threading.local()
+        self._numbers = itertools.count()
+        self._of_thread = threading.local()
         self._latest: _Step | None = None
         self._capturing: set[_Step] = set()
         self._calls: Counter[str] = Counter()
@@ -44,7 +46,7 @@ class Steps:
 
     @property
     def is_in_step(self) -> bool:
-        return (step := self._step) is not None and step.is_open
+        return self._step is not None and self._step.is_open
 
     @property
     def is_idle(self) -> bool:
@@ -57,34 +59,39 @@ class Steps:
 
     def begin(self) -> bool:
         """Returns whether the step is selected."""
-        last, iteration = getattr(self._of_thread, "step", None), next(self._numbers)
+        last = getattr(self._of_thread, "step", None)
+        iteration = next(self._numbers)
         if last and last.is_selected:
             self.end()
-        if is_selected := self._capture.wants(iteration):
-            self._capturing.add(step := _Step(iteration, True))
+        if self._capture.wants(iteration):
+            step = _Step(iteration, is_selected=True)
+            self._capturing.add(step)
         elif last and not last.is_selected:  # Most steps come this way, with cold caches that make every line count.
-            step, last.is_open = last, True
+            step = last
+            step.is_open = True
         else:
-            step = _Step(iteration, False)
+            step = _Step(iteration, is_selected=False)
         self._of_thread.step = self._latest = step
-        return is_selected
+        return step.is_selected
 
     def end(self) -> None:
-        if (step := self._step) and step.is_open:
+        step = self._step
+        if step and step.is_open:
             step.is_open = False
-            if step.is_selected:
-                self._capturing.discard(step)
-                self._combine(step.iteration, step.bags)
-                step.bags = []
+            self._capturing.discard(step)
+            self._combine(step.iteration, step.bags)
+            step.bags.clear()
 
     def see(self, op_id: str, read: Callable[[], Batch], bag: Hashable = None, iteration: int | None = None) -> None:
         """``bag`` is the module, if it is one whose calls are combined."""
         with self._capture.lock:
-            if iteration is not None or (step := self._step) is None:
+            step = self._step
+            if iteration is not None or step is None:
                 self._count(op_id, read, bag, self._calls[op_id] if iteration is None else iteration)
             elif step.is_selected and op_id not in step.late:
-                step.late.update(() if step.is_open else [op_id])
-                step.uses[op_id] = use = step.uses.get(op_id, 0) + 1
+                if not step.is_open:
+                    step.late.add(op_id)
+                use = step.uses[op_id] = step.uses.get(op_id, 0) + 1
                 copy = self._capture.write(op_id if use == 1 else self._name(f"{op_id}.{use}"), step.iteration, read)
                 if copy and bag is not None and step.is_open:
                     step.bags.append((bag, copy))

@@ -10,7 +10,8 @@ from .. import units
 from ..errors import GpuperfError
 from . import lookups
 
-MAX_NESTING, MAX_ITEMS = 3, 10_000
+MAX_NESTING = 3
+MAX_ITEMS = 10_000
 _WRAPPERS = ("_dmp_wrapped_module", "module", "_emb_module")
 _OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
 
@@ -24,21 +25,13 @@ class Survey(NamedTuple):
 
 
 def of(model: torch.nn.Module) -> Survey:
-    paths = {module: path for path, module in model.named_modules()}
-    listed, children = set(paths), {}
-    for module in (queue := list(paths)):
-        children[module] = dict(_children(module))
-        for name, child in children[module].items():
-            if child not in paths:
-                paths[child] = f"{paths[module]}.{name}".lstrip(".")
-                queue.append(child)
-    shown = {module: path if module in listed else _tidied(path) for module, path in paths.items()}
-    found = {module: path for module, path in shown.items() if lookups.is_lookup(module)}
+    paths = _paths(model)
+    found = {module: path for module, path in paths.items() if lookups.is_lookup(module)}
     tables = {module for module in paths if module in found or _holds_a_table(module)}
     strangers = [
         f"{path} ({_kind(module)})" if path else _kind(module)
-        for module, path in shown.items()
-        if module in tables and module not in found and not _is_above(module, tables, children)
+        for module, path in paths.items()
+        if module in tables and module not in found and tables.isdisjoint(_paths(module).keys() - {module})
     ]
     kinds = {kind.__name__ for module in paths for kind in type(module).__mro__}
     return Survey(found, strangers, "ShardedModule" in kinds)
@@ -58,10 +51,22 @@ def not_understood(strangers: list[str]) -> str:
     return f"not understood, so not watched: {units.some(strangers)}; call report() for such a lookup"
 
 
-def _children(module: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module]]:
-    for name, value in (*module._modules.items(), *vars(module).items()):
-        if name not in _OF_EVERY_MODULE:
-            yield from _held(name, value, MAX_NESTING)
+def prefixed(op_id: str | None, path: str) -> str:
+    return ".".join(filter(None, (op_id, path)))
+
+
+def _paths(model: torch.nn.Module) -> dict[torch.nn.Module, str]:
+    listed = {module: path for path, module in model.named_modules()}
+    paths = dict(listed)
+    queue = list(listed)
+    for module in queue:
+        attributes = (*module._modules.items(), *vars(module).items())
+        own = {name: value for name, value in attributes if name not in _OF_EVERY_MODULE}
+        for path, child in _held(paths[module], own, MAX_NESTING + 1):
+            if child not in paths:
+                paths[child] = path.lstrip(".")
+                queue.append(child)
+    return {module: listed.get(module, _tidied(path)) for module, path in paths.items()}
 
 
 def _held(name: str, value: Any, depth: int) -> Iterator[tuple[str, torch.nn.Module]]:
@@ -84,17 +89,5 @@ def _holds_a_table(module: torch.nn.Module) -> bool:
     if hasattr(module, "num_embeddings") or hasattr(module, "embedding_specs"):
         return True
     tensors = (*module._parameters.values(), *module._buffers.values())
-    has_rows = any(
-        tensor is not None and not torch.nn.parameter.is_lazy(tensor) and tensor.ndim == 2 for tensor in tensors
-    )
-    return has_rows and bool(re.search("Embed|TBE|Lookup", _kind(module)))
-
-
-def _is_above(
-    module: torch.nn.Module, tables: set[torch.nn.Module], children: dict[torch.nn.Module, dict[str, torch.nn.Module]]
-) -> bool:
-    seen = {module}
-    for each in (queue := [module]):
-        queue += (fresh := set(children[each].values()) - seen)
-        seen |= fresh
-    return len(seen & tables) > 1
+    ndims = (each.ndim for each in tensors if each is not None and not torch.nn.parameter.is_lazy(each))
+    return 2 in ndims and bool(re.search("Embed|TBE|Lookup", _kind(module)))

@@ -1,19 +1,16 @@
 """Building a config's tables, as a module that takes the arguments of FBGEMM's ``forward``."""
 
-from __future__ import annotations
-
 import importlib.util
 import itertools
 import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 
 from ..errors import GpuperfError, first_line
 from . import memory, options
-
-if TYPE_CHECKING:
-    from .config import TBEConfig
+from .requests import TBERequest
+from .traffic import Traffic, has_variable_batches
 
 BITS = {"fp32": 32, "fp16": 16, "int8": 8, "int4": 4}
 LEARNING_RATE = 0.01
@@ -30,11 +27,11 @@ class Layout(NamedTuple):
     pooling: str
 
 
-def build(config: TBEConfig, on: torch.device | str, backend: str, precision: str, pooling: str) -> torch.nn.Module:
+def build(config: Traffic, on: torch.device | str, backend: str, precision: str, pooling: str) -> torch.nn.Module:
     device = torch.device(on)
     options.check("a replay", backend=backend, precision=precision, pooling=pooling)
     layout = Layout(*_tables(config), precision, pooling)
-    if pooling == "none" and (config.weighted or len(set(config.dims)) > 1 or config._is_variable):
+    if pooling == "none" and (config.weighted or len(set(config.dims)) > 1 or has_variable_batches(config)):
         raise GpuperfError("pooling none needs one dim, one batch size and no weights")
     if pooling == "mean" and config.weighted:
         raise GpuperfError("a weighted lookup is summed, so pooling cannot be mean")
@@ -48,8 +45,8 @@ def build(config: TBEConfig, on: torch.device | str, backend: str, precision: st
         return TorchTables(layout, device)
     with torch.random.fork_rng([device] if device.type == "cuda" else []), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # Its imports warn of optimisers that it was built without.
-        module = (_inference if is_quantised else _training)(layout, device)
-    if device.type == "cpu" and config._is_variable and config.indices_params.index_dtype == "torch.int32":
+        module: torch.nn.Module = (_inference if is_quantised else _training)(layout, device)
+    if device.type == "cpu" and has_variable_batches(config) and config.indices_params.index_dtype == "torch.int32":
         module.register_forward_pre_hook(_widen, with_kwargs=True)
     return module
 
@@ -61,17 +58,15 @@ def _widen(module: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tup
     return args, {**kwargs, "indices": kwargs["indices"].long()}
 
 
-def _tables(config: TBEConfig) -> tuple[list[tuple[int, int]], list[int]]:
+def _tables(config: Traffic) -> tuple[list[tuple[int, int]], list[int]]:
     """From the features, since FBGEMM checks neither ``embedding_specs`` nor the map, and a file may lack either."""
     keys = list(zip(config.feature_table_map or range(config.T), config.dims, strict=True))
-    rows: dict[tuple[int, int], int] = {}
-    for key, needed in sorted(zip(keys, config.rows, strict=True)):
-        rows[key] = needed
+    rows = dict(sorted(zip(keys, config.rows, strict=True)))  # Each table ends up with the most that a feature needs.
     places = {key: place for place, key in enumerate(rows)}
     return [(needed, dim) for (_, dim), needed in rows.items()], [places[key] for key in keys]
 
 
-def _obstacle(config: TBEConfig, layout: Layout, device: torch.device) -> str | None:
+def _obstacle(config: Traffic, layout: Layout, device: torch.device) -> str | None:
     """Why FBGEMM cannot serve."""
     if importlib.util.find_spec("fbgemm_gpu") is None:
         return "it is not installed; install the fbgemm-gpu or fbgemm-gpu-cpu that is built for your torch"
@@ -84,12 +79,12 @@ def _obstacle(config: TBEConfig, layout: Layout, device: torch.device) -> str | 
     unit = 8 if layout.precision == "int4" else 4
     if odd := [dim for _, dim in layout.specs if dim % unit]:
         return f"it takes only dims that are multiples of {unit}, not {odd[0]}"
-    if layout.precision.startswith("int") and config._is_variable:
+    if layout.precision.startswith("int") and has_variable_batches(config):
         return "its quantised tables take no variable batch sizes"
     return None
 
 
-def _training(layout: Layout, device: torch.device) -> torch.nn.Module:
+def _training(layout: Layout, device: torch.device) -> Any:
     from fbgemm_gpu import split_table_batched_embeddings_ops_training as ops
 
     place = ops.EmbeddingLocation["HOST" if device.type == "cpu" else "DEVICE"], ops.ComputeDevice[device.type.upper()]
@@ -102,10 +97,10 @@ def _training(layout: Layout, device: torch.device) -> torch.nn.Module:
     )
     for weights in module.split_embedding_weights():
         weights.fill_(FILL)
-    return cast("torch.nn.Module", module)
+    return module
 
 
-def _inference(layout: Layout, device: torch.device) -> torch.nn.Module:
+def _inference(layout: Layout, device: torch.device) -> Any:
     from fbgemm_gpu import split_table_batched_embeddings_ops_inference as ops
 
     place = ops.EmbeddingLocation["HOST" if device.type == "cpu" else "DEVICE"]
@@ -119,7 +114,7 @@ def _inference(layout: Layout, device: torch.device) -> torch.nn.Module:
     for rows, scale_and_bias in module.split_embedding_weights():
         rows.fill_(1 if layout.precision == "int8" else 0x11)
         scale_and_bias.copy_(torch.tensor([FILL, 0], dtype=torch.half).view(torch.uint8))
-    return cast("torch.nn.Module", module)
+    return module
 
 
 class TorchTables(torch.nn.Module):
@@ -129,7 +124,8 @@ class TorchTables(torch.nn.Module):
         super().__init__()
         dtype = torch.float32 if layout.precision == "fp32" else torch.float16
         weights = (torch.full(spec, FILL, dtype=dtype, device=device) for spec in layout.specs)
-        self._table_map, self._pools = layout.table_map, layout.pooling != "none"
+        self._table_map = layout.table_map
+        self._pools = layout.pooling != "none"
         kind = {"mode": layout.pooling if self._pools else "sum", "sparse": True, "include_last_offset": True}
         make: Any = torch.nn.EmbeddingBag.from_pretrained
         self.bags = torch.nn.ModuleList(make(rows, freeze=False, **kind) for rows in weights)
@@ -141,30 +137,22 @@ class TorchTables(torch.nn.Module):
         per_sample_weights: torch.Tensor | None = None,
         batch_size_per_feature_per_rank: list[list[int]] | None = None,
     ) -> torch.Tensor:
-        per_rank = batch_size_per_feature_per_rank
-        return self.look_up(self.split(indices, offsets, per_sample_weights, per_rank), per_rank)
+        request = TBERequest(indices, offsets, per_sample_weights, batch_size_per_feature_per_rank)
+        return self.look_up(self.split(request), batch_size_per_feature_per_rank)
 
-    def split(
-        self,
-        indices: torch.Tensor,
-        offsets: torch.Tensor,
-        weights: torch.Tensor | None,
-        per_rank: list[list[int]] | None,
-    ) -> list[tuple[Any, ...]]:
+    def split(self, request: TBERequest) -> list[tuple[Any, ...]]:
         """Each feature's arguments. This waits for the device, so a replay does it beforehand."""
-        features, dtype = len(self._table_map), next(self.parameters()).dtype
-        sizes = map(sum, per_rank) if per_rank else [(len(offsets) - 1) // features] * features
+        indices, offsets, weights, per_rank = vars(request).values()
+        count = len(self._table_map)
+        sizes = map(sum, per_rank) if per_rank else [(len(offsets) - 1) // count] * count
         bags = [0, *itertools.accumulate(sizes)]
-        edges = offsets[bags].tolist() if features > 1 else [0, len(indices)]
+        edges = offsets[bags].tolist() if count > 1 else [0, len(indices)]
         offsets = offsets.to(indices.dtype)
-        return [
-            (
-                indices[start:end],
-                offsets[first : last + 1] - start,
-                None if weights is None else weights[start:end].to(dtype),
-            )
-            for (first, last), (start, end) in zip(itertools.pairwise(bags), itertools.pairwise(edges), strict=True)
-        ]
+        features = []
+        for (first, last), (start, end) in zip(itertools.pairwise(bags), itertools.pairwise(edges), strict=True):
+            own_weights = None if weights is None else weights[start:end].to(next(self.parameters()).dtype)
+            features.append((indices[start:end], offsets[first : last + 1] - start, own_weights))
+        return features
 
     def look_up(self, features: list[tuple[Any, ...]], per_rank: list[list[int]] | None) -> torch.Tensor:
         bags: list[Any] = list(self.bags)

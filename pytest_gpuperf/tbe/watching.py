@@ -8,27 +8,27 @@ from torch.utils.hooks import RemovableHandle
 
 from . import lookups, survey
 from .capture import Capture
-from .listeners import Hook, Listener, is_in_forward
+from .listeners import Forward, Hook, is_in_forward
 from .steps import Steps
 
 
 class Watch:
     def __init__(self, capture: Capture, model: torch.nn.Module, op_id: str | None, found: survey.Survey) -> None:
-        self._capture, self._model, self._op_id = capture, model, op_id
-        self.steps = Steps(capture, self._prefixed("combined"))
-        self._listeners: dict[torch.nn.Module, Listener] = {}
+        self._capture = capture
+        self._model = model
+        self._op_id = op_id
+        self.steps = Steps(capture, survey.prefixed(op_id, "combined"))
+        self._names: dict[torch.nn.Module, str] = {}
         self.unheard: dict[torch.nn.Module, str] = {}
+        self._listeners: dict[torch.nn.Module, RemovableHandle | Forward] = {}
         self._listen(found)
         self._at_begin: RemovableHandle | None = None
         self._at_end: RemovableHandle | None = None
-        self._at_forward = Listener(model, self.begin)
+        self._at_forward: Forward | None = None
         self._has_ended = self._needs_every_end = False
         if model not in found.lookups:  # A lookup by itself counts its own calls.
             self._at_begin = model.register_forward_pre_hook(Hook(self.begin), prepend=True)
             self._hear_the_end()
-
-    def _prefixed(self, path: str) -> str:
-        return ".".join(filter(None, (self._op_id, path)))
 
     def begin(self, *_: object) -> None:
         if self.steps.begin():
@@ -57,19 +57,23 @@ class Watch:
         return self.steps.is_in_step
 
     def _listen(self, found: survey.Survey) -> None:
-        capture = self._capture
-        for module in self._listeners.keys() - found.lookups.keys():
+        for module in self._names.keys() - found.lookups.keys():
             self._forget(module)
         for module, path in found.lookups.items():
-            if module not in capture.watched:
-                self.unheard[module] = name = capture.name(self._prefixed(path) or type(module).__name__)
-                self._listeners[module] = Listener(module, functools.partial(self._hear, module, name))
-                capture.watched.add(module)
-        for listener in self._listeners.values():
-            listener.attach()
-        self.steps.bags = sum(map(lookups.is_bag, self._listeners))
+            if module not in self._capture.watched:
+                name = self._capture.name(survey.prefixed(self._op_id, path) or type(module).__name__)
+                self._names[module] = self.unheard[module] = name
+                self._capture.watched.add(module)
+        for module in self._names.keys() - self._listeners.keys():
+            heard = functools.partial(self._hear, module, self._names[module])
+            if lookups.is_bag(module):
+                self._listeners[module] = module.register_forward_pre_hook(Hook(heard), with_kwargs=True)
+            else:
+                self._listeners[module] = Forward(module, heard)
+        self.steps.bags = sum(map(lookups.is_bag, self._names))
         if found.strangers:
-            capture.log_once(text := survey.not_understood(found.strangers), text)
+            text = survey.not_understood(found.strangers)
+            self._capture.log_once(text, text)
 
     def _hear(self, module: torch.nn.Module, op_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """A listener is taken off only here. So a compiled lookup, which is never heard, is never recompiled."""
@@ -77,25 +81,27 @@ class Watch:
             self.unheard.pop(module, None)
             if self._at_begin and not self.steps.is_in_step and is_in_forward(self._model):
                 self.ignore_calls()  # The loop calls forward() itself, which runs no hook.
-                self._at_forward.attach()
+                self._at_forward = Forward(self._model, self.begin)
                 self.begin()
-            if self.steps.is_idle and module in self._listeners:
-                self._listeners[module].detach()
-            else:
+            if not self.steps.is_idle:
                 bag = module if lookups.is_bag(module) else None
                 self.steps.see(op_id, lambda: lookups.read(module, *args, **kwargs), bag)
+            elif module in self._listeners:
+                self._listeners.pop(module).remove()
 
     def _forget(self, module: torch.nn.Module) -> None:
-        self._listeners.pop(module).detach()
+        if module in self._listeners:
+            self._listeners.pop(module).remove()
+        del self._names[module]
         self.unheard.pop(module, None)
         self._capture.watched.discard(module)
 
     def ignore_calls(self) -> None:
         """Calls of the model no longer begin and end steps."""
-        for handle in filter(None, (self._at_begin, self._at_end)):
-            handle.remove()
-        self._at_begin = self._at_end = None
-        self._at_forward.detach()
+        for handle in (self._at_begin, self._at_end, self._at_forward):
+            if handle:
+                handle.remove()
+        self._at_begin = self._at_end = self._at_forward = None
 
     def close(self) -> None:
         self.ignore_calls()
@@ -104,5 +110,5 @@ class Watch:
             problem = f"{type(self._model).__name__} was never called, and its lookups' own counts of calls differ"
             self._capture.log_once("uneven", f"{problem}; call reporter.step() at the top of the loop")
         with self._capture.lock:
-            for module in list(self._listeners):
+            for module in list(self._names):
                 self._forget(module)

@@ -33,7 +33,7 @@ def _python():
                 yield from _parameters(owner, kind)
             if dataclasses.is_dataclass(kind):
                 yield from (f"{owner}.{field.name}" for field in dataclasses.fields(kind))
-            for member in (each for each in vars(kind) if each[0] != "_" or each in ("__call__", "__enter__")):
+            for member in (each for each in dir(kind) if each[0] != "_" or each in ("__call__", "__enter__")):
                 yield f"{owner}.{member}"
                 if inspect.isroutine(value := getattr(kind, member)):
                     yield from _parameters(f"{owner}.{member}", value)

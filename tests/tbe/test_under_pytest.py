@@ -169,3 +169,13 @@ def test_a_folder_of_configs_is_a_parametrised_benchmark(project, scripted):
     project.write("captured/torn.json", "{")
     outcome = project.run().counts(passed=2, errors=1).says("torn.json is cut short")
     assert list(outcome.verdicts.values()) == ["unchanged", "incomparable"]
+
+
+def test_a_lookup_inside_a_compiled_function_is_named_and_the_function_stays_compiled(project, scripted):
+    project.tests("""
+        def test_k(gpuperf, gpuperf_tbe):
+            bag, ids = gpuperf_tbe.watch(torch.nn.EmbeddingBag(100, 4)), torch.zeros(1, 10, dtype=torch.long)
+            compiled = torch.compile(lambda: bag(ids), backend="eager", fullgraph=True)
+            gpuperf.measure(lambda: (work(1), compiled()), warmup_iters=12, max_iters=4, report_dir="out")
+    """)
+    project.run().counts(passed=1).says("one inside torch.compile cannot be seen")
