@@ -149,6 +149,8 @@ class Baseline(Reading):
     compile_s: Amount | None = None
     graph_breaks: tuple[str, ...] = ()
     """Known only if ``compile_s`` is."""
+    retired: Mapping[str, Any] = field(default_factory=dict)
+    """What an older format stored and this one has no field for. It is kept, and means nothing to the gate."""
 
     @property
     def all_versions(self) -> dict[str, str]:
@@ -219,6 +221,7 @@ class Entry:
     """One benchmark's baseline on one device."""
 
     baseline: Baseline = field(metadata={"key": "anchor"})
+    """Users' programs read it from files under that key."""
     runs_s: Annotated[tuple[Seconds, ...], ("minItems", 1)]
     """Medians of the last few recorded runs, oldest first. They show noise, and never move the baseline."""
     kernel: str
@@ -226,10 +229,11 @@ class Entry:
     was: tuple[str, ...] = ()
     """Its earlier ids, newest first."""
     recorded: Recorded | None = None
-    unapproved: Unapproved | None = field(default=None, metadata={"key": "lapse"})
+    unapproved: Unapproved | None = None
     absence: Absence | None = None
     used: tuple[str, ...] = ()
     """The allowance files that have had their effect on it."""
+    retired: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -347,6 +351,7 @@ class Result:
     extra_info: Mapping[str, Any] | None = None
     """These two are those of the ``benchmark`` fixture."""
     notes: tuple[Note, ...] = ()
+    retired: Mapping[str, Any] = field(default_factory=dict)
     samples_s: tuple[Seconds, ...]
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 from pytest_gpuperf.history.summaries import RunSummary
 from pytest_gpuperf.records import Run
 from pytest_gpuperf.store import formats, imported, schemas
-from pytest_gpuperf.store.baselines import BaselineFile
+from pytest_gpuperf.store.baselines import SHARED, BaselineFile
 from pytest_gpuperf.timing.checkup import Checkup
 
 FOLDER = Path(__file__).resolve().parent.parent / "pytest_gpuperf/schemas"
@@ -27,7 +27,8 @@ def text(kind: str) -> str:
         schema["properties"] = {"format": {"const": formats.NUMBERS[kind]}, **schema["properties"]}
     if kind == "baseline":
         baseline = schema["properties"]["entries"]["additionalProperties"]["properties"]["anchor"]
-        baseline["properties"]["distributions"]["type"].append("string")
+        for name in SHARED:
+            baseline["properties"][name]["type"].append("string")
     return _laid_out(schema) + "\n"
 
 

@@ -10,22 +10,27 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import units
 from ..errors import GpuperfError
 from ..gate import entries
 from ..records import DeviceInfo, Entry, Result, Run
-from . import formats, hardware, reading, writing
+from . import formats, hardware, migrations, reading, writing
 from .codec import to_json
+from .reading import table
 
+SHARED = ("distributions", "environment")
+"""Most baselines have these in common, so a file has each set of values once, and baselines give its digest."""
+Sets = Mapping[str, Mapping[str, str]]
 _GAP = re.compile(r"[\s,:]*")
 
 
 @dataclass(frozen=True, kw_only=True)
 class BaselineFile:
     device: DeviceInfo
-    distributions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    distributions: Sets = field(default_factory=dict)
+    environment: Sets = field(default_factory=dict)
     entries: Mapping[str, Entry]
 
 
@@ -37,9 +42,9 @@ class Baselines(MutableMapping[str, Entry]):
         self.device: DeviceInfo | None = None
         self.changed = False
         self._entries: dict[str, Entry] = {}
-        self._assigned: set[str] = set()
-        self._distributions: dict[str, Mapping[str, str]] = {}
-        """Each set of versions is stored once, and baselines name it."""
+        self._outdated: set[str] = set()
+        """Entries whose text in the file is not theirs any more."""
+        self._sets: dict[str, dict[str, Mapping[str, str]]] = {name: {} for name in SHARED}
         self._text = ""
         try:
             if load and path.lstat():
@@ -59,13 +64,16 @@ class Baselines(MutableMapping[str, Entry]):
 
     def _parse(self, raw: bytes, where: reading.Where, last_resort: str) -> None:
         try:
-            self._text, data = reading.parse(raw, where)
-            stored = formats.read(BaselineFile, _written_out(data), "baseline", where)
+            self._text, written = reading.parse(raw, where)
+            data = migrations.upgraded(written, BaselineFile)
+            self._outdated = {key for key, entry in table(data, "entries").items() if entry != written["entries"][key]}
+            _write_out_sets(data)
+            stored = formats.read(BaselineFile, data, "baseline", where)
         except reading.BadFile as error:
             raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
         self.device = stored.device
         self._entries = dict(stored.entries)
-        self._distributions = dict(stored.distributions)
+        self._sets = {name: dict(getattr(stored, name)) for name in SHARED}
 
     def __getitem__(self, key: str) -> Entry:
         return self._entries[key]
@@ -73,7 +81,7 @@ class Baselines(MutableMapping[str, Entry]):
     def __setitem__(self, key: str, entry: Entry) -> None:
         if self.get(key) != entry:
             self._entries[key] = entry
-            self._assigned.add(key)
+            self._outdated.add(key)
             self.changed = True
 
     def __delitem__(self, key: str) -> None:
@@ -92,62 +100,71 @@ class Baselines(MutableMapping[str, Entry]):
         return entries.apply(self, results, policy)
 
     def dumps(self) -> str:
-        old = self._text.replace("\r\n", "\n")
-        members = _members(old)
-        kept = _members(members.pop("entries")[1]) if members else {}
+        head = _members(self._text.replace("\r\n", "\n"))
+        kept = _members(head.pop("entries").value) if head else {}
         lines = [
-            self._line(key) if key in self._assigned else "".join(kept[key]) for key in sorted(self, key=units.in_order)
+            self._line(key) if key in self._outdated else kept[key].text for key in sorted(self, key=units.in_order)
         ]
-        members.pop("distributions", None)
-        if members and self.device and self.device.facts and "facts" not in json.loads(members["device"][1]):
-            members["device"] = (_member("device", self.device), "")
-        head = ["".join(member) for member in members.values()]
-        head = head or [_member("format", formats.NUMBERS["baseline"]), _member("device", self.device)]
-        used = set(re.findall(r'"distributions"\s*:\s*"(\w+)"', "".join(lines))) & self._distributions.keys()
-        if sets := ",\n\n".join(_member(name, self._distributions[name]) for name in sorted(used)):
-            head.append(f'"distributions": {{\n\n{sets}\n\n}}')
-        # The blank lines let git merge changes to neighbouring entries.
-        text = "{\n" + ",\n".join(head) + ',\n"entries": {\n\n' + ",\n\n".join(lines) + "\n\n}\n}\n"
-        return text.replace("\n", "\r\n") if old != self._text else text
+        parts = {key: member.text for key, member in head.items() if key not in SHARED}
+        parts["format"] = _member("format", formats.NUMBERS["baseline"])
+        if not head or (self.device and self.device.facts and "facts" not in json.loads(head["device"].value)):
+            parts["device"] = _member("device", self.device)
+        for name, sets in self._sets.items():
+            named = re.findall(rf'"{name}"\s*:\s*"(\w+)"', "".join(lines))
+            if used := sorted(sets.keys() & named):
+                parts[name] = _spaced(name, [_member(digest, sets[digest]) for digest in used])
+        text = "{\n" + ",\n".join([*parts.values(), _spaced("entries", lines)]) + "\n}\n"
+        return text.replace("\n", "\r\n") if "\r\n" in self._text else text
 
     def _line(self, key: str) -> str:
         entry = to_json(self[key], sparse=True)
-        if versions := entry["anchor"].get("distributions"):
-            name = entry["anchor"]["distributions"] = hashlib.sha256(
-                ascii(sorted(versions.items())).encode()
-            ).hexdigest()[:8]
-            self._distributions[name] = versions
+        for name in SHARED:
+            if values := entry["anchor"].get(name):
+                digest = hashlib.sha256(ascii(sorted(values.items())).encode()).hexdigest()[:8]
+                entry["anchor"][name] = digest
+                self._sets[name][digest] = values
         return _member(key, entry)
 
 
-def _written_out(data: Any) -> Any:
-    """Give each baseline the set of versions that it names. The data has yet to be checked."""
-    for entry in reading.table(data, "entries").values():
-        baseline = reading.table(entry, "anchor")
-        if isinstance(name := baseline.get("distributions"), str):
-            baseline["distributions"] = reading.table(data, "distributions", name)
-            if not baseline["distributions"]:  # A merge has dropped them.
-                reading.table(baseline, "sources").pop("watched", None)
-    return data
+def _write_out_sets(data: Any) -> None:
+    """Replace each digest with the set that it names, in data that has yet to be checked."""
+    for entry in table(data, "entries").values():
+        baseline = table(entry, "anchor")
+        for name in SHARED:
+            if isinstance(digest := baseline.get(name), str):
+                baseline[name] = table(data, name, digest)
+                if not baseline[name]:  # A merge has dropped it, so what the test depended on is not known in full.
+                    table(baseline, "sources").pop("watched", None)
 
 
 def _member(key: str, value: object) -> str:
     return f"{json.dumps(key)}: {json.dumps(to_json(value, sparse=True), allow_nan=False)}"
 
 
-def _members(text: str) -> dict[str, tuple[str, str]]:
-    """Split valid JSON object text into each member's own text: that up to its value, and the value."""
-    decoder, found = json.JSONDecoder(), {}
+def _spaced(key: str, members: list[str]) -> str:
+    """The blank lines let git merge changes to neighbours."""
+    return f'"{key}": {{\n\n' + ",\n\n".join(members) + "\n\n}"
+
+
+class _Member(NamedTuple):
+    text: str
+    value: str
+
+
+def _members(text: str) -> dict[str, _Member]:
+    """Split the text of a valid JSON object into that of each member."""
 
     def skip(position: int) -> int:
         return match.end() if (match := _GAP.match(text, position)) else position
 
+    decoder = json.JSONDecoder()
+    found = {}
     start = skip(text.find("{") + 1)
     while text.startswith('"', start):
         key, end = decoder.raw_decode(text, start)
         middle = skip(end)
         end = decoder.raw_decode(text, middle)[1]
-        found[key] = (text[start:middle], text[middle:end])
+        found[key] = _Member(text[start:end], text[middle:end])
         start = skip(end)
     return found
 
@@ -156,6 +173,7 @@ def _members(text: str) -> dict[str, tuple[str, str]]:
 def editing(path: Path) -> Iterator[Baselines]:
     """Load, change and save a file under a lock, so that updates made at the same time all land."""
     with writing.locked(path.parent):
-        yield (baselines := Baselines(path))
+        baselines = Baselines(path)
+        yield baselines
         if baselines.changed:
             writing.write_text(path, baselines.dumps())

@@ -3,11 +3,11 @@
 from typing import Any, TypeVar
 
 from ..errors import GpuperfError
-from . import codec, schemas
+from . import codec, migrations, schemas
 from .reading import BadFile, Where, table
 
 T = TypeVar("T")
-NUMBERS = {"baseline": 1, "run": 1, "history": 1, "stats": 1, "doctor": 1, "allowance": 1}
+NUMBERS = {"baseline": 2, "run": 2, "history": 2, "stats": 2, "doctor": 2, "allowance": 2}
 _TELLING_KEYS = {
     "results": "run",
     "entries": "baseline",
@@ -22,18 +22,19 @@ _TELLING_KEYS = {
 
 def kind_of(data: Any) -> str:
     """A file with none of the telling keys is taken for a damaged run file."""
-    return next((kind for key, kind in _TELLING_KEYS.items() if isinstance(data, dict) and key in data), "run")
+    return next((kind for key, kind in _TELLING_KEYS.items() if key in table(data)), "run")
 
 
 def refuse_newer(data: Any, kind: str, path: Where) -> None:
-    number = data.get("format") if isinstance(data, dict) and kind in NUMBERS else None
-    if isinstance(number, int) and number > (known := NUMBERS[kind]):
+    number = table(data).get("format")
+    known = NUMBERS[kind]
+    if isinstance(number, int) and number > known:
         raise GpuperfError(f"{path} has format {number}, and this version reads up to {known}: upgrade pytest-gpuperf")
 
 
 def read(record: type[T], data: Any, kind: str, path: Where) -> T:
     """Build the record that a file holds. jsonschema is slow, so it is asked only to name a fault."""
-    _check_number(data, kind, path)
+    data = _current(data, record, kind, path)
     try:
         return codec.from_json(record, data, checked=True)
     except codec.Misfit:
@@ -42,17 +43,21 @@ def read(record: type[T], data: Any, kind: str, path: Where) -> T:
 
 def validate(data: Any, kind: str, path: Where) -> None:
     """Check a kind of file that no record describes."""
-    _check_number(data, kind, path)
+    data = _current(data, None, kind, path)
     if fault := next(schemas.faults(data, schemas.written(kind)), None):
         raise _invalid(path, kind, fault)
 
 
-def _check_number(data: Any, kind: str, path: Where) -> None:
+def _current(data: Any, record: Any, kind: str, path: Where) -> Any:
+    """The number is checked first, since in another format everything else may differ."""
+    if kind not in NUMBERS:
+        return data
     refuse_newer(data, kind, path)
-    number = table(data).get("format")
-    if kind in NUMBERS and (number != NUMBERS[kind] or number is True):
+    data = migrations.upgraded(data, record)
+    if table(data).get("format") != NUMBERS[kind]:
         schema = {"type": "object", "required": ["format"], "properties": {"format": {"const": NUMBERS[kind]}}}
         raise _invalid(path, kind, next(schemas.faults(data, schema)))
+    return data
 
 
 def _invalid(path: Where, kind: str, fault: str) -> BadFile:

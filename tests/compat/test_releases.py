@@ -11,10 +11,11 @@ import torch
 from pytest_gpuperf.gate.decide import REASONS
 from pytest_gpuperf.history import access
 from pytest_gpuperf.notes import NOTES
-from pytest_gpuperf.store import runs
+from pytest_gpuperf.store import formats
 from pytest_gpuperf.store.baselines import Baselines
 from pytest_gpuperf.store.codec import to_json
 from pytest_gpuperf.tbe import TBEConfig
+from pytest_gpuperf.timing.checkup import Checkup
 from tests.compat import sample, surface
 
 
@@ -23,21 +24,50 @@ def release(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "release"))
 
 
-RETIRED = ("straggler", "late_s", "rank-behind")
+@pytest.fixture
+def latest(tmp_path):
+    """The one release that had ranks and allowances."""
+    return Path(shutil.copytree(Path(__file__).parent / "129402e", tmp_path / "latest"))
 
 
-def holds(now, stored):
-    """Whether nothing that was stored is lost. Keys may have been added."""
-    if isinstance(stored, dict):
-        return all(key in ("format", *RETIRED) or holds(now[key], value) for key, value in stored.items())
-    if isinstance(stored, list):
-        return len(now) == len(stored) and all(map(holds, now, stored))
-    return now == stored
+@pytest.fixture
+def slowed(project):
+    """The project that the releases measured, at the commit that made it 20% slower."""
+    sample.commit(project.path, 1)
+    sample.commit(project.path, 1.2)
+    return project
+
+
+WITHDRAWN = ("straggler", "spoiled")
+"""Public names that are gone on purpose."""
+
+
+def leaves(value, path=""):
+    """Each value by its path, but for those that say nothing."""
+    if not isinstance(value, (dict, list)):
+        return {} if value is None else {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {place: leaf for key, item in items for place, leaf in leaves(item, f"{path}.{key}").items()}
+
+
+def lost(stored, now):
+    """What a file had that its rewrite has neither in the same place nor among the retired values."""
+    kept = {(path.replace(".retired.", "."), value) for path, value in leaves(now).items()}
+    had = {(path.replace(".lapse.", ".unapproved."), value) for path, value in leaves(stored).items()}
+    return had - kept - {(".format", 1)}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def on_this_torch(path):
+    path.write_text(path.read_text().replace("2.13.0+cpu", torch.__version__))
 
 
 def test_every_public_name_remains_and_no_call_needs_more(release):
     then, now = set((release / "names.txt").read_text().splitlines()), set(surface.names())
-    assert [name for name in then - now if not any(word in name for word in RETIRED)] == []
+    assert [name for name in then - now if not any(word in name for word in WITHDRAWN)] == []
     for owner, _, parameter in (name.rstrip(")").partition("(") for name in now - then if "(" in name):
         is_optional = f"{owner}({parameter.split(': ')[-1].removesuffix(' is optional')} is optional)" in now
         assert is_optional or owner not in then or "var_" in parameter, f"{owner} now needs {parameter}"
@@ -48,20 +78,65 @@ def test_every_code_remains_with_its_verdict(release):
     assert set((release / "codes.txt").read_text().splitlines()) - now <= {"reason rank-behind slower"}
 
 
-def test_every_file_opens_whole(release, cli):
-    files = [path for path in release.rglob("*") if ".json" in path.name]
-    assert f"{len(files)} of {len(files)} files valid" in cli("validate", release)
-    for path in (release / "first.json", release / "slower.json"):
-        assert holds(json.loads(runs.dumps(runs.load(path))), json.loads(path.read_text()))
+def test_every_file_is_valid_and_a_read_changes_none(release, cli, tmp_path):
+    before = contents(release)
+    count = sum(".json" in path.name or path.suffix == ".toml" for path in before)
+    assert f"{count} of {count} files valid" in cli("validate", release)
+    assert "2 runs" in cli("report", f"--history={release}/history", f"--html={tmp_path}/out.html")
+    assert "2 slower" in cli("compare", release / "first.json", release / "slower.json", code=1)
+    assert "2 slower" in cli("compare", release / "baselines/box.json", release / "slower.json", code=1)
+    assert contents(release) == before
+
+
+def test_run_files_are_rewritten_whole(release, cli, tmp_path):
+    paths = [path for path in release.glob("*.json") if path.name != "doctor.json"]
+    assert len(paths) >= 2
+    for path in paths:
+        cli("merge", path, "-o", tmp_path / "once.json")
+        cli("merge", tmp_path / "once.json", "-o", tmp_path / "twice.json")
+        stored, now = json.loads(path.read_text()), json.loads((tmp_path / "twice.json").read_text())
+        assert now["format"] == 2
+        now["results"].sort(key=lambda row: [each["id"] for each in stored["results"]].index(row["id"]))
+        assert {path for path, _ in lost(stored, now)} <= {".incomplete_because"}  # A merge gives its own.
+
+
+def test_baselines_are_rewritten_whole(release):
     for path in (*release.rglob("box.json"), *release.rglob("*.gz")):
-        text = (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()).decode()
+        stored = json.loads((gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()))
         loaded = Baselines(path)
-        assert holds({key: to_json(entry) for key, entry in loaded.items()}, json.loads(text)["entries"])
-        assert loaded.dumps() == text
+        now = json.loads(loaded.dumps())
+        assert (now["format"], lost(stored, now)) == (2, set())
+        assert lost(stored["entries"], {key: entry_json(loaded, stored, key) for key in loaded}) == set()
+        assert dict(Baselines.of(loaded.dumps().encode(), "the rewrite")) == dict(loaded)
+
+
+def entry_json(loaded, stored, key):
+    """From the record, since an entry that the migration leaves alone is written from its text."""
+    entry = to_json(loaded[key])
+    if digest := stored["entries"][key]["anchor"].get("distributions"):
+        assert entry["anchor"]["distributions"] == stored["distributions"][digest]
+        entry["anchor"]["distributions"] = digest
+    return entry
+
+
+def test_what_has_no_field_survives_changes_to_its_entry(latest, cli):
+    for old, new in (("test_all_reduce", "test_sum"), ("test_sum", "test_total")):
+        cli("mv", old, new, f"--baselines={latest}/ranks")
+    (entry,) = json.loads((latest / "ranks/box.json").read_text())["entries"].values()
+    assert entry["anchor"]["retired"]["late_s"] == [3.05e-05, 0.00517]
+
+
+def test_other_files_open_whole(release):
     for path in release.glob("reports/tbe-*"):
-        assert holds(TBEConfig.load(path).to_dict(), json.loads(path.read_text()))
+        assert lost(json.loads(path.read_text()), TBEConfig.load(path).to_dict()) == set()
     with access.reading(str(release / "history")) as history:
-        assert (len(list(history.runs())), history.damaged) == (2, [])
+        summaries = {summary.run_id: to_json(summary) for summary in history.runs()}
+    assert len(summaries) == 2
+    for path in release.glob("history/runs/*/*/*"):
+        stored = json.loads(path.read_text())
+        assert lost(stored, summaries[stored["run_id"]]) == set()
+    stored = json.loads((release / "doctor.json").read_text())
+    assert lost(stored, to_json(formats.read(Checkup, stored, "doctor", "doctor.json"))) == set()
 
 
 def test_a_watched_model_unpickles_and_runs(release):
@@ -69,25 +144,46 @@ def test_a_watched_model_unpickles_and_runs(release):
     assert model(torch.tensor([[0, 2]])).tolist() == [[4, 6]]
 
 
-def test_its_baselines_still_gate_and_its_baselines_are_still_raced(release, project):
-    shutil.copytree(release / "baselines", project.path / "baselines")
-    sample.commit(project.path, 1)
-    sample.commit(project.path, 1.2)
-    baseline = project.entries["test_jittery"]["anchor"]["commit"]
-    project.baseline.write_text(project.baseline.read_text().replace("2.13.0+cpu", torch.__version__))
-    outcome = project.run().says(f"raced against {baseline[:7]}")
+def test_its_baselines_still_gate_and_their_commit_is_still_raced(release, slowed):
+    shutil.copytree(release / "baselines", slowed.path / "baselines")
+    on_this_torch(slowed.baseline)
+    before = slowed.baseline.read_bytes()
+    commit = slowed.entries["test_jittery"]["anchor"]["commit"]
+    outcome = slowed.run().says(f"raced against {commit[:7]}")
     then = json.loads((release / "slower.json").read_text())["results"]
     assert outcome.verdicts == {row["id"].partition("::")[2]: row["verdict"] for row in then}
+    assert (outcome.code, slowed.baseline.read_bytes()) == (1, before)
 
 
-def test_its_history_can_be_read_by_commit_and_carried_on(release, project, cli):
+def test_its_allowance_still_allows_as_much_and_no_more(latest, slowed):
+    for name in ("baselines", "gpuperf-allowances"):
+        shutil.copytree(latest / name, slowed.path / name)
+    on_this_torch(slowed.baseline)
+    args = ("--gpuperf-confirm=off", "-k", "steady")
+    slowed.run(*args).says("Accumulate in fp32").counts(passed=2, deselected=5)
+    sample.commit(slowed.path, 2)
+    slowed.run(*args).counts(failed=2, deselected=5)
+
+
+def test_its_history_still_gates_and_is_carried_on_in_the_new_format(release, slowed, cli):
     history = release / "history"
-    sample.commit(project.path, 1)
-    sample.commit(project.path, 1.2)
+    old_runs = contents(history / "runs")
     assert "is recorded already" in cli("record", release / "slower.json", f"--history={history}")
     args = ("--gpuperf-confirm=off", f"--gpuperf-baselines={history}", "-k", "jittery")
-    assert project.run(*args).only["verdict"] == "unchanged"
-    cli("record", project.run_file, f"--history={history}")
-    assert "3 runs" in cli("report", f"--history={history}", "--html=out.html")
-    assert "More exact" in (project.path / "out.html").read_text()
-    assert "2 slower" in cli("compare", release / "first.json", release / "slower.json", code=1)
+    assert slowed.run(*args).only["verdict"] == "unchanged"
+    unchanged = shutil.copy(slowed.run_file, release / "unchanged.json")
+    sample.commit(slowed.path, 2)
+    outcome = slowed.run(*args)
+    assert (outcome.code, outcome.only["verdict"]) == (1, "slower")
+    cli("record", unchanged, slowed.run_file, f"--history={history}")
+    assert json.loads((history / "baselines/box.json").read_text())["format"] == 2
+    assert old_runs.items() < contents(history / "runs").items()
+    assert "4 runs" in cli("report", f"--history={history}", "--html=out.html")
+    assert "More exact" in (slowed.path / "out.html").read_text()
+
+
+def test_its_runs_can_be_recorded_and_accepted(release, slowed, cli):
+    cli("record", release / "first.json", release / "slower.json")
+    assert slowed.entries["test_jittery"]["unapproved"]["ratio"] == pytest.approx(1.2, abs=0.02)
+    cli("accept", release / "slower.json", "-k", "jittery", "--reason=More exact")
+    assert slowed.entries["test_jittery"]["anchor"]["median_s"] == pytest.approx(0.0012, rel=0.02)

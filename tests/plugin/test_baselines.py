@@ -87,8 +87,8 @@ def median(text):
         (median("-1"), "is -1, and must be bigger"),
         (median('"1ms"'), "is '1ms', and must be number"),
         (
-            lambda old: old.replace('"format": 1', '"format": 2'),
-            "has format 2, and this version reads up to 1: upgrade",
+            lambda old: old.replace('"format": 2', '"format": 3'),
+            "has format 3, and this version reads up to 2: upgrade",
         ),
         (lambda old: old.replace("test_b", "test_a"), "duplicate key 'test_k.py::test_a'"),
         (lambda old: "[]", "holds an array, and must be an object"),

@@ -141,7 +141,7 @@ def test_run_file_and_run_id(project):
     project.one("gpuperf(work); gpuperf.measure(work, name='backward')")
     commit = project.commit()
     run = project.run("--gpuperf-run-prefix=nightly").run
-    assert (run["format"], run["commit"], run["dirty"]) == (1, commit, False)
+    assert (run["format"], run["commit"], run["dirty"]) == (2, commit, False)
     assert run["run_id"].startswith("nightly-") and len(run["run_id"]) == len("nightly-") + 36
     assert [row["id"] for row in run["results"]] == ["test_k.py::test_k", "test_k.py::test_k::backward"]
     assert json.loads((project.path / ".pytest_cache/d/gpuperf/last-run.json").read_text()) == run

@@ -100,12 +100,15 @@ def test_statistics_saved_by_powershell(tmp_path, cli):
     assert "stats.jsonl:2 is not a valid stats file: phase is 'cold'" in cli("validate", path, code=1)
 
 
-def test_each_kind_of_file_has_its_own_format_number(tmp_path, cli, monkeypatch):
-    cli("record", run := records.saved(tmp_path, 0, {"k": 1}), f"--baselines={tmp_path}/b")
-    for path in (run, baseline := tmp_path / "b/h100.json"):
-        path.write_text(path.read_text().replace('"format": 1', '"format": 3'))
-    monkeypatch.setitem(formats.NUMBERS, "run", 2)
-    assert ("up to 2" in cli("validate", run, code=1), "up to 1" in cli("validate", baseline, code=1)) == (True, True)
+def test_a_newer_format_is_refused_by_name(tmp_path, cli):
+    cli("record", records.saved(tmp_path, 0, {"k": 1}), f"--history={tmp_path}/history")
+    (tmp_path / "gpuperf-allowances").mkdir()
+    (tmp_path / "gpuperf-allowances/a.toml").write_text("format = 3")
+    (tmp_path / "stats.jsonl").write_text('{"format": 3}')
+    (tmp_path / "doctor.json").write_text('{"format": 3, "methods": []}')
+    for path in tmp_path.rglob("*.json"):
+        path.write_text(path.read_text().replace('"format": 2', '"format": 3'))
+    assert cli("validate", tmp_path, code=1).count("has format 3, and this version reads up to 2: upgrade") == 6
 
 
 def test_a_large_file_is_checked_as_strictly(tmp_path, cli):

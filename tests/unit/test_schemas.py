@@ -50,5 +50,5 @@ def test_a_reader_refuses_just_what_the_schema_does(kind, tmp_path, cli):
             refusals += 1
             assert not validator.is_valid(data), data
         else:
-            assert validator.is_valid(data), data
+            assert validator.is_valid(data | {"format": 2}), data
     assert refusals > 100
