@@ -5,10 +5,13 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from .. import clock
+from .. import clock, stats
 from ..errors import GpuperfError
+from ..records import Note, RankTime, Reading
+from ..store.codec import from_json
 from ..timing.lockstep import Lockstep
 from ..timing.subject import Subject
 from .board import Board
@@ -196,3 +199,29 @@ class Team(Lockstep):
 
     def collective(self, subject: object) -> tuple[str, int] | None:
         return next(iter(found)) if len(found := self._seen[subject]) == 1 else None
+
+    def slowest(
+        self, samples: Sequence[float], reading: Reading
+    ) -> tuple[tuple[float, ...], Reading, tuple[RankTime, ...]]:
+        medians = self.share(reading.median_s)
+        if not self.active:
+            return super().slowest(samples, reading)
+        at = medians.index(max(medians))
+        found: list[object] = self.share([samples, reading] if reading.median_s == medians[at] else [])[at]
+        ranks = tuple(map(RankTime, self.members, map(stats.rounded, medians)))
+        return from_json(tuple[float, ...], found[0]), from_json(Reading, found[1]), ranks
+
+    def notes(self, own: Iterable[Note]) -> list[Note]:
+        """Each code once. One that only some ranks have says which."""
+        if not self.active:
+            return list(own)
+        by_code: defaultdict[str, dict[int, Note]] = defaultdict(dict)
+        for rank, theirs in zip(self.members, self.share(list(own)), strict=True):
+            for each in from_json(tuple[Note, ...], theirs):
+                by_code[each.code].setdefault(rank, each)
+        found = []
+        for by_rank in by_code.values():
+            first = by_rank[min(by_rank)]
+            where = "" if len(by_rank) == len(self.members) else f"on rank {', '.join(map(str, by_rank))}: "
+            found.append(replace(first, text=where + first.text))
+        return found

@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-MAX_BREAKS, MAX_LENGTH = 8, 160
+MAX_BREAKS = 8
+MAX_LENGTH = 160
 
 
 def _counted(kind: str) -> Mapping[str, int]:
@@ -61,10 +62,12 @@ def code_run_by(call: Callable[[], object]) -> list[types.CodeType]:
 
 def run_eagerly(call: Callable[[], object]) -> list[str]:
     """The functions that have compiled versions, and whose own code ran all the same inside a compiled call."""
-    frames, callees = sys.modules["torch._dynamo.eval_frame"], _profiled(call)
+    frames = sys.modules["torch._dynamo.eval_frame"]
+    callees = _profiled(call)
     inside = [code for code in callees if code.co_filename == frames.__file__]
     seen = set(inside)
     for code in inside:
-        inside += (fresh := {each for each in callees[code] if each in callees} - seen)
+        fresh = {each for each in callees[code] if each in callees} - seen
+        inside += fresh
         seen |= fresh
     return sorted({code.co_name for code in inside if frames._debug_get_cache_entry_list(code)})

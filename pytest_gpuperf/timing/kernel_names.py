@@ -14,7 +14,9 @@ def short(name: str) -> str:
     function, *rest = re.split(r"[<(]", name, maxsplit=1)
     telling = (word for word in _TELLING.findall("".join(rest)) if not _WRAPPERS.fullmatch(word))
     text = function.strip().rpartition("::")[2] or name
-    text += f"<{word}>" if name.startswith(f"{function}<") and (word := next(telling, None)) else ""
+    word = next(telling, None)
+    if word and name.startswith(f"{function}<"):
+        text += f"<{word}>"
     if len(text) <= MAX_LENGTH:
         return text
     return f"{text[: MAX_LENGTH - 5]}~{hashlib.sha256(text.encode()).hexdigest()[:4]}"  # Two must not become one.

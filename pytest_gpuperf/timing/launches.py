@@ -6,7 +6,7 @@ import os
 import statistics
 import types
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,16 @@ from ..records import OTHER_LAUNCHES, Launch
 from . import kernel_names, traces
 from .subject import Subject
 
-FEWEST_CALLS, MOST_CALLS, BUDGET_S = 4, 12, 0.05
+FEWEST_CALLS, MOST_CALLS = 4, 12
+BUDGET_S = 0.05
 MOST_KEPT = 12
+
+
+def _few_calls() -> Iterator[None]:
+    began = clock.now()
+    for made in range(MOST_CALLS):
+        if made < FEWEST_CALLS or clock.now() - began < BUDGET_S:
+            yield
 
 
 def trace(subject: Subject, device: Device, l2: str) -> tuple[Launch, ...]:
@@ -29,10 +37,7 @@ def trace(subject: Subject, device: Device, l2: str) -> tuple[Launch, ...]:
     cuda = isinstance(device, CudaDevice)
     device.wake()
     with contextlib.closing(traces.Trace(cuda=cuda)) as session:
-        began = clock.now()
-        for made in range(MOST_CALLS):
-            if made >= FEWEST_CALLS and clock.now() - began > BUDGET_S:
-                break
+        for _ in _few_calls():
             subject.prepare()
             device.synchronize()
             device.flush_l2(l2)
@@ -43,9 +48,8 @@ def trace(subject: Subject, device: Device, l2: str) -> tuple[Launch, ...]:
     # The first call under a profiler pays for setting it up.
     if not cuda:
         return summarise([_outermost(each) for each in traces.in_ranges(session.records(), "operator")[1:]], str)
-    if not (
-        calls := [call.work for call in traces.calls(session.detailed_records())[1:] if call.complete and call.work]
-    ):
+    calls = [call.work for call in traces.calls(session.detailed_records())[1:] if call.complete and call.work]
+    if not calls:
         raise GpuperfError("the profiler recorded no whole call from the device; CUPTI may be missing, or in use")
     return summarise(calls)
 
@@ -53,16 +57,20 @@ def trace(subject: Subject, device: Device, l2: str) -> tuple[Launch, ...]:
 def functions(subject: Subject) -> tuple[Launch, ...]:
     """Each Python function's own time in a call, with that of the built-in ones that it calls."""
     seen: list[dict[str, float]] = []
-    began = clock.now()
-    while len(seen) < FEWEST_CALLS or (len(seen) < MOST_CALLS and clock.now() - began < BUDGET_S):
+    for _ in _few_calls():
         subject.prepare()
-        (profile := cProfile.Profile(builtins=False)).runcall(subject.call)
-        codes = ((row.code, row.inlinetime) for row in profile.getstats() if isinstance(row.code, types.CodeType))
-        seen.append(times := defaultdict[str, float](float))
-        for code, seconds in codes:
-            is_ours = code.co_filename.startswith(str(loaded.OWN_FOLDER) + os.sep)  # It has called a built-in function.
-            times["the timed function" if is_ours else f"{Path(code.co_filename).name}:{code.co_name}"] += seconds
-    return _compact([Launch(name, 1, stats.median([each.get(name, 0.0) for each in seen])) for name in seen[-1]])
+        profile = cProfile.Profile(builtins=False)
+        profile.runcall(subject.call)
+        seen.append(defaultdict(float))
+        for row in profile.getstats():
+            if isinstance(row.code, types.CodeType):
+                seen[-1][_name_of(row.code)] += row.inlinetime
+    return compact([Launch(name, 1, stats.median([each.get(name, 0.0) for each in seen])) for name in seen[-1]])
+
+
+def _name_of(code: types.CodeType) -> str:
+    is_ours = code.co_filename.startswith(str(loaded.OWN_FOLDER) + os.sep)  # It has called a built-in function.
+    return "the timed function" if is_ours else f"{Path(code.co_filename).name}:{code.co_name}"
 
 
 def summarise(
@@ -79,10 +87,10 @@ def summarise(
     for kind, times in seen[-1].items():
         time_s = stats.median([sum(each[kind]) for each in seen if kind in each])
         found.append(replace(kind, count=len(times), time_s=stats.rounded(time_s, 4)))
-    return _compact(found)
+    return compact(found)
 
 
-def _compact(launches: Iterable[Launch]) -> tuple[Launch, ...]:
+def compact(launches: Iterable[Launch]) -> tuple[Launch, ...]:
     """Longest first, with the shortest of very many as one."""
     ordered = sorted(launches, key=lambda each: -each.time_s)
     kept, rest = ordered[:MOST_KEPT], ordered[MOST_KEPT:]
@@ -97,7 +105,8 @@ def _described(name: str, facts: Mapping[str, Any]) -> Launch:
         return "x".join(map(str, facts[key])).removesuffix("x1").removesuffix("x1") if key in facts else None
 
     # Kineto gives an occupancy of 0 where it cannot work one out.
-    occupancy, shared = round(facts.get("est. achieved occupancy %") or 0) or None, facts.get("shared memory") or None
+    occupancy = round(facts.get("est. achieved occupancy %") or 0) or None
+    shared = facts.get("shared memory") or None
     return Launch(name, 1, 0.0, dims("grid"), dims("block"), facts.get("registers per thread"), shared, occupancy)
 
 

@@ -18,8 +18,14 @@ IN_TURNS_MAX_S = 0.04
 STRETCHED_MAX_S = 2.0
 WANTED_SAMPLES = 5
 PRECISE_SAMPLES = 10
+PRECISE_SHARE = 0.1
 PRECISE_AFTER_S = 0.05
 DEVICE_PRECISE_AFTER_S = 0.007
+
+LONG_CALL_S = 1.5e-3
+"""Above this, one sample is enough for a turn."""
+SLOW_CALL_S = 0.05
+"""Above this the caches do not matter, so no call is spent on refilling them."""
 
 
 class Warmup:
@@ -54,8 +60,10 @@ class Warmup:
         self._window.append(seconds)
         if len(self._window) < WINDOW_CALLS or elapsed - self._window_began < self._window_s:
             return False
-        typical, best = stats.median(self._window), self._best
-        self._window, self._window_began, self._best = [], elapsed, typical
+        best = self._best
+        typical = self._best = stats.median(self._window)
+        self._window = []
+        self._window_began = elapsed
         return best is not None and typical >= best * STILL_FALLING
 
 
@@ -80,12 +88,13 @@ class Sampling:
     def done(self, samples: Sequence[float], calls: int, elapsed: float, *, on_device: bool = False) -> bool:
         if not samples or (len(samples) < self.least and (self.max_iters is None or calls < self.max_iters)):
             return False
+        if self.capped(len(samples), calls, elapsed):
+            return True
         if on_device and self.max_ms is None and self.max_iters is None:
             # Processes differ by more than further samples would settle, so the longer it takes, the less is asked.
-            after_s, share = DEVICE_PRECISE_AFTER_S, min(0.1 * (elapsed / DEVICE_PRECISE_AFTER_S) ** 3, 1.0)
-        else:
-            after_s, share = PRECISE_AFTER_S, 0.1
-        return self.capped(len(samples), calls, elapsed) or (elapsed >= after_s and self._precise(samples, share))
+            share = min(PRECISE_SHARE * (elapsed / DEVICE_PRECISE_AFTER_S) ** 3, 1.0)
+            return elapsed >= DEVICE_PRECISE_AFTER_S and self._precise(samples, share)
+        return elapsed >= PRECISE_AFTER_S and self._precise(samples, PRECISE_SHARE)
 
     def capped(self, samples: int, calls: int, elapsed: float) -> bool:
         by_default = self.max_ms is None and elapsed >= (self.usual_s if samples >= WANTED_SAMPLES else STRETCHED_MAX_S)

@@ -1,7 +1,9 @@
 """Deciding with the other ranks. Whatever changes the number of calls must be agreed: one more would hang them all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
+
+from ..records import Note, RankTime, Reading
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -39,6 +41,16 @@ class Lockstep:
     def collective(self, subject: object) -> tuple[str, int] | None:
         """The one kind of collective that a call makes, and the size of its group."""
         return None
+
+    def slowest(
+        self, samples: Sequence[float], reading: Reading
+    ) -> tuple[tuple[float, ...], Reading, tuple[RankTime, ...]]:
+        """The slowest member's samples and reading, and each member's median."""
+        return tuple(samples), reading, ()
+
+    def notes(self, own: Iterable[Note]) -> list[Note]:
+        """Those of all members."""
+        return list(own)
 
     def all(self, flag: object) -> bool:
         return all(self.share(bool(flag)))

@@ -37,9 +37,12 @@ class Plan:
 
 def choose(timing: Timing, device: Device, lookup: Callable[[str], wall.CustomTimer | None] = lambda _: None) -> Plan:
     on_cuda = isinstance(device, CudaDevice)
-    name = ("events" if on_cuda else "wall") if timing.method == "auto" else timing.method
-    if (kind := TIMERS.get(name)) is None:
-        if (custom := lookup(name)) is None:
+    usual = "events" if on_cuda else "wall"
+    name = usual if timing.method == "auto" else timing.method
+    kind = TIMERS.get(name)
+    if kind is None:
+        custom = lookup(name)
+        if custom is None:
             raise GpuperfError(f"no timer is called that; {suggest(name, ['auto', *TIMERS])}")
         return Plan(name, timing.l2 or "warm", functools.partial(wall.HookTimer, name=name, timer=custom), timing)
     if kind.needs_cuda and not on_cuda:

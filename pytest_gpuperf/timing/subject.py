@@ -40,7 +40,10 @@ class Subject:
         kwargs: Mapping[str, Any] | None = None,
         setup: Callable[[], object] | None = None,
     ) -> None:
-        self.function, self.args, self.kwargs, self.setup = function, tuple(args), dict(kwargs or {}), setup
+        self.function = function
+        self.args = tuple(args)
+        self.kwargs = dict(kwargs or {})
+        self.setup = setup
         self._bound = functools.partial(function, *args, **self.kwargs) if args or kwargs else function
         self.calls = 0
         self.result: Any = None
@@ -95,13 +98,14 @@ class Subject:
         return kept[0] if kept else self.result
 
     def _call_first(self) -> None:
-        graphs, breaks, began = compiled.graphs(), compiled.breaks(), clock.real_now()
-        limits = compiled.limits_hit()
+        graphs, breaks, limits = compiled.graphs(), compiled.breaks(), compiled.limits_hit()
+        began = clock.real_now()
         self.result = self._bound()
         self.hit_limit = compiled.limits_hit() > limits
-        if _wait_for(self.result):
+        if _unfinished(self.result):
+            _waited_for(self.result)
             unwaited = self._bound
-            self._bound = lambda: (_wait_for(result := unwaited()), result)[1]
+            self._bound = lambda: _waited_for(unwaited())
         if compiled.graphs() > graphs:
             self.compile_s = clock.real_now() - began
             self.graph_breaks = tuple(compiled.breaks() - breaks)[: compiled.MAX_BREAKS]
@@ -110,23 +114,27 @@ class Subject:
     def _check_result(self) -> None:
         if isinstance(self.result, NOT_RUN):
             getattr(self.result, "close", bool)()
-            problem = (
-                f"the function returned a {type(self.result).__name__}, so its work has not run and cannot be timed"
-            )
-            raise GpuperfError(f"{problem}; pass a function that runs it to the end")
+            problem = f"the function returned a {type(self.result).__name__}, so its work has not run"
+            raise GpuperfError(f"{problem} and cannot be timed; pass a function that runs it to the end")
 
     def repeat(self, times: int) -> None:
         """Call with as little overhead as Python allows. The first call must have been made."""
         self.calls += times
-        bound, is_kept = self._bound, self.kept is not None
-        for _ in itertools.repeat(None, times - is_kept):
+        bound = self._bound
+        for _ in itertools.repeat(None, times if self.kept is None else times - 1):
             bound()
         if self.kept is not None:
             self.kept[:] = [bound()]
 
 
-def _wait_for(result: object) -> bool:
+def _unfinished(result: Any) -> list[Any]:
     """A functional collective returns before it is done, and would wait only when its result is used."""
     kind = getattr(sys.modules.get("torch.distributed._functional_collectives"), "AsyncCollectiveTensor", ())
-    items: Any = result if type(result) in (list, tuple) and kind else [result]
-    return bool([each.trigger_wait() for each in items if isinstance(each, kind)])
+    items = result if type(result) in (list, tuple) and kind else [result]
+    return [each for each in items if isinstance(each, kind)]
+
+
+def _waited_for(result: object) -> object:
+    for each in _unfinished(result):
+        each.trigger_wait()
+    return result

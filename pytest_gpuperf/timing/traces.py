@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import json
+import math
 import re
 import tempfile
 import warnings
@@ -29,7 +30,6 @@ _CATEGORIES: dict[str, Kind] = {
     **dict.fromkeys(("cuda_runtime", "cuda_driver"), "api"),
     **dict.fromkeys(("kernel", "gpu_memcpy", "gpu_memset"), "device"),
 }
-_USER_SCOPE = 7
 
 
 class Record(NamedTuple):
@@ -81,7 +81,8 @@ class Trace:
     def detailed_records(self) -> list[Record]:
         """Slower, since only the exported file has each kernel's facts."""
         with tempfile.TemporaryDirectory() as scratch, _quiet():
-            self._session.export_chrome_trace(str(path := Path(scratch, "trace.json")))
+            path = Path(scratch, "trace.json")
+            self._session.export_chrome_trace(str(path))
             return list(from_export(json.loads(path.read_bytes(), strict=False)))
 
 
@@ -96,33 +97,31 @@ def from_export(trace: Mapping[str, Any]) -> Iterator[Record]:
     for event in trace["traceEvents"]:
         kind = _CATEGORIES.get(event.get("cat"))
         if kind and event["ph"] == "X" and (kind != "range" or event["name"] == LABEL):
-            start, facts = round(event["ts"] * 1000), event.get("args", {})
-            yield Record(
-                kind, event["name"], start, start + round(event["dur"] * 1000), facts.get("correlation", 0), facts
-            )
+            start = round(event["ts"] * 1000)
+            end = start + round(event["dur"] * 1000)
+            facts = event.get("args", {})
+            yield Record(kind, event["name"], start, end, facts.get("correlation", 0), facts)
 
 
 def from_events(events: Sequence[Any]) -> Iterator[Record]:
-    # torch 2.4 does not flag annotations. The host's have the user scope, and the device's copies share their names.
-    marks = {each.name() for each in events if not hasattr(each, "is_user_annotation") and each.scope() == _USER_SCOPE}
     for event in events:
         name, start = event.name(), event.start_ns()
-        annotation = event.is_user_annotation() if hasattr(event, "is_user_annotation") else name in marks
         facts = (name, start, start + event.duration_ns(), event.correlation_id())
         if event.device_type().name != "CPU":
             # Annotations and waits also appear as device events.
-            if not (annotation or name == LABEL or _NOT_WORK.fullmatch(name)):
+            if not (event.is_user_annotation() or name == LABEL or _NOT_WORK.fullmatch(name)):
                 yield Record("device", *facts)
         elif name == LABEL:
             yield Record("range", *facts)
-        elif not annotation:
+        elif not event.is_user_annotation():
             yield Record("api" if _API.match(name) else "operator", *facts)
 
 
 def in_ranges(records: Sequence[Record], kind: str) -> list[list[Record]]:
     """The host records of one kind that began in each call. By time, since autograd launches from another thread."""
     ranges = sorted((record.start_ns, record.end_ns) for record in records if record.kind == "range")
-    starts, found = [start for start, _ in ranges], [list[Record]() for _ in ranges]
+    starts = [start for start, _ in ranges]
+    found: list[list[Record]] = [[] for _ in ranges]
     for record in records:
         position = bisect.bisect_right(starts, record.start_ns) - 1
         if record.kind == kind and position >= 0 and record.start_ns <= ranges[position][1]:
@@ -138,7 +137,8 @@ def calls(records: Sequence[Record]) -> list[Call]:
     """
     work = sorted((record for record in records if record.kind == "device"), key=lambda record: record.correlation)
     work_ids = [record.correlation for record in work]
-    api_ids, recorded = sorted(record.correlation for record in records if record.kind == "api"), set(work_ids)
+    api_ids = sorted(record.correlation for record in records if record.kind == "api")
+    recorded = set(work_ids)
     found = []
     for apis in in_ranges(records, "api"):
         first, last = (pick((api.correlation for api in apis), default=0) for pick in (min, max))
@@ -151,8 +151,9 @@ def calls(records: Sequence[Record]) -> list[Call]:
 
 def busy_seconds(records: Iterable[Record]) -> float:
     """The union of the intervals. A sum would count overlap twice, and first to last would count host gaps."""
-    total, reached = 0, None
+    total = 0.0
+    reached = -math.inf
     for start, end in sorted((record.start_ns, record.end_ns) for record in records):
-        total += max(0, end - (start if reached is None else max(start, reached)))
-        reached = end if reached is None else max(end, reached)
+        total += max(0, end - max(start, reached))
+        reached = max(end, reached)
     return total / 1e9

@@ -7,7 +7,7 @@ import pytest
 from torch.autograd import DeviceType
 
 from benchmarks import gpu_replay
-from pytest_gpuperf.gate.launches import compact, explain
+from pytest_gpuperf.gate.launches import explain
 from pytest_gpuperf.records import Launch
 from pytest_gpuperf.timing import kernel_names, launches, traces
 from tests import h200
@@ -66,7 +66,8 @@ def test_what_changed_is_said():
 
 def test_many_kernels_stay_compact_and_none_is_called_new_for_changing_places():
     old, new = (
-        compact([Launch(f"k{n}", 2, 1e-6 * (n + 1) + (n == 17) * swap) for n in range(30)]) for swap in (0, 1.1e-6)
+        launches.compact([Launch(f"k{n}", 2, 1e-6 * (n + 1) + (n == 17) * swap) for n in range(30)])
+        for swap in (0, 1.1e-6)
     )
     assert (len(old), sum(each.count for each in old)) == (13, 60)
     assert "new" not in explain(old, new, 50e-6)

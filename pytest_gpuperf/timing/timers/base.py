@@ -33,7 +33,10 @@ class Timer(ABC):
     """Whether another timer may work between two of its samples."""
 
     def __init__(self, subject: Subject, device: Device, l2: str) -> None:
-        self.subject, self.device, self.l2, self.cold = subject, device, l2, l2 != "warm"
+        self.subject = subject
+        self.device = device
+        self.l2 = l2
+        self.cold = l2 != "warm"
         self.lockstep = subject.lockstep
         self.host_times: list[float] = []
         """How long calls took to return, where that differs from how long their work took."""
@@ -59,6 +62,12 @@ class Timer(ABC):
             self.device.synchronize()
             self.lockstep.start()
 
+    def wait_for_call(self) -> None:
+        """Wait for the device. The first call shows whether there are others to wait for."""
+        if self.subject.calls == 1:
+            self.device.look_around()
+        self.device.synchronize()
+
     def watched_sample(self, room: int) -> Sample:
         """Also reads the peak. A collection would free older garbage meanwhile, and hide that much of it."""
         pauses = self.device.asynchronous and self._watched < WATCHED and gc.isenabled()
@@ -70,7 +79,8 @@ class Timer(ABC):
             if pauses:
                 gc.enable()
         if self._level is not None:
-            self.peak_bytes, self._level = max(0, self.device.peak() - self._level), None
+            self.peak_bytes = max(0, self.device.peak() - self._level)
+            self._level = None
         return sample
 
     def warm_call(self) -> float:
@@ -79,9 +89,7 @@ class Timer(ABC):
         began = clock.now()
         self.subject.call()
         self.returned_after_s = clock.now() - began
-        if self.subject.calls == 1:
-            self.device.look_around()
-        self.device.synchronize()
+        self.wait_for_call()
         return clock.now() - began
 
     def begin(self, room: int) -> int:

@@ -31,7 +31,8 @@ class EventsTimer(Timer):
     """Each sample is: setup, flush, hold, start, call, stop. If ``start`` is still pending once ``stop`` is queued,
     the whole call was queued before the device reached it, and no host time is in the sample."""
 
-    needs_cuda, default_l2 = True, "cold"
+    needs_cuda = True
+    default_l2 = "cold"
     device: CudaDevice
 
     def __init__(self, subject: Subject, device: CudaDevice, l2: str) -> None:
@@ -66,7 +67,8 @@ class EventsTimer(Timer):
         self.subject.call()
 
     def sample(self, room: int) -> Sample:
-        stream, watch = torch.cuda.current_stream(), self._watch
+        stream = torch.cuda.current_stream()
+        watch = self._watch
         launch_s = stats.median(self._launch_times[-5:] or [0.0])
         # A rank that was let go sooner would spend the difference inside its first collective.
         hold_s = self.lockstep.most(min(max(self._hold_s, 2 * launch_s + HOLD_MARGIN_S), MAX_HOLD_S))
@@ -80,15 +82,13 @@ class EventsTimer(Timer):
         returned = clock.now()
         watch.stop.record(stream)
         held = not watch.start.query()
-        self.device.synchronize()
-        if self.subject.calls == 1:
-            self.device.look_around()
-            self.device.synchronize()
+        self.wait_for_call()
         if not self.lockstep.all(held or self.includes_host):
             self._missed(hold_s)
             return Sample(None)
         self._held_waits.append(clock.now() - returned - hold_s)
-        self._hold_s, self._misses = 0.9 * hold_s, 0
+        self._hold_s = 0.9 * hold_s
+        self._misses = 0
         self._launch_times.append(returned - began)
         self.host_times.append(returned - began)
         return Sample(watch.seconds())

@@ -22,9 +22,11 @@ REPLAY_S = 1e-3
 MAX_CALLS = 500
 CHECKS = 3
 SAME_WORK = 0.9
-GAP_S, QUICKEST_LAUNCH_S = 1.5e-6, 2.5e-6
+GAP_S = 1.5e-6
+QUICKEST_LAUNCH_S = 2.5e-6
 PROBE_BYTES = 64 * 2**20
 ADVICE = "use method='events' or 'profiler'"
+CANNOT_WAIT = f"method='graph' cannot capture this: {SYNCHRONISES}; {ADVICE}"
 
 
 class _Replays(EventsTimer):
@@ -37,7 +39,8 @@ class _Replays(EventsTimer):
 
 
 class GraphTimer(Timer):
-    needs_cuda, includes_host = True, False
+    needs_cuda = True
+    includes_host = False
     device: CudaDevice
 
     def __init__(self, subject: Subject, device: CudaDevice, l2: str) -> None:
@@ -46,7 +49,8 @@ class GraphTimer(Timer):
         if variable := launches_block():
             raise GpuperfError(f"method='graph' cannot work under {variable}; unset it")
         super().__init__(subject, device, l2)
-        self._eager, self._replays = EventsTimer(subject, device, "warm"), _Replays(subject, device, l2)
+        self._eager = EventsTimer(subject, device, "warm")
+        self._replays = _Replays(subject, device, l2)
         self.host_times = self._eager.host_times
         self._calls = 0
 
@@ -90,10 +94,11 @@ class GraphTimer(Timer):
 
     def _check(self, whole_s: float) -> float:
         """Return a call's rough time, or refuse what would fail in capture: that can break the whole process."""
-        eager, samples = self._eager, self._eager_samples()
+        eager = self._eager
+        samples = self._eager_samples()
         self.peak_bytes = eager.peak_bytes
         if eager.includes_host:
-            raise GpuperfError(f"method='graph' cannot capture this: {SYNCHRONISES}; {ADVICE}")
+            raise GpuperfError(CANNOT_WAIT)
         for found in eager.notes(self.lockstep.most(stats.median(samples))):
             if found.spoils:
                 raise GpuperfError(f"method='graph' cannot capture this: {found.text}")
@@ -105,7 +110,7 @@ class GraphTimer(Timer):
         except RuntimeError as error:
             if "synchronizing" not in str(error):
                 raise
-            raise GpuperfError(f"method='graph' cannot capture this: {SYNCHRONISES}; {ADVICE}") from None
+            raise GpuperfError(CANNOT_WAIT) from None
         self.device.synchronize()
         return max(stats.median(samples) - self.device.blocker.empty_s, 1e-6)
 

@@ -17,8 +17,10 @@ __tracebackhide__ = True
 class ProfilerTimer(Timer):
     """Device records arrive only when the trace ends. Until then, host times stand in for the stopping rule."""
 
-    needs_cuda, default_l2, includes_host = True, "cold", False
-    max_samples, can_pause = 100, False
+    needs_cuda = True
+    default_l2 = "cold"
+    includes_host = can_pause = False
+    max_samples = 100
     _trace: traces.Trace | None = None
     _problem: Note | None = None
 
@@ -39,15 +41,14 @@ class ProfilerTimer(Timer):
         with self._trace.call():
             began = clock.now()
             self.subject.call()
-            if self.subject.calls == 1:
-                self.device.look_around()
-            self.device.synchronize()
+            self.wait_for_call()
             return Sample(clock.now() - began)
 
     def end(self, samples: list[float]) -> list[float]:
         assert self._trace is not None
         self._trace.close()
-        records, self._trace, self._problem = self._trace.records(), None, None
+        records = self._trace.records()
+        self._trace = self._problem = None
         calls = traces.calls(records)
         if len(calls) != len(samples) or not any(record.kind == "device" for record in records):
             raise GpuperfError(

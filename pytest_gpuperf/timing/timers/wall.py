@@ -35,6 +35,8 @@ class WallTimer(Timer):
             total = 0.0
             for _ in range(calls):
                 total += self._one()
+        if self.subject.calls == 1:
+            total -= self.lockstep.waited_s
         seconds = max(total, clock.resolution) / calls
         if not (self.cold or self.subject.setup):
             # The samples themselves size the batch, so there are no calibration calls.
@@ -49,9 +51,7 @@ class WallTimer(Timer):
         returned = clock.now()
         if not self.device.asynchronous:
             return returned - began
-        if self.subject.calls == 1:
-            self.device.look_around()
-        self.device.synchronize()
+        self.wait_for_call()
         seconds = clock.now() - began
         self.host_times.append(returned - began)
         return seconds
@@ -62,7 +62,8 @@ class HookTimer(WallTimer):
 
     def __init__(self, subject: Subject, device: Device, l2: str, name: str, timer: CustomTimer) -> None:
         super().__init__(subject, device, l2)
-        self._name, self._timer = name, timer
+        self._name = name
+        self._timer = timer
 
     def sample(self, room: int) -> Sample:
         self._ready()
