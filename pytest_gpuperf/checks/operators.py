@@ -29,8 +29,7 @@ class _Seeing(TorchDispatchMode):
 
 
 def _uncompiled() -> contextlib.AbstractContextManager[object]:
-    stance = getattr(torch.compiler, "set_stance", None) if "torch._dynamo" in sys.modules else None
-    return stance("force_eager") if stance else contextlib.nullcontext()
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else contextlib.nullcontext()
 
 
 def draws(subject: Subject) -> bool:

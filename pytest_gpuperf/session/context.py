@@ -77,8 +77,6 @@ class Context:
     @functools.cached_property
     def cached_run(self) -> Path | None:
         cache = getattr(self.config, "cache", None)
-        if cache and pytest.version_tuple[:2] < (8, 2):
-            cache.set("gpuperf/used", True)  # There, a cache that mkdir creates never gets its .gitignore.
         with contextlib.suppress(OSError):
             return cache and cache.mkdir("gpuperf") / Path(runs.IN_CACHE).name
         return None

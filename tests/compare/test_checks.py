@@ -137,7 +137,6 @@ def dynamo():
     torch._dynamo.utils.counters.clear()
 
 
-@pytest.mark.skipif(torch.__version__ < "2.5", reason="it forgets that such a function was ever compiled")
 def test_an_eager_fallback_is_named_and_not_recorded(project, dynamo):
     outcome = project.tests("""
         @torch.compile(backend="eager", dynamic=False)

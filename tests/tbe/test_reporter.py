@@ -67,8 +67,6 @@ def test_fbgemms_variables_are_the_last_fallback(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("form", ["offsets", "last offset", "keywords", "nested", "2-D"])
 def test_every_input_form_of_embedding_bag(tmp_path, form):
-    if form == "nested" and torch.__version__ < (2, 6):
-        pytest.skip("EmbeddingBag itself may refuse a jagged tensor")
     bag = torch.nn.EmbeddingBag(10, 4, mode="sum", include_last_offset=form in ("last offset", "nested"))
     TBEReporter(tmp_path).watch(torch.nn.Sequential(bag))
     {
