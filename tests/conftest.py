@@ -66,8 +66,7 @@ def project(warm, pytester, monkeypatch, tmp_path_factory, request):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     if "real" not in getattr(getattr(request.node, "callspec", None), "params", {}).values():
         monkeypatch.setattr("pytest_gpuperf.devices.choice._accelerator", _simulated_only)
-        monkeypatch.setattr("pytest_gpuperf.lab.process.spawn", forked.helper)
-        monkeypatch.setattr("pytest_gpuperf.lab.starting.CAN_FORK", False)  # `forked` has imported torch already.
+        monkeypatch.setattr("pytest_gpuperf.lab.process.spawn", forked.spawn)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     # pytester unloads whatever an inner run imported, which torch does not survive. Unload only the project's own.

@@ -1,11 +1,15 @@
-"""A small process that outlives a killed run, to end its builds and remove its folders."""
+"""A small process that outlives a killed run, to end its helpers and builds and remove its folders."""
 
 import contextlib
 import json
+import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from .process import Child
 
 _CODE = """
 import contextlib, json, os, shutil, sys, time
@@ -22,32 +26,45 @@ for pause in (0, 1) if left else ():
 
 class Janitor:
     def __init__(self) -> None:
-        command, none = [sys.executable, "-I", "-S", "-c", _CODE], subprocess.DEVNULL
+        command = [sys.executable, "-I", "-S", "-c", _CODE]
+        none = subprocess.DEVNULL
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=none, stderr=none, start_new_session=True
+            command, bufsize=0, stdin=subprocess.PIPE, stdout=none, stderr=none, start_new_session=True
         )
-        self._charges: list[int | str] = []
+        assert self._process.stdin is not None
+        self._line = self._process.stdin
+        self._charges: list[int | Path] = []
 
     @contextlib.contextmanager
     def minding(self, charge: int | Path) -> Iterator[None]:
         """A process group, or a folder."""
-        self._charges.append(entry := charge if isinstance(charge, int) else str(charge))
+        self._charges.append(charge)
         self._tell()
         try:
             yield
         finally:
-            self._charges.remove(entry)
+            self._charges.remove(charge)
             self._tell()
 
+    @contextlib.contextmanager
+    def running(self, child: Child) -> Iterator[None]:
+        """A child that leads a process group, which is ended with all that it has started."""
+        with self.minding(child.pid):
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    if sys.platform == "win32":
+                        os.kill(child.pid, signal.SIGTERM)
+                    else:
+                        os.killpg(child.pid, signal.SIGKILL)
+                child.wait()
+
     def _tell(self) -> None:
-        assert self._process.stdin is not None
         with contextlib.suppress(OSError):
-            self._process.stdin.write(json.dumps(self._charges).encode() + b"\n")
-            self._process.stdin.flush()
+            self._line.write(json.dumps(self._charges, default=str).encode() + b"\n")
 
     def close(self) -> None:
-        assert self._process.stdin is not None
         self._process.kill()
         self._process.wait()
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
+        self._line.close()

@@ -20,10 +20,12 @@ class Invocation(NamedTuple):
     args: Sequence[str]
     ini: str | None
     files: Sequence[str]
+    options: Mapping[str, bytes]
+    """Those that the parent was given. Each is pickled apart, since its class may not exist in an old commit."""
 
 
 class Start(NamedTuple):
-    """Answered by ``Hello``, once the conftest files are loaded."""
+    """The first message. It has no answer."""
 
     invocation: Invocation
     live: Path
@@ -36,15 +38,8 @@ class Start(NamedTuple):
     """Given in another environment, whose own import path then goes between ``path`` and this."""
 
 
-class Hello(NamedTuple):
-    options: frozenset[str]
-    """The command-line options that the project has added."""
-
-
-class Options(NamedTuple):
-    """Those that the parent was given. Each is pickled apart, since its class may not exist in an old commit."""
-
-    values: Mapping[str, bytes]
+class Restart(NamedTuple):
+    """In place of a forked helper's first answer, if it has to import torch for itself."""
 
 
 class Open(NamedTuple):
@@ -108,15 +103,17 @@ class Failed(NamedTuple):
 
     why: str
     missing: bool = False
+    advice: str = ""
 
 
-Request = Start | Options | Open | Pass | Turn | Trace | Close
-Reply = Hello | Ready | Passed | Timed | Traced | Closed | Failed
+Request = Start | Open | Pass | Turn | Trace | Close
+Reply = Restart | Ready | Passed | Timed | Traced | Closed | Failed
 
 
 def dumps(value: object) -> bytes:
     """The other end may be another Python, in which the class of a path lives elsewhere."""
-    pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=5)
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer, protocol=5)
     pickler.dispatch_table = {**copyreg.dispatch_table, type(Path()): lambda path: (_path, (str(path),))}
     pickler.dump(value)
     return buffer.getvalue()

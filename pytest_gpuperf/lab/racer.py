@@ -15,10 +15,9 @@ from ..provenance.git import DEEPEN, Repo
 from ..provenance.sources import CODE_SUFFIXES, Read, same_ignored
 from ..records import Baseline, Sources, Workload
 from ..timing import turns
-from . import caches
 from .guards import Guards
+from .helper import Helper
 from .pool import PROFILING, Pair, Pool
-from .process import Helper
 from .protocol import Close, Closed, Open, Ready, Timed, Trace, Traced, Turn
 from .starting import Starter
 
@@ -112,7 +111,7 @@ class Racer:
     ) -> Iterator[tuple[Pair, list[Ready]]]:
         """Have both helpers run the test as far as the measurement. Each opening allocates the inputs anew."""
         assert entrant.read is not None
-        pair = self.pool.pair(commit, number, entrant.read, together)
+        pair = self.pool.pair(commit, number, entrant.read.ignored, together)
         try:
             step = self.pool.order(number)
             ready = self._open(entrant, pair[::step])[::step]
@@ -139,8 +138,6 @@ class Racer:
         self._check(pair, commit)  # Again, for code that was loaded only during the turns.
 
     def _open(self, entrant: Entrant, pair: tuple[Helper, ...]) -> list[Ready]:
-        for helper in pair:
-            helper.greet(self._starter.origin.options, entrant.timeout_s)
         # On a GPU one after the other: an autotuner that shares the card picks the wrong kernel.
         replies, errors = [], []
         for group in [pair] if entrant.on_cpu else [(helper,) for helper in pair]:
@@ -174,8 +171,8 @@ class Racer:
             tree, starter = self.pool.commits[commit].tree, self._starter
             # A build may have installed the old commit into an environment of its own.
             self._guards.check_installed(path for path in pair.old.files if not path.startswith(f"{tree}{os.sep}"))
-            shared = [str(starter.scratch), caches.triton_folder(starter.origin.env)]
-            copied = {name for name in self.pool.shown(tree).files if str(tree / name) in pair.old.files}
+            shared = [str(starter.scratch)]
+            copied = {name for name in self.pool.shown[tree].files if str(tree / name) in pair.old.files}
             self._shared_data[pair] = copied | self._guards.check_sides(pair.old.files, pair.new.files, tree, shared)
             if (other := self.pool.new_side.root) != self._repo.root:
                 self._guards.check_sides(pair.new.files, pair.old.files, other, shared)

@@ -1,10 +1,10 @@
 """The one helper that runs the current code: it times a benchmark again, and traces it."""
 
 from ..gate.evidence import Look, NoRace
-from .process import Helper
+from .helper import MAX_DEATHS, Helper
 from .protocol import Close, Closed, Pass, Passed, Ready, Trace, Traced
 from .racer import Entrant
-from .starting import MAX_DEATHS, Side, Starter
+from .starting import Side, Starter
 
 
 class Looker:
@@ -21,10 +21,9 @@ class Looker:
         found, timed = Look(), entrant.request.timed
         try:
             if not (self._helper and self._helper.alive):
-                self._helper = self._starter.start(Side("the helper process", self._starter.origin.live))
+                self._helper = Helper(self._starter, Side("the helper process", self._starter.origin.live))
             helper = self._helper
             try:
-                helper.greet(self._starter.origin.options, entrant.timeout_s)
                 entrant.check(helper, helper.ask(entrant.request, Ready, entrant.timeout_s))
                 if timed:
                     passed = helper.ask(Pass(), Passed, entrant.timeout_s)

@@ -8,21 +8,26 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import NamedTuple
 
-from ..gate.evidence import RaceBroke
 from ..provenance import loaded
 from ..settings import TABLE
 from . import forking, lending, process, protocol, redirect
 from .janitor import Janitor
-from .process import Helper
 
-MAX_DEATHS = 3
 CAN_FORK = sys.platform == "linux"
 _OF_THIS_RUN = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_", "COVERAGE_PROCESS_")
 _NOT_INHERITED = (*_OF_THIS_RUN, "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 _FOR_THE_LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_OF_A_SIDE = (
+    *("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR"),
+    *("FLASHINFER_WORKSPACE_BASE", "TILELANG_CACHE_DIR", "TMPDIR"),
+)
+"""Compile caches. Their keys can leave out what a commit changes, such as a constant or an included header."""
+_OF_A_PROCESS = "TORCHINDUCTOR_CACHE_DIR"
+"""It holds the autotuner's picks too. Processes that shared it would be one opinion."""
 
 
 @dataclass(frozen=True)
@@ -39,39 +44,47 @@ class Origin:
     race_python: str | None
     race_caches: Sequence[str]
     invocation: Callable[[], protocol.Invocation]
-    options: Callable[[frozenset[str]], protocol.Options]
 
 
 class Side(NamedTuple):
     label: str
     root: Path
-    caches: Mapping[str, str] = {}
-    """Variables for its own. The parent's are right only for the very code that the parent runs."""
+    is_raced: bool = False
+    """It then has compile caches of its own. The parent's are right only for the very code that the parent runs."""
     python: Path | None = None
+    advice: str = "the test must pass when it is run alone"
+    """What to do if it breaks."""
 
 
 class Starter:
     def __init__(self, origin: Origin, waiting: Callable[[], None]) -> None:
-        self.origin, self.waiting = origin, waiting
+        self.origin = origin
+        self.waiting = waiting
         self.cleanup = contextlib.ExitStack()
+        self._caches: dict[tuple[Path, Path | None], Path] = {}
 
     @functools.cached_property
     def janitor(self) -> Janitor:
-        self.cleanup.callback((janitor := Janitor()).close)
+        janitor = Janitor()
+        self.cleanup.callback(janitor.close)
         return janitor
 
     @functools.cached_property
     def scratch(self) -> Path:
-        janitor, folder = self.janitor, Path(tempfile.mkdtemp(prefix="gpuperf-race-")).resolve()
-        self.cleanup.enter_context(janitor.minding(folder))
+        folder = Path(tempfile.mkdtemp(prefix="gpuperf-race-")).resolve()
+        self.cleanup.enter_context(self.janitor.minding(folder))
         self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         return folder
 
     @functools.cached_property
-    def _server(self) -> forking.Server:
-        server = forking.Server(self.origin.live, self.scratch, self.environment(Side("", self.origin.live)))
-        self.cleanup.callback(server.close)
-        return server
+    def _fork_server(self) -> Connection:
+        ours, theirs = Pipe()
+        with theirs:
+            env = self.environment(Side("", self.origin.live))
+            server = process.spawn("forking", self.scratch, env, self.scratch / "log", stdin=theirs)
+        self.cleanup.callback(ours.close)
+        self.cleanup.enter_context(self.janitor.running(server))
+        return ours
 
     @functools.cached_property
     def _lent(self) -> Path:
@@ -81,12 +94,10 @@ class Starter:
         """Have torch imported while there is other work to do."""
         if CAN_FORK and not self.origin.race_python:
             with contextlib.suppress(OSError):
-                _ = self._server
+                _ = self._fork_server
 
-    def can_fork(self, old: Side) -> bool:
-        here, there = (self.environment(side) for side in (Side("", self.origin.live), old))
-        alike = not old.python and all(here.get(name) == there.get(name) for name in _FOR_THE_LOADER)
-        return CAN_FORK and alike and self._server.is_fit(self.waiting)
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def place(self, folder: Path, root: Path) -> Path:
         there = Path(redirect.moved(str(folder), self.origin.live, root))
@@ -94,7 +105,8 @@ class Starter:
         return there
 
     def environment(self, side: Side) -> dict[str, str]:
-        own, origin = {setting.variable for setting in TABLE.values()}, self.origin
+        origin = self.origin
+        own = {setting.variable for setting in TABLE.values()}
         kept = {k: v for k, v in origin.env.items() if k not in own and not k.startswith(_NOT_INHERITED)}
         env = {name: redirect.moved_value(value, origin.live, side.root) for name, value in kept.items()}
         for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "PWD"):
@@ -105,27 +117,42 @@ class Starter:
         if side.python:
             env = {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "PYTHONHOME")}
             env["PATH"] = os.pathsep.join(filter(None, (str(side.python.parent), env.get("PATH"))))
-        return {**env, **side.caches, "PYTHONDONTWRITEBYTECODE": "1", "PYTEST_TIMEOUT": "0"}
+        if side.is_raced:
+            env |= self._own_caches(side)
+        return {**env, "PYTHONDONTWRITEBYTECODE": "1", "PYTEST_TIMEOUT": "0"}
 
-    def start(self, side: Side, *, forked: bool = False) -> Helper:
+    def _own_caches(self, side: Side) -> dict[str, str]:
+        key = (side.root, side.python)
+        if key not in self._caches:
+            self._caches[key] = self.new_folder()
+        folders = {name: self._caches[key] / name.lower() for name in (*_OF_A_SIDE, *self.origin.race_caches)}
+        for folder in folders.values():
+            folder.mkdir(exist_ok=True)
+        return {name: str(folder) for name, folder in folders.items()}
+
+    def launch(self, side: Side, folder: Path, may_fork: bool, shares_tuning: bool) -> process.Child:
+        cwd = self.place(self.origin.cwd, side.root)
+        env = self.environment(side)
+        if not shares_tuning:
+            env[_OF_A_PROCESS] = str(folder / "inductor")
+        servers = self.environment(Side("", self.origin.live))
+        loads_alike = all(env.get(name) == servers.get(name) for name in _FOR_THE_LOADER)
+        if CAN_FORK and may_fork and loads_alike and not self.origin.race_python:
+            with contextlib.suppress(OSError, EOFError):
+                return forking.fork(self._fork_server, cwd, env, folder / "log", self.waiting)
+        return process.spawn("serving", cwd, env, folder / "log", python=side.python)
+
+    def first_message(self, side: Side, folder: Path) -> protocol.Start:
         origin = self.origin
-        try:
-            folder = Path(tempfile.mkdtemp(dir=self.scratch))
-            rootdir, cwd = (self.place(place, side.root) for place in (origin.rootdir, origin.cwd))
-            start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, origin.path, folder)
-            where = (cwd, self.environment(side), folder / "log")
-            if side.python:
-                ours = [entry for entry in origin.path if redirect.moved(entry, origin.live, side.root) != entry]
-                start = start._replace(path=ours, lent=[*loaded.import_roots(origin.live), str(self._lent)])
-                child = process.spawn(*where, str(side.python))
-            else:
-                child = self._server.fork(*where) if forked else process.spawn(*where)
-        except OSError as error:
-            raise RaceBroke(f"{side.label} could not be started: {error}") from None
-        self.cleanup.callback((helper := Helper(side.label, start, child, self.waiting)).stop)
-        return helper
+        rootdir = self.place(origin.rootdir, side.root)
+        start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, origin.path, folder)
+        if not side.python:
+            return start
+        ours = [entry for entry in origin.path if redirect.moved(entry, origin.live, side.root) != entry]
+        return start._replace(path=ours, lent=[*loaded.import_roots(origin.live), str(self._lent)])
 
     def close(self) -> None:
         self.cleanup.close()
-        for name in ("janitor", "scratch", "_server", "_lent"):
+        self._caches.clear()
+        for name in ("janitor", "scratch", "_fork_server", "_lent"):
             vars(self).pop(name, None)

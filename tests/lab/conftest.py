@@ -35,7 +35,7 @@ def leftovers():
     found = [path.name for path in Path(scratch).glob("gpuperf-race-*")]
     for pid in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         try:
-            if f"{scratch}/gpuperf-race-".encode() in Path("/proc", pid, "cmdline").read_bytes():
+            if os.readlink(f"/proc/{pid}/fd/2").startswith(f"{scratch}/gpuperf-race-"):
                 found.append(pid)
         except OSError:
             continue

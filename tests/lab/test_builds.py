@@ -22,10 +22,9 @@ def builds(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("GPUPERF_BUILD_COMMAND", f"cat kernel.cu > kernel.py; echo $OPT >> {log}")
     repo.write(".gitignore", "kernel.py")
     shutil.copy(repo.path / "kernel.py", repo.path / "kernel.cu")
-    repo.write("notes.txt", "")
+    repo.commit()
 
     def race():
-        repo.commit()
         log.write_text("")
         assert repo.run(*RACE).only["reason"] == "race-level"
         return log.read_text().count("\n")
@@ -33,11 +32,24 @@ def builds(repo, tmp_path, monkeypatch):
     return race
 
 
-def test_only_a_changed_input_is_built_again(repo, builds, monkeypatch):
+def test_a_build_is_kept_for_the_same_commit_command_and_compiler_flags(repo, builds, monkeypatch):
     assert [builds(), builds()] == [1, 0]
     shutil.copy(repo.write("kernel.cu", kernel("2")), repo.path / "kernel.py")
+    repo.commit()
+    assert builds() == 1
+    monkeypatch.setenv("CFLAGS", "-O0")
     assert builds() == 1
     monkeypatch.setenv("OPT", "3")
+    assert builds() == 1
+
+
+def test_a_kept_build_has_nothing_that_tests_did_to_it(repo, builds, tmp_path):
+    builds()
+    (built,) = tmp_path.glob("cache/pytest-gpuperf/builds/*/tree/*/kernel.py")
+    built.with_name("left-by-a-test").touch()
+    assert builds() == 0
+    assert not built.with_name("left-by-a-test").exists()
+    built.write_text(kernel("3"))
     assert builds() == 1
 
 

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from pytest_gpuperf.gate.evidence import NoRace
-from pytest_gpuperf.lab import caches
 from pytest_gpuperf.lab.guards import Guards
 from pytest_gpuperf.provenance.git import Repo
 from tests.lab.conftest import TEST, kernel
@@ -141,13 +140,6 @@ def test_race_caches_gives_each_side_its_own(repo, tmp_path, monkeypatch):
     repo.write("kernel.py", compiled("1.15", "os.environ['MY_CACHE']"))
     assert repo.run("--gpuperf-against=HEAD", "--gpuperf-race-caches=OTHER, MY_CACHE").only["reason"] == "race-lost"
     repo.run("--gpuperf-race-caches=~/.cache").refused("names of environment variables")
-
-
-@pytest.mark.parametrize(
-    ("body", "shared"), [("tl.load(x)", True), ("tl.load(x + config.STRIDE)", False), ("x\nN: tl.constexpr = 4", False)]
-)
-def test_tritons_cache_is_shared_unless_its_key_may_miss_a_constant(body, shared):
-    assert caches.can_share_triton([f"@triton.jit\ndef k(x, B: tl.constexpr):\n    {body}".encode()]) == shared
 
 
 def test_an_absolute_path_into_the_live_tree(repo):

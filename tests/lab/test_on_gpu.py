@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from pytest_gpuperf.lab import process
+from pytest_gpuperf.lab import forking
 
 SUITE = "import kernel, pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_k(gpuperf, n): gpuperf(kernel.run)\n"
 
@@ -22,8 +22,9 @@ def card(repo, monkeypatch, tmp_path):
     repo.write("test_k.py", SUITE.format(1))
     repo.write("kernel.py", kernel("m.kernel(90, name='swiglu', registers=47)"))
     monkeypatch.setenv("SIM_MACHINE", str(tmp_path))
-    repo.started, spawn = [], process.spawn
-    monkeypatch.setattr(process, "spawn", lambda cwd, *rest: (repo.started.append(cwd), spawn(cwd, *rest))[1])
+    repo.started = []
+    fork = forking.fork
+    monkeypatch.setattr(forking, "fork", lambda line, cwd, *rest: repo.started.append(cwd) or fork(line, cwd, *rest))
     return repo
 
 

@@ -182,10 +182,3 @@ def test_what_confirm_budget_leaves_is_named(recorded):
     recorded.write("kernel.py", kernel(before=f"os.getpid() == {os.getpid()} or __import__('time').sleep(600)"))
     outcome = recorded.run("--gpuperf-confirm-budget=300ms").says("INCONCLUSIVE  test_k", "confirm_budget is spent")
     assert outcome.only["reason"] == "out-of-time"
-
-
-def test_helpers_forked_from_one_import_of_torch(recorded, monkeypatch):
-    monkeypatch.setattr("pytest_gpuperf.lab.starting.CAN_FORK", True)
-    monkeypatch.setattr("pytest_gpuperf.lab.process.spawn", None)
-    recorded.write("kernel.py", kernel("1.15"))
-    assert recorded.run().only["reason"] == "race-lost"

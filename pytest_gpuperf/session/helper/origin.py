@@ -5,7 +5,7 @@ import contextlib
 from ...lab import protocol
 from ...lab.starting import Origin
 from ...settings import TABLE
-from .. import options, project_options
+from .. import options, project_options, watch
 from ..benchmark_fixture import flags
 from ..context import Context
 
@@ -23,17 +23,19 @@ def origin(context: Context, test_files: set[str]) -> Origin:
         args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
         former = {str(config.rootpath / key.partition("::")[0]) for e in context.baselines.values() for key in e.was}
         ini = str(config.inipath) if config.inipath else None
-        return protocol.Invocation(f"{__package__}.server", args, ini, sorted(test_files | former))
+        return protocol.Invocation(f"{__package__}.server", args, ini, sorted(test_files | former), values())
 
-    def values(names: frozenset[str]) -> protocol.Options:
-        found, ours = {}, {name: getattr(config.option, name, None) for name in ("markexpr", *flags.FOR_HELPERS)}
-        for name, value in (ours | project_options.given(config, names)).items():
+    def values() -> dict[str, bytes]:
+        given = {name: getattr(config.option, name, None) for name in ("markexpr", *flags.FOR_HELPERS)}
+        given |= project_options.given(config, watch.begun(config).options.names)
+        found = {}
+        for name, value in given.items():
             with contextlib.suppress(Exception):  # A value that cannot travel keeps its default in the helper.
                 found[name] = protocol.dumps(value)
-        return protocol.Options(found)
+        return found
 
     env, path = options.pristine(config)
     cwd = config.invocation_params.dir
     live = context.repo.root if context.repo else config.rootpath.resolve()
     given = (context.settings.build_command, context.settings.race_python, context.settings.race_caches)
-    return Origin(live, cwd, config.rootpath, path, env, *given, invocation, values)
+    return Origin(live, cwd, config.rootpath, path, env, *given, invocation)

@@ -60,11 +60,9 @@ class _Options(ProjectOptions):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        self._line.reply(protocol.Hello(frozenset(self.names)))
-        answer, start = self._line.receive(), self._line.start
-        assert isinstance(answer, protocol.Options)
+        start = self._line.start
         values = project_options.parsed(config, self.names, project.addopts(config.inipath) if config.inipath else [])
-        for name, value in answer.values.items():
+        for name, value in start.invocation.options.items():
             with contextlib.suppress(Exception):  # Its class may not exist in this commit.
                 values[name] = pickle.loads(value)
         for name, each in values.items():
@@ -88,6 +86,15 @@ class _Server:
         config.option.gpuperf = True  # For conftests and tests that look at the flag.
         config.pluginmanager.register(adoption.Adopter(config))
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """The test run imports torch at this point too, so the variables that a conftest has set take effect."""
+        if os.environ != options.pristine(session.config)[0]:
+            self._line.insist_on_own_imports()
+        from ...devices.choice import open_device
+
+        self._device = open_device(selection.device(session.config))
+
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
         from .. import params
@@ -103,10 +110,8 @@ class _Server:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        from ...devices.choice import open_device
-
         items = {item.nodeid: item for item in session.items}
-        self._device = device = open_device(selection.device(session.config))
+        device = self._device
         gc.freeze()  # Makes the collection after each race cheap.
         gc.enable()
         while True:
