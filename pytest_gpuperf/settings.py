@@ -21,7 +21,8 @@ FBGEMM = {
     "report_end": "FBGEMM_REPORT_INPUT_PARAMS_ITER_END",
     "report_dir": "FBGEMM_REPORT_INPUT_PARAMS_BUCKET",
 }
-_MS, _MS_OR_ZERO = values.milliseconds(zero=False), values.milliseconds(zero=True)
+_MS = values.milliseconds(zero=False)
+_MS_OR_ZERO = values.milliseconds(zero=True)
 _COUNT = values.count(least=0)
 _CONFIRM = values.choice("auto", "race", "rerun", "off")
 
@@ -183,7 +184,8 @@ def checked(parse: Callable[[object], Any], name: str, value: object, source: st
 def resolve(config: Layer, flags: Layer, only: Collection[str] = TABLE) -> Settings:
     """The order of precedence, lowest first, for the plugin, the commands and ``TBEReporter``. Markers come on top."""
     resolved = Settings()
-    for layer in (_fbgemm(), _tunableop(only), config, _variables({s.name: s.variable for s in TABLE.values()}), flags):
+    variables = _variables({name: setting.variable for name, setting in TABLE.items()})
+    for layer in (_fbgemm(), _tunableop(only), config, variables, flags):
         resolved = resolved.overlay(_parsed({name: given for name, given in layer.items() if name in only}))
     return resolved
 
@@ -212,13 +214,18 @@ def from_keywords(keywords: Mapping[str, object], source: str, others: Iterable[
 
 def refuse_misspelt(keys: Iterable[str], file: object, only: Collection[str] = TABLE) -> None:
     """Refuse config keys and variables that nearly name a setting. A project may have others of its own."""
-    variables = (name for name in os.environ if name.startswith("GPUPERF_"))
-    places = [(key, "key", f"config key {key!r} in {file}") for key in keys]
-    for word, form, what in places + [(name, "variable", f"environment variable {name}") for name in variables]:
-        plain = word.lower().replace("-", "_")
-        match = plain.startswith("gpuperf_") and nearest(plain[8:], TABLE, 0.8)
-        if match and match in only and word != (right := getattr(TABLE[match], form)):
-            raise GpuperfError(f"unknown {what}: did you mean {repr(right) if form == 'key' else right}?")
+    for key in keys:
+        if (meant := _meant(key, only)) and key != meant.key:
+            raise GpuperfError(f"unknown config key {key!r} in {file}: did you mean {meant.key!r}?")
+    for name in os.environ:
+        if name.startswith("GPUPERF_") and (meant := _meant(name, only)) and name != meant.variable:
+            raise GpuperfError(f"unknown environment variable {name}: did you mean {meant.variable}?")
+
+
+def _meant(word: str, only: Collection[str]) -> Setting | None:
+    prefix, _, name = word.lower().replace("-", "_").partition("_")
+    match = nearest(name, TABLE, 0.8) if prefix == "gpuperf" else None
+    return TABLE[match] if match and match in only else None
 
 
 def _variables(names: Mapping[str, str]) -> dict[str, Given]:
@@ -233,7 +240,8 @@ def _tunableop(only: Collection[str]) -> Layer:
 
 
 def _fbgemm() -> Layer:
-    layer, prefix = _variables(FBGEMM), os.environ.get("FBGEMM_REPORT_INPUT_PARAMS_PATH_PREFIX", "").strip("/")
+    layer = _variables(FBGEMM)
+    prefix = os.environ.get("FBGEMM_REPORT_INPUT_PARAMS_PATH_PREFIX", "").strip("/")
     if prefix and (bucket := layer.get("report_dir")):
         layer["report_dir"] = Given(f"{bucket.value.strip().removesuffix('/')}/{prefix}", bucket.source)
     return layer

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .. import settings, values
 from ..errors import GpuperfError, suggest
-from ..gate.entries import Change, accepted, recordable
+from ..gate.entries import accepted, recordable
 from ..history import acceptance
 from ..history.order import Position
 from ..provenance.mainline import Mainline
@@ -30,30 +30,39 @@ def declare(commands: common.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    reason, target = common.reason(arguments), targets.Target(arguments)
-    (source,) = targets.load_runs([path := common.run_file(arguments, Project(Path.cwd()))], arguments)
-    common.check_run_id(source, path, arguments)
-    chosen, repo = _chosen(source, arguments.k, arguments.verdict), targets.repo() if target.history else None
-    position = Position(source, repo)
+    reason = common.reason(arguments)
+    target = targets.Target(arguments)
+    path = common.run_file(arguments, Project(Path.cwd()))
+    (given,) = targets.load_runs([path], arguments)
+    common.check_run_id(given, path, arguments)
+    chosen = _chosen(given, arguments.k, arguments.verdict)
+    position = Position(given, targets.repo() if target.history else None)
 
-    def accept(shelf: targets.Shelf) -> tuple[list[Change], bool]:
-        nonlocal source
-        source = shelf.homed(source)
-        if shelf.history and not target.folder:
+    def accept(shelf: targets.Shelf) -> list[str]:
+        source = shelf.homed(given)
+        key = source.device.key
+        if target.folder:
+            changes = shelf[key].take(source, chosen, functools.partial(accepted, source, reason))
+            advice = [f"commit {location.shown(shelf[key].path, Path.cwd())} with the change"]
+        else:
+            assert shelf.history is not None
             is_on_main = _is_on_main(source, position, shared=arguments.push)
-            return acceptance.accept(shelf.history, source, chosen, reason, position, is_on_main)
-        return shelf[source.device.key].take(source, chosen, functools.partial(accepted, source, reason)), False
+            changes, waits = acceptance.accept(shelf.history, source, chosen, reason, position, is_on_main)
+            advice = _while_it_waits(source) if waits else []
+        heading = f"run {source.run_id}, into {target.shown}"
+        return [*summary.brief(replace(source, unmeasured=()), heading, changes), *advice]
 
-    changes, waits = target.change(accept, f"Accept a change\n\n{reason}")
-    common.say(*summary.brief(replace(source, unmeasured=()), f"run {source.run_id}, into {target.shown}", changes))
-    if target.folder:
-        common.say(f"commit {location.shown(target.folder / source.device.key, Path.cwd())}.json with the change")
-    elif waits:
-        what = "those very edits" if source.dirty else str(source.commit)[:7]
-        main = "the remote's main" if source.on_main and not source.dirty else "main"
-        common.say(f"that code is not on {main}, so this holds only for commits that have {what}")
-        common.say("a squash or a rebase loses it; `gpuperf allow` survives both")
+    common.say(*target.change(accept, f"Accept a change\n\n{reason}"))
     return 0
+
+
+def _while_it_waits(source: Run) -> list[str]:
+    what = "those very edits" if source.dirty else str(source.commit)[:7]
+    main = "the remote's main" if source.on_main and not source.dirty else "main"
+    return [
+        f"that code is not on {main}, so this holds only for commits that have {what}",
+        "a squash or a rebase loses it; `gpuperf allow` survives both",
+    ]
 
 
 def _is_on_main(source: Run, position: Position, *, shared: bool) -> bool:
@@ -68,7 +77,8 @@ def _is_on_main(source: Run, position: Position, *, shared: bool) -> bool:
 def _chosen(source: Run, expression: str | None, verdicts: str | None) -> list[Result]:
     if verdicts is not None:
         wanted = settings.checked(values.verdicts, "verdict", verdicts, "--verdict")
-        source = replace(source, results=tuple(r for r in source.results if r.verdict in wanted and is_acceptable(r)))
+        results = tuple(each for each in source.results if each.verdict in wanted and is_acceptable(each))
+        source = replace(source, results=results)
     if expression is None:
         chosen = [each for each in source.results if verdicts or each.verdict not in ("unchanged", "inconclusive")]
         if not chosen:
@@ -76,7 +86,8 @@ def _chosen(source: Run, expression: str | None, verdicts: str | None) -> list[R
             raise GpuperfError(f"no result of that run is {sought}; choose others with -k")
     else:
         ids = keywords.select([result.id for result in source.results], expression)
-        if not (chosen := [result for result in source.results if result.id in ids]):
+        chosen = [result for result in source.results if result.id in ids]
+        if not chosen:
             names = summary.names_of(replace(source, unmeasured=())).values()
             raise GpuperfError(f"-k {expression!r} matches no result of that run; {suggest(expression, names)}")
     if not any(map(recordable, chosen)):

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 class Search:
     def __init__(self, expression: str, bad: str) -> None:
-        self._expression, self._bad, self._measurement = expression, bad, ""
+        self._expression = expression
+        self._bad = bad
+        self._measurement = ""
         self.lines: list[str] = []
         self.bisector: Bisector | None = None
         self.refusal = ""
@@ -28,7 +30,8 @@ class Search:
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         config.stash[startup.IN_PLACE_OF_THE_GATE] = self._begin
         if getattr(config.option, "numprocesses", None):
-            config.option.numprocesses, config.option.dist = 0, "no"
+            config.option.numprocesses = 0
+            config.option.dist = "no"
 
     def _begin(self, context: Context) -> Bisector:
         from ..session.bisecting import Bisector
@@ -39,7 +42,8 @@ class Search:
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         """A module that is broken matters only if the benchmark is not found."""
-        if not (report := (yield)).failed:
+        report = yield
+        if not report.failed:
             return report
         causes = [text[1:].strip() for text in report.longreprtext.splitlines() if text.startswith("E ")]
         self._broken.append(": ".join([f"{report.nodeid or '.'} could not be collected", *causes[-1:]]))
@@ -47,18 +51,22 @@ class Search:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        ids = [item.nodeid for item in items if selection.is_benchmark(item)]
-        test, colons, name = self._expression.rpartition("::")
-        named = {key for key in ids if test in (key, key.partition("::")[2])}
-        self._measurement = colons + name if named else ""
         try:
-            if not (chosen := named or keywords.select(ids, self._expression)):
-                advice = (
-                    suggest(self._expression, [key.partition("::")[2] for key in ids]) if ids else "none was collected"
-                )
-                beyond = ["outside testpaths, give its whole id"] * (config.args_source == config.ArgsSource.TESTPATHS)
-                said = [f"-k {self._expression!r} matches no benchmark", advice, *beyond, *self._broken[:3]]
-                raise GpuperfError("; ".join(said))
+            chosen = self._chosen([item.nodeid for item in items if selection.is_benchmark(item)], config)
         except GpuperfError as error:
-            self.refusal, chosen = str(error), set()
+            self.refusal = str(error)
+            chosen = set()
         items[:] = [item for item in items if item.nodeid in chosen]
+
+    def _chosen(self, ids: list[str], config: pytest.Config) -> set[str]:
+        test, colons, name = self._expression.rpartition("::")
+        if named := {key for key in ids if test in (key, key.partition("::")[2])}:
+            self._measurement = colons + name
+            return named
+        if chosen := keywords.select(ids, self._expression):
+            return chosen
+        said = [f"-k {self._expression!r} matches no benchmark"]
+        said.append(suggest(self._expression, [key.partition("::")[2] for key in ids]) if ids else "none was collected")
+        if config.args_source == config.ArgsSource.TESTPATHS:
+            said.append("outside testpaths, give its whole id")
+        raise GpuperfError("; ".join(said + self._broken[:3]))

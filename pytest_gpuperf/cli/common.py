@@ -35,21 +35,19 @@ def say(*lines: str, file: TextIO | None = None) -> None:
 
 
 def reason(arguments: argparse.Namespace) -> str:
-    if not (text := str(arguments.reason).strip()) or text == "...":
+    text = str(arguments.reason).strip()
+    if text in ("", "..."):
         raise GpuperfError("--reason must say why the change is intended")
     return text
 
 
 def run_file(arguments: argparse.Namespace, project: Project) -> Path:
-    if not (arguments.file or project.last_run.exists()):
-        raise GpuperfError(
-            f"there is no last run at {project.last_run}; run pytest --gpuperf first, or name a run file"
-        )
-    if arguments.file and arguments.from_run and not arguments.file.exists():
-        raise GpuperfError(
-            f"{arguments.file} is not here; if the hint is from CI, download it from the job's artifacts"
-        )
-    return Path(arguments.file or project.last_run)
+    path = Path(arguments.file or project.last_run)
+    if not (arguments.file or path.exists()):
+        raise GpuperfError(f"there is no last run at {path}; run pytest --gpuperf first, or name a run file")
+    if arguments.from_run and not path.exists():
+        raise GpuperfError(f"{path} is not here; if the hint is from CI, download it from the job's artifacts")
+    return path
 
 
 def check_run_id(run: Run, path: Path, arguments: argparse.Namespace) -> None:

@@ -23,7 +23,8 @@ from ..store.project import Project, read_toml
 from . import common
 
 _US = re.compile(r"pytest[-_.]gpuperf", re.IGNORECASE)
-_FILE, _FUNCTION = "test_gpuperf_first.py", "test_layer_norm"
+_FILE = "test_gpuperf_first.py"
+_FUNCTION = "test_layer_norm"
 
 
 def declare(commands: common.Commands) -> None:
@@ -33,43 +34,50 @@ def declare(commands: common.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    project, repo = Project(Path.cwd()), Repo.around(Path.cwd())
+    project = Project(Path.cwd())
+    repo = Repo.around(Path.cwd())
     root = project.root.resolve()
     top = repo.root if repo else root
-    root = root if root.is_relative_to(top) else top
+    if not root.is_relative_to(top):
+        root = top
     declared = _declared(root)
     install, advice = _install(root, declared)
-    branch = None
-    if repo:
-        main = Mainline(repo, project.settings("main_branch").main_branch)
-        branch = main.name or git.run(top, "branch", "--show-current").strip()
     facts = scaffold.Facts(
-        str(declared.get("name", root.name)),
-        branch or "main",
-        root.relative_to(top).as_posix(),
-        "{}.{}".format(*sys.version_info),
-        install,
+        project=str(declared.get("name", root.name)),
+        branch=(repo and _main_branch(repo, project)) or "main",
+        folder=root.relative_to(top).as_posix(),
+        python="{}.{}".format(*sys.version_info),
+        install=install,
     )
     names = [name for name in scaffold.WORKFLOWS if name != "comment" or arguments.comment]
     files = {top / f".github/workflows/gpuperf-{name}.yml": scaffold.workflow(name, facts) for name in names}
     first, function, misfits = _first_benchmark(project, root)
     files[first] = scaffold.benchmark(facts).replace(_FUNCTION, function)
-    advice += [f"a plain pytest will not collect {first.name} until `{key}` takes it in" for key in misfits]
-    fresh = {path: text for path, text in files.items() if not os.path.lexists(path)}
-    for path in fresh:
-        writing.check_writable(path, "init")
-    for path, text in files.items():
-        if path in fresh:
-            writing.write_text(path, text)
-        shown = location.shown(path, Path.cwd().resolve())
-        common.say(f"wrote {shown}" if path in fresh else f"kept {shown}, which is there already")
+    _write_missing(files)
     common.say(
         "next: try `pytest -m gpuperf --gpuperf`, and give the workflows your GPU runner's labels in `runs-on`",
         "to add them by a pull request, admit its benchmarks after that run: gpuperf allow --reason 'First benchmarks'",
         *advice,
+        *(f"a plain pytest will not collect {first.name} until `{key}` takes it in" for key in misfits),
         "warning: a pull request from a fork runs its code on a self-hosted runner; see the top of gpuperf-gate.yml",
     )
     return 0
+
+
+def _main_branch(repo: Repo, project: Project) -> str:
+    main = Mainline(repo, project.settings("main_branch").main_branch)
+    return main.name or git.run(repo.root, "branch", "--show-current").strip()
+
+
+def _write_missing(files: dict[Path, str]) -> None:
+    missing = [path for path in files if not os.path.lexists(path)]
+    for path in missing:
+        writing.check_writable(path, "init")
+    for path, text in files.items():
+        if path in missing:
+            writing.write_text(path, text)
+        shown = location.shown(path, Path.cwd().resolve())
+        common.say(f"wrote {shown}" if path in missing else f"kept {shown}, which is there already")
 
 
 def _first_benchmark(project: Project, root: Path) -> tuple[Path, str, list[str]]:
@@ -93,8 +101,9 @@ def _fitting(usual: str, stem: str, patterns: list[str], valid: str) -> str | No
 
 def _declared(root: Path) -> dict[str, Any]:
     """Its ``[project]`` table, however that is spelt. Empty if it is not a package that pip can install."""
+    path = root / "pyproject.toml"
     try:
-        data = read_toml(path) if (path := root / "pyproject.toml").is_file() else {}
+        data = read_toml(path) if path.is_file() else {}
         poetry = data.get("tool", {}).get("poetry", {})
         needs = poetry.get("dependencies", {}).items()
         table = {
@@ -113,12 +122,13 @@ def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
     """The project is installed as editable, or its old commits could not be raced."""
     extras = [name for name, needs in declared.get("optional-dependencies", {}).items() if _US.search(str(needs))]
     lists = [path for path in sorted(root.glob("requirements*.txt")) if _US.search(path.read_text(errors="replace"))]
-    words = ["-e", f".[{extras[0]}]" if extras else "."] if declared else []
+    package = f".[{extras[0]}]" if extras else "."
+    words = ["-e", package] if declared else []
     for path in dict.fromkeys([*root.glob("requirements.txt"), *lists]):
         words += ["-r", path.name]
     if extras or lists or _US.search(str(declared.get("dependencies"))):
         return shlex.join(["pip", "install", *words]), ["the trend page needs the `report` extra of pytest-gpuperf"]
-    bare = ["each workflow's `pip install` installs none of this project's dependencies; add them"] * (not words)
+    bare = [] if words else ["each workflow's `pip install` installs none of this project's dependencies; add them"]
     with contextlib.suppress(metadata.PackageNotFoundError, KeyError):
         origin = json.loads(metadata.distribution("pytest-gpuperf").read_text("direct_url.json") or "{}")
         source = f"{origin['vcs_info']['vcs']}+{redacted(origin['url'])}@{origin['vcs_info']['commit_id']}"

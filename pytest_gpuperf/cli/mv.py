@@ -20,11 +20,13 @@ def declare(commands: common.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     def move(shelf: targets.Shelf) -> list[str]:
         ids = {key for device in shelf.devices() for key in shelf[device]}
-        moves, printed = _moves(ids, arguments.old, arguments.new), []
+        moves = _moves(ids, arguments.old, arguments.new)
+        printed = []
         for device, entries in shelf.loaded.items():
             taken = {old: entries.pop(old) for old in moves if old in entries}
             for old, entry in taken.items():
-                if (new := moves[old]) in entries and not arguments.force:
+                new = moves[old]
+                if new in entries and not arguments.force:
                     raise GpuperfError(f"{device} has an entry for {new} already; --force replaces it with the old one")
                 entries[new] = renamed(entry, old, new)
                 printed.append(f"{device}: {old} -> {new}")

@@ -22,17 +22,18 @@ def declare(commands: common.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    target, allowances = targets.Target(arguments), Allowances(Project(Path.cwd()).root)
+    target = targets.Target(arguments)
+    allowances = Allowances(Project(Path.cwd()).root)
     if arguments.file:
         _entries(arguments.file, target)
-    if allowances.files:
-        if devices := target.read(lambda shelf: {key: shelf[key] for key in shelf.devices()}):
-            common.say(*_allowances(allowances, devices))
-        else:
-            advice = "" if target.history else '; if main records into a history, give --history="$HISTORY"'
-            common.say(f"kept every allowance: no device is recorded in {target.shown}{advice}")
-    elif not arguments.file:
-        common.say("there are no allowances here; to remove entries, name a run file")
+    if not allowances.files:
+        if not arguments.file:
+            common.say("there are no allowances here; to remove entries, name a run file")
+    elif devices := target.baselines():
+        common.say(*_allowances(allowances, devices))
+    else:
+        advice = "" if target.history else '; if main records into a history, give --history="$HISTORY"'
+        common.say(f"kept every allowance: no device is recorded in {target.shown}{advice}")
     return 0
 
 
@@ -42,7 +43,8 @@ def _entries(path: Path, target: targets.Target) -> None:
         why = source.incomplete_because or ("it does not say that it is" if source.results else "it measured nothing")
         raise GpuperfError(f"{path} is not a complete, unfiltered run: {why}. Run the whole suite")
     measured = {key for result in source.results for key in (result.id, *(each.was for each in result.allowances))}
-    unmeasured, position = {missing.id for missing in source.unmeasured}, Position(source, targets.repo())
+    unmeasured = {missing.id for missing in source.unmeasured}
+    position = Position(source, targets.repo())
 
     def prune(shelf: targets.Shelf) -> list[str]:
         entries = shelf[shelf.homed(source).device.key]
@@ -64,13 +66,14 @@ def _allowances(allowances: Allowances, devices: Mapping[str, Mapping[str, Entry
     for device, entries in devices.items():
         renames = allowances.renames(entries)
         for key, entry in entries.items():
-            for grant in allowances.grants(renames.get(key, key), entries):
-                if grant.file in entry.used:
-                    used.add(grant.file)
+            for allowance in allowances.grants(renames.get(key, key), entries):
+                if allowance.file in entry.used:
+                    used.add(allowance.file)
                 else:
-                    waiting.setdefault(grant.file, set()).add(device)
+                    waiting.setdefault(allowance.file, set()).add(device)
     for path, _, benchmarks in allowances.files:
-        name, shown = allowances.name_of(path), location.shown(path, Path.cwd())
+        name = allowances.name_of(path)
+        shown = location.shown(path, Path.cwd())
         if name in waiting:
             yield f"kept {shown}: not yet recorded on {', '.join(sorted(waiting[name]))}"
         elif name in used or all(terms.admit == "gone" for terms in benchmarks.values()):

@@ -1,6 +1,7 @@
 """``gpuperf record``."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..gate import ratchet
@@ -20,32 +21,38 @@ def declare(commands: common.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    target, repo = targets.Target(arguments), targets.repo()
+    target = targets.Target(arguments)
+    repo = targets.repo()
     placed = [(each, Position(each, repo)) for each in targets.load_runs(arguments.runs, arguments)]
     placed.sort(key=lambda pair: (pair[1].time, pair[1].depth or 0))
 
-    def record(shelf: targets.Shelf, each: Run, position: Position) -> list[str]:
-        each = shelf.homed(each)
-        name = f"run {each.run_id} of {(each.commit or 'no commit')[:9]}"
-        known = shelf.history is not None and shelf.history.has_run(each)
-        if known and target.folder is None:
-            return [f"{name} is recorded already"]
-        recording, entries = Recording(each, position, arguments.policy), shelf[each.device.key]
-        if shelf.history and not target.folder:
-            recording.take_accepted(shelf.history, entries, shelf.history.newest(each.device.key))
-        changes = recording.into_baselines(entries)
-        if shelf.history and not known:
-            recording.into_history(shelf.history, entries)
-        warnings = ["note: this run's tree had uncommitted changes"] * each.dirty
-        warnings += ["note: this run was not of main; `gpuperf allow` approves a branch's change"] * (
-            each.on_main is False
-        )
-        return [*summary.brief(each, f"{name}, into {target.shown}", changes), *warnings]
-
-    def record_all(shelf: targets.Shelf) -> list[str]:
-        return [line for pair in placed for line in record(shelf, *pair)]
+    def record(shelf: targets.Shelf) -> list[str]:
+        return [line for each, at in placed for line in _record(shelf.homed(each), at, arguments.policy, shelf, target)]
 
     commits = dict.fromkeys((each.commit or "a run")[:12] for each, _ in placed)
-    message = f"Record {', '.join(commits) if len(commits) <= 3 else f'{len(commits)} commits'}"
-    common.say(*target.change(record_all, message, publishes=True))
+    what = ", ".join(commits) if len(commits) <= 3 else f"{len(commits)} commits"
+    common.say(*target.change(record, f"Record {what}", publishes=True))
     return 0
+
+
+def _record(
+    source: Run, position: Position, policy: str, shelf: targets.Shelf, target: targets.Target
+) -> Iterator[str]:
+    name = f"run {source.run_id} of {(source.commit or 'no commit')[:9]}"
+    history = shelf.history
+    is_known = history is not None and history.has_run(source)
+    if is_known and not target.folder:
+        yield f"{name} is recorded already"
+        return
+    recording = Recording(source, position, policy)
+    entries = shelf[source.device.key]
+    if history and not target.folder:
+        recording.take_accepted(history, entries, history.newest(source.device.key))
+    changes = recording.into_baselines(entries)
+    if history and not is_known:
+        recording.into_history(history, entries)
+    yield from summary.brief(source, f"{name}, into {target.shown}", changes)
+    if source.dirty:
+        yield "note: this run's tree had uncommitted changes"
+    if source.on_main is False:
+        yield "note: this run was not of main; `gpuperf allow` approves a branch's change"

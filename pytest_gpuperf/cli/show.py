@@ -10,9 +10,8 @@ from . import common
 
 
 def declare(commands: common.Commands) -> None:
-    parser = common.command(
-        commands, "show", run, "Show runs as tables and plots, with devices or commits side by side."
-    )
+    text = "Show runs as tables and plots, with devices or commits side by side."
+    parser = common.command(commands, "show", run, text)
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="run files or pytest-benchmark JSON")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each measurement")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write one offline page of tables and plots")

@@ -35,10 +35,11 @@ def declare(parser: argparse.ArgumentParser, *, imports: bool = False) -> None:
 
 
 class Shelf:
-    """The baselines of each device, loaded when first asked for."""
+    """The baselines of each device, loaded when first asked for. A folder's come before a history's own."""
 
     def __init__(self, folder: Path | None, history: History | None) -> None:
-        self._folder, self.history = folder, history
+        self._folder = folder
+        self.history = history
         self.loaded: dict[str, Baselines] = {}
 
     def devices(self) -> list[str]:
@@ -48,64 +49,67 @@ class Shelf:
 
     def homed(self, run: Run) -> Run:
         """The run, under a key of its own if a different card of the same name has taken its key."""
-        return (
-            replace(run, device=hardware.qualified(run.device))
-            if hardware.differs(self[run.device.key].device, run.device)
-            else run
-        )
+        is_taken = hardware.differs(self[run.device.key].device, run.device)
+        return replace(run, device=hardware.qualified(run.device)) if is_taken else run
 
     def __getitem__(self, key: str) -> Baselines:
         if key not in self.loaded:
-            own = self.history.baselines(key) if self.history and not self._folder else None
-            self.loaded[key] = Baselines(Location(self._folder).file(key)) if own is None else own
+            history = None if self._folder else self.history
+            self.loaded[key] = history.baselines(key) if history else Baselines(Location(self._folder).file(key))
         return self.loaded[key]
 
 
 class Target:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        given, history, self._push = arguments.baselines, arguments.history, arguments.push
-        if history:
-            if given and is_remote(given):
-                raise GpuperfError("with --history, --baselines must be a folder")
-            location = Location(given and Path(given), history)
-        elif given:
-            location = Location.of(given, Path())
-        else:
-            project = Project(Path.cwd())
-            location = Location.of(project.settings("baselines").baselines, project.root)
-        self.folder, self.history, self.shown = location.folder, location.history, location.shown(Path.cwd())
+        location = _location(arguments.baselines, arguments.history)
+        self.folder = location.folder
+        self.history = location.history
+        self.shown = location.shown(Path.cwd())
+        self._push = arguments.push
         if self._push and not self.history:
             raise GpuperfError("--push needs --history; a baseline folder is committed with the rest of your project")
+        if self.folder and self.history and self.folder.resolve() == Path(self.history).resolve():
+            raise GpuperfError("--baselines and --history must be different folders")
 
-    def read(self, work: Callable[[Shelf], T]) -> T:
+    def baselines(self) -> dict[str, Baselines]:
+        """By device."""
         with access.reading(self.history) if self.history else contextlib.nullcontext() as history:
-            return work(Shelf(self.folder, history))
+            shelf = Shelf(self.folder, history)
+            return {key: shelf[key] for key in shelf.devices()}
 
     def change(self, work: Callable[[Shelf], T], message: str, *, publishes: bool = False) -> T:
         """Apply ``work``, perhaps several times. With ``publishes`` it puts baselines in the history itself."""
 
-        def attempt(history: History | None) -> tuple[Shelf, T]:
-            outcome = work(shelf := Shelf(self.folder, history))
-            for key, entries in shelf.loaded.items():
-                if history and entries.changed and not publishes:
+        def attempt(history: History | None) -> tuple[T, list[Baselines]]:
+            shelf = Shelf(self.folder, history)
+            outcome = work(shelf)
+            changed = {key: entries for key, entries in shelf.loaded.items() if entries.changed}
+            if history and not publishes:
+                for key, entries in changed.items():
                     history.put_baselines(key, entries)
-            return shelf, outcome
+            return outcome, list(changed.values()) if self.folder else []
 
-        def applied() -> tuple[Shelf, T]:
-            return access.change(self.history, attempt, message, push=self._push) if self.history else attempt(None)
-
-        if self.history and not (publishes or is_remote(self.history) or Path(self.history).exists()):
-            raise GpuperfError(f"there is no history at {self.history}; `gpuperf record --history` starts one")
-        if self.folder is None:
-            return applied()[1]
-        if self.history and self.folder.resolve() == Path(self.history).resolve():
-            raise GpuperfError("--baselines and --history must be different folders")
-        with writing.locked(self.folder):
-            shelf, outcome = applied()
-            for entries in shelf.loaded.values():
-                if entries.changed:
-                    writing.write_text(entries.path, entries.dumps())
+        if self.history and not publishes:
+            access.require(self.history)
+        with writing.locked(self.folder) if self.folder else contextlib.nullcontext():
+            if self.history:
+                outcome, unsaved = access.change(self.history, attempt, message, push=self._push)
+            else:
+                outcome, unsaved = attempt(None)
+            for entries in unsaved:
+                writing.write_text(entries.path, entries.dumps())
         return outcome
+
+
+def _location(baselines: str | None, history: str | None) -> Location:
+    if history:
+        if baselines and is_remote(baselines):
+            raise GpuperfError("with --history, --baselines must be a folder")
+        return Location(Path(baselines) if baselines else None, history)
+    if baselines:
+        return Location.of(baselines, Path())
+    project = Project(Path.cwd())
+    return Location.of(project.settings("baselines").baselines, project.root)
 
 
 def repo() -> Repo | None:
@@ -122,11 +126,10 @@ def load_runs(paths: Sequence[Path], arguments: argparse.Namespace) -> list[Run]
         if arguments.device_key and {run.device.key for run in loaded} != {arguments.device_key}:
             raise GpuperfError("--device-key is for pytest-benchmark's JSON; a run file names its own device")
         return loaded
-    if len(machines := dict.fromkeys(_machine(run) for run in loaded if run.device.key == UNKNOWN_DEVICE)) > 1:
+    machines = dict.fromkeys(_machine(run) for run in loaded if run.device.key == UNKNOWN_DEVICE)
+    if len(machines) > 1:
         common.say(f"note: these runs are from different machines or Pythons: {'; '.join(machines)}")
-    if not (key := arguments.device_key):
-        found = Project(Path.cwd()).settings("device", "device_key")
-        key = found.device_key or _this_device(found.device)
+    key = arguments.device_key or _this_device()
     device = DeviceInfo(settings.checked(values.file_name, "device key", key, "--device-key"))
     return [replace(run, device=device) if run.device.key == UNKNOWN_DEVICE else run for run in loaded]
 
@@ -135,11 +138,14 @@ def _machine(run: Run) -> str:
     return f"{run.versions.get('machine', 'an unnamed machine')} with Python {run.versions.get('python', 'unknown')}"
 
 
-def _this_device(name: str) -> str:
+def _this_device() -> str:
+    found = Project(Path.cwd()).settings("device", "device_key")
+    if found.device_key:
+        return found.device_key
     try:
         from ..devices import choice
     except ImportError:
         raise GpuperfError("pytest-benchmark's JSON does not name its device; give --device-key") from None
-    key = choice.open_device(choice.resolve(name)).key
+    key = choice.open_device(choice.resolve(found.device)).key
     print(f"pytest-benchmark's JSON does not name its device, so it is taken for this one, {key}; see --device-key")
     return key

@@ -31,10 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
     problems = [*filter(None, [history.stale]), *history.damaged]
     for problem in problems:
         common.say(f"gpuperf: {problem}", file=sys.stderr)
-    if not trends.by_attention():
+    counts = Counter(trend.status for trend in trends.by_attention())
+    if not counts:
         raise GpuperfError(f"{history.shown} holds no result that can be read; add one with `gpuperf record`")
     writing.write_text(arguments.html, trend_page.page(trends, history.shown, problems))
-    counts = Counter(trend.status for trend in trends.by_attention())
     tally = ", ".join(f"{n} {status}" for status, n in counts.items())
     common.say(f"{arguments.html}: {units.plural(len(trends.runs), 'run')}; {tally}")
     return 0

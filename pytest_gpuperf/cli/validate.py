@@ -14,14 +14,14 @@ from . import common
 
 
 def declare(commands: common.Commands) -> None:
-    parser = common.command(
-        commands, "validate", run, "Check baselines, runs, histories, allowances, TBE configs and statistics."
-    )
+    text = "Check baselines, runs, histories, allowances, TBE configs and statistics."
+    parser = common.command(commands, "validate", run, text)
     parser.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="files, or folders to search")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    found, bad = [file for path in arguments.paths for file in _files(path)], 0
+    found = [file for path in arguments.paths for file in _files(path)]
+    bad = 0
     for file in found:
         try:
             _check(file)
@@ -56,7 +56,8 @@ def _check(file: Path) -> None:
         for number, record in enumerate(reading.load(file, "lines"), 1):
             formats.validate(record, "stats", f"{file}:{number}")
         return
-    kind = formats.kind_of(data := files.load(file))
+    data = files.load(file)
+    kind = formats.kind_of(data)
     if kind == "tbe-config" or files.is_yaml(file):
         config.from_data(data, file)
     elif kind == "baseline":

@@ -22,17 +22,22 @@ MAX_REFUSALS = 3
 """Failed pushes while the remote stood still. One alone may have met another job's lock."""
 
 
+def require(location: str) -> None:
+    if not (is_remote(location) or Path(location).exists()):
+        raise GpuperfError(f"there is no history at {location}; `gpuperf record --history` starts one")
+
+
 @contextlib.contextmanager
 def reading(location: str) -> Iterator[History]:
     if not is_remote(location):
-        if not Path(location).exists():
-            raise GpuperfError(f"there is no history at {location}; `gpuperf record --history` starts one")
+        require(location)
         yield History(Folder(Path(location)))
         return
     remote = remotes.Cached(location)
-    with remote.held():
+    with writing.locked(remote.git.folder), remote.recovered():
         try:
-            history = History(Tree(remote.git, tip := remote.update(), remote.shown))
+            tip = remote.update()
+            history = History(Tree(remote.git, tip, remote.shown))
             history.absent = tip is None
         except GitError as error:
             if not (cached := remote.cached()):
@@ -53,7 +58,7 @@ def change(location: str, work: Callable[[History], T], message: str, *, push: b
             folder.save()
         return outcome
     remote = remotes.Cached(location) if is_remote(location) else remotes.Clone(Path(location))
-    with remote.held():
+    with writing.locked(remote.git.folder), remote.recovered():
         try:
             return _push(remote, work, message)
         except GitError as error:
@@ -66,8 +71,9 @@ def change(location: str, work: Callable[[History], T], message: str, *, push: b
 def _push(remote: remotes.Remote, work: Callable[[History], T], message: str) -> T:
     tries = refusals = 0
     while True:
+        tries += 1
         tree = Tree(remote.git, remote.update(), remote.shown)
-        outcome, tries = work(History(tree)), tries + 1
+        outcome = work(History(tree))
         if (commit := tree.save(message)) is None:
             return outcome
         try:

@@ -29,8 +29,10 @@ class Step(NamedTuple):
 
 def noise(logs: Floats) -> float:
     """The standard deviation between commits, from successive differences so that steps do not count."""
+    if len(logs) <= 2:
+        return LEAST_NOISE
     changes = np.diff(logs)
-    return max(LEAST_NOISE, float(np.median(np.abs(changes - np.median(changes)))) / 0.954 if len(logs) > 2 else 0)
+    return max(LEAST_NOISE, float(np.median(np.abs(changes - np.median(changes)))) / 0.954)
 
 
 def steps(logs: Floats) -> list[Step]:
@@ -82,7 +84,8 @@ def _strength(logs: Floats, sigma: float, start: int, at: int, end: int) -> floa
 
 def _sharpened(logs: Floats, sigma: float, start: int, at: int, end: int) -> int:
     """The best cut nearby, given that a run may be far above its level but not far below it."""
-    first, last = max(start + SHORTEST, at - SHORTEST), min(end - SHORTEST, at + SHORTEST)
+    first = max(start + SHORTEST, at - SHORTEST)
+    last = min(end - SHORTEST, at + SHORTEST)
     sides = logs[max(start, at - NEAR) : at], logs[at : min(end, at + NEAR)]
     before, after = (np.minimum((logs[first:last] - np.median(side)) / sigma, 3.5) ** 2 for side in sides)
     return first + int(np.argmin(np.cumsum(np.append(0, before - after)))) if first < last else at

@@ -18,9 +18,9 @@ def baselines_at_head(place: str, shown: str, key: str, repo: Repo) -> tuple[Bas
             where = f"{shown} at {commit[:7]}" if commit else shown
             return entries, "; ".join(filter(None, (where, history.stale)))
         if history.absent:
-            return Baselines.of(None, shown), f"{shown} (that branch does not exist; gpuperf record makes it)"
+            return entries, f"{shown} (that branch does not exist; gpuperf record makes it)"
         if history.stale:
             raise GpuperfError(f"{history.stale}; the cache has no baselines for this commit on {key}")
         if history.recorded_commits(key) and repo.shallow_ends:
             raise GpuperfError(f"no commit in this shallow clone is recorded in {shown}; {DEEPEN}")
-    return Baselines.of(None, shown), f"{shown} (no ancestor of this commit is recorded for {key})"
+    return entries, f"{shown} (no ancestor of this commit is recorded for {key})"

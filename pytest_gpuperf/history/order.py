@@ -13,7 +13,8 @@ from ..records import Entry, Recorded, Run
 def timestamp(text: str | None) -> int | None:
     with contextlib.suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat((text or "").replace("Z", "+00:00"))
-        return min(max(0, int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())), 10**11)
+        seconds = int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
+        return min(max(0, seconds), 10**11)
     return None
 
 
@@ -24,7 +25,7 @@ class Position:
         """The project's repository, if the command was run in one that has the commit."""
         committed, self.subject = self.repo.facts(str(run.commit)) if self.repo else (run.committed, run.subject)
         self.time = timestamp(committed) or timestamp(run.started) or int(datetime.now().timestamp())
-        self._descends: dict[tuple[str, str], bool] = {}
+        self._descends = functools.cache(self.repo.descends) if self.repo else None
 
     @functools.cached_property
     def depth(self) -> int | None:
@@ -37,11 +38,7 @@ class Position:
         return self.repo.ancestors(str(self.commit)) if self.repo else []
 
     def _is_ancestor(self, old: str | None, new: str | None) -> bool:
-        if not (self.repo and old and new) or old == new:
-            return False
-        if (old, new) not in self._descends:
-            self._descends[old, new] = self.repo.descends(new, old)
-        return self._descends[old, new]
+        return bool(self._descends and old and new and old != new and self._descends(new, old))
 
     def precedes(self, commit: str | None) -> bool:
         return self._is_ancestor(self.commit, commit)

@@ -13,7 +13,6 @@ import platformdirs
 
 from ..errors import GpuperfError, redacted
 from ..provenance.git import GitError, Repo
-from ..store import writing
 from ..store.baselines import Baselines
 from .files import Folder
 from .layout import History
@@ -36,14 +35,9 @@ class Remote(ABC):
     def keep(self, commit: str) -> None:
         """Take in a commit that has been pushed."""
 
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep other jobs out, and clear away what one that was killed has left."""
-        with writing.locked(self.git.folder), self._recovered():
-            yield
-
     @abstractmethod
-    def _recovered(self) -> contextlib.AbstractContextManager[None]: ...
+    def recovered(self) -> contextlib.AbstractContextManager[None]:
+        """Clear away what a job that was killed has left. The caller holds the lock on the folder."""
 
     def tip(self) -> str | None:
         ref = f"refs/heads/{self.branch}"
@@ -68,7 +62,7 @@ class Cached(Remote):
         self.git = Git(folder, {**_setting("remote.origin.url", self._url), "GIT_DIR": "."}, self._url)
 
     @contextlib.contextmanager
-    def _recovered(self) -> Iterator[None]:
+    def recovered(self) -> Iterator[None]:
         _remove_locks(self.git.folder)  # Nobody else uses the cache, so any lock in it is stale.
         version = self.git("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 31):
@@ -80,7 +74,8 @@ class Cached(Remote):
     def update(self) -> str | None:
         self.branch = self.branch or self._default_branch()
         self.git("check-ref-format", f"refs/heads/{self.branch}")
-        if (tip := self.tip()) and tip != self.cached():
+        tip = self.tip()
+        if tip and tip != self.cached():
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--depth=1", "--filter=blob:none")
             self.git("fetch", *options, "origin", f"+refs/heads/{self.branch}:{_TIP}")
         return tip and self.cached()
@@ -112,20 +107,22 @@ class Clone(Remote):
         repo = Repo.around(folder) if folder.is_dir() else None
         if repo is None or repo.root != folder.resolve():
             raise GpuperfError(f"--push needs a git URL, or a clone of the history's repository; {folder} is neither")
-        self.git, self.shown = Git(repo.root), str(folder)
+        self.git = Git(repo.root)
+        self.shown = str(folder)
         remotes = self.git("remote").split()
         if not remotes:
             raise GpuperfError(f"--push needs a remote, and {folder} has none; add one: `git remote add origin URL`")
         self.name = "origin" if "origin" in remotes else remotes[0]
-        if not (branch := self.git("branch", "--show-current")):
+        self.branch = self.git("branch", "--show-current")
+        if not self.branch:
             raise GpuperfError(f"--push needs a branch, and {folder} is on none; check one out")
-        self.branch = branch
 
     @contextlib.contextmanager
-    def _recovered(self) -> Iterator[None]:
+    def recovered(self) -> Iterator[None]:
         """The clone is the user's, so only what dates from a job of ours that never ended is undone."""
         inside = Path(self.git("rev-parse", "--absolute-git-dir"))
-        if (marker := inside / "gpuperf-at-work").exists():
+        marker = inside / "gpuperf-at-work"
+        if marker.exists():
             _remove_locks(inside, since=marker.stat().st_mtime)
             if self.git.commit_of("MERGE_HEAD") and self.git.commit_of("MERGE_HEAD") == self.git.commit_of(_TIP):
                 self.git("merge", "--abort")
@@ -152,7 +149,8 @@ class Clone(Remote):
 
     def _merge(self) -> None:
         """Runs are files of their own and never conflict. Baselines are merged entry by entry."""
-        run, base = self.git, None
+        run = self.git
+        base = None
         with contextlib.suppress(GitError):
             base = run("merge-base", "HEAD", _TIP)
         earlier, ours, theirs = (History(Tree(run, commit, self.shown)) for commit in (base, "HEAD", _TIP))

@@ -21,7 +21,9 @@ class Git:
     """Runs git in one repository, and keeps a URL's credentials out of every error."""
 
     def __init__(self, folder: Path, env: Mapping[str, str] | None = None, url: str = "") -> None:
-        self.folder, self._env, self._url = folder, dict(env or {}), url
+        self.folder = folder
+        self._env = dict(env or {})
+        self._url = url
 
     def raw(self, *args: str, stdin: bytes = b"", **env: str) -> bytes:
         try:
@@ -51,7 +53,9 @@ class Tree(Files):
     def __init__(self, run: Git, commit: str | None, shown: str, *, offline: bool = False) -> None:
         """``offline`` hides the files that were never downloaded."""
         super().__init__(shown)
-        self._git, self.commit, self._offline = run, commit, offline
+        self._git = run
+        self.commit = commit
+        self._offline = offline
         self._ahead: dict[str, bytes] = {}
         self._queue: list[str] = []
 
@@ -77,11 +81,13 @@ class Tree(Files):
         if name not in self._objects:
             return None
         if name not in self._ahead:
-            names, self._queue = [name, *self._queue[-BATCH:]], self._queue[:-BATCH]
+            names = [name, *self._queue[-BATCH:]]
+            del self._queue[-BATCH:]
             wanted = "".join(f"{self._objects[each]}\n" for each in names)
             stream = io.BytesIO(self._git.raw("cat-file", "--batch", stdin=wanted.encode()))
             for each in names:
-                if len(header := stream.readline().split()) != 3:
+                header = stream.readline().split()
+                if len(header) != 3:
                     raise GitError(f"{each} could not be downloaded from {self.shown}")
                 self._ahead[each] = stream.read(int(header[2]) + 1)[:-1]
         return self._ahead.pop(name)
@@ -96,7 +102,8 @@ class Tree(Files):
         """Return a new commit on top of this one, or this one if nothing was written."""
         if not self.written:
             return self.commit
-        run, rows = self._git, []
+        run = self._git
+        rows = []
         for name, data in self.written.items():
             blob = run.raw("hash-object", "-w", "--stdin", stdin=data).decode().strip()
             rows.append(f"100644 {blob}\t{name}\0")

@@ -1,6 +1,5 @@
 """Filling in an HTML page that holds all it needs. This takes the ``report`` extra."""
 
-from importlib import resources
 from typing import Any
 
 import jinja2
@@ -8,10 +7,9 @@ import plotly.offline
 
 
 def filled(name: str, **values: Any) -> str:
-    def asset(suffix: str) -> str:
-        return resources.files("pytest_gpuperf.render").joinpath(f"page/{name}.{suffix}").read_text(encoding="utf-8")
-
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    loader = jinja2.PackageLoader("pytest_gpuperf.render", "page")
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    assets = {"style": asset("css"), "script": asset("js"), "plotly": plotly.offline.get_plotlyjs()}
-    return environment.from_string(asset("html")).render(**values, **assets)
+    style, script = (loader.get_source(environment, f"{name}.{suffix}")[0] for suffix in ("css", "js"))
+    template = environment.get_template(f"{name}.html")
+    return template.render(**values, style=style, script=script, plotly=plotly.offline.get_plotlyjs())

@@ -9,20 +9,11 @@ from ..records import Result, Run
 from . import sweeps
 from .summary import Summary
 
-_FIGURES = (
-    "median_s",
-    "speedup",
-    "tflops",
-    "gbps",
-    "bus_gbps",
-    "peak_share",
-    "bound",
-    "peak_bytes",
-    "host_s",
-    "compile_s",
-)
+_FIRST = ("id", "test", "implementation", "direction")
+_RATES = ("median_s", "speedup", "tflops", "gbps", "bus_gbps", "peak_share", "bound")
+_FIGURES = (*_RATES, "peak_bytes", "host_s", "compile_s")
 _VERDICT = ("verdict", "reason", "baseline_s", "ratio", "kernel", "method", "l2", "world_size", "backend")
-_FIRST, _LAST = ("id", "test", "implementation", "direction"), ("notes", "device", "commit", "run_id")
+_LAST = ("notes", "device", "commit", "run_id")
 
 
 def render(summary: Summary) -> str:
@@ -34,19 +25,22 @@ def of(runs: Sequence[Run]) -> str:
     taken = {*_FIRST, *_FIGURES, *_VERDICT, *_LAST}
     params = _columns((name for _, each in rows for name in each.params), "param", taken)
     metrics = _columns((name for _, each in rows for name in each.metrics), "metric", taken)
-    writer = csv.writer(text := io.StringIO())
+    text = io.StringIO()
+    writer = csv.writer(text)
     writer.writerow(map(_inert, (*_FIRST, *params.values(), *_FIGURES, *metrics.values(), *_VERDICT, *_LAST)))
     writer.writerows(map(_inert, _row(run, each, params, metrics)) for run, each in rows)
     return text.getvalue()
 
 
 def _columns(names: Iterable[str], kind: str, taken: set[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
+    """Each name's heading, which is added to those that are taken."""
+    found = {}
     for name in dict.fromkeys(names):
         column = name
         while column in taken:
             column = f"{kind}.{column}"
-        taken.add(found.setdefault(name, column))
+        found[name] = column
+        taken.add(column)
     return found
 
 

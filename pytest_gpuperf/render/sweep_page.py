@@ -26,11 +26,13 @@ def of(runs: Mapping[str, Run]) -> str:
 
 
 def _data(sweep: sweeps.Sweep) -> dict[str, Any]:
-    parameters, points = sweep.parameters(), []
+    parameters = sweep.parameters()
+    points = []
     for case, params in parameters.items():
         values = [each if type(each) in (int, float) else lines.printable(str(each)) for each in params.values()]
         for place, column in enumerate(sweep.columns):
-            if (result := sweep.cells[case].get(column)) and not result.unreliable:
+            result = sweep.cells[case].get(column)
+            if result and not result.unreliable:
                 own = {f"{lines.printable(name)} ": value for name, value in result.metrics.items()}
                 figures = {name: getattr(result, field) for name, field in _FIGURES.items()} | own
                 points.append([place, values, {name: value for name, value in figures.items() if value is not None}])

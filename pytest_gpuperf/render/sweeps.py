@@ -1,7 +1,6 @@
 """Results as sweeps: a test's parameters down the side, and its implementations, in each run, across."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,7 +18,7 @@ class Name(NamedTuple):
     test: str
     case: str
     implementation: str
-    backward: bool
+    backward: bool = False
 
 
 class Column(NamedTuple):
@@ -35,6 +34,13 @@ class Sweep:
     cells: dict[str, dict[Column, Result]] = field(default_factory=dict)
     """By case."""
 
+    def add(self, label: str, name: Name, result: Result) -> None:
+        self.cells.setdefault(name.case, {})[Column(label, name.implementation)] = result
+        listed = result.contest.implementations if result.contest else (name.implementation,)
+        self.columns = list(dict.fromkeys([*self.columns, *(Column(label, each) for each in listed)]))
+        if result.contest and not self.reference:
+            self.reference = result.contest.reference
+
     def parameters(self) -> dict[str, dict[str, object]]:
         """By case, in order. Only those that vary; or the case's id, where they do not tell the cases apart."""
         given = {case: next(iter(row.values())).params for case, row in self.cells.items()}
@@ -45,59 +51,55 @@ class Sweep:
         }
         if len(set(map(repr, found.values()))) < len(found):
             found = {case: {"case": case} for case in found}
-        return dict(sorted(found.items(), key=lambda pair: [order(value) for value in pair[1].values()]))
+        return dict(sorted(found.items(), key=lambda pair: [_order(value) for value in pair[1].values()]))
 
 
-def order(value: object) -> tuple[bool, float, object]:
-    is_number = isinstance(value, (int, float))
-    return not is_number, value if isinstance(value, (int, float)) else 0, units.in_order(str(value))
+def _order(value: object) -> tuple[bool, float, object]:
+    """Numbers come first."""
+    if isinstance(value, (int, float)):
+        return False, value, str(value)
+    return True, 0, units.in_order(str(value))
 
 
 def name_of(result: Result) -> Name:
-    key, contest = result.id, result.contest
-    if contest:
-        own = ".".join(filter(None, (contest.name, contest.implementation, "backward" * contest.backward)))
-        key, measurement = key.removesuffix(f"::{own}"), contest.implementation
-    head, bracket, tail = key.partition("::")[2].partition("[")
-    case, _, rest = tail.rpartition("]")
-    if not contest:
-        test, _, measurement = (
-            head.rpartition("::")
-            if not bracket and "::test" not in f"::{head.rpartition('::')[2]}"
-            else (head, "", rest[2:])
-        )
-        head, measurement = (test, measurement) if test else (head, "")
-    test = "::".join(filter(None, (key.partition("::")[0], head, contest.name if contest else None)))
-    return Name(test, case, measurement, bool(contest and contest.backward))
+    if (contest := result.contest) is None:
+        return _taken_apart(result.id)
+    own = ".".join(filter(None, (contest.name, contest.implementation, "backward" if contest.backward else "")))
+    file, _, rest = result.id.removesuffix(f"::{own}").partition("::")
+    function, _, case = rest.partition("[")
+    test = "::".join(filter(None, (file, function, contest.name)))
+    return Name(test, case.rpartition("]")[0], contest.implementation, contest.backward)
+
+
+def _taken_apart(key: str) -> Name:
+    """A named measurement takes the place of an implementation."""
+    start = key.find("[", key.find("::"))  # A folder's name may hold a bracket too.
+    if start > 0:
+        case, _, measurement = key[start + 1 :].rpartition("]")
+        return Name(key[:start], case, measurement.removeprefix("::"))
+    outer, _, last = key.rpartition("::")
+    is_named = "::" in outer and not last.startswith("test")
+    return Name(outer, "", last) if is_named else Name(key, "", "")
 
 
 def sweeps(runs: Mapping[str, Run]) -> list[Sweep]:
     """``runs`` are by label."""
-    groups = defaultdict(list)
-    for label, run in runs.items():
-        for result in run.results:
-            name = name_of(result)
-            groups[name.test, name.backward, result.contest is not None].append((label, name, result))
-    titles, found = lines.short_names(test for test, _, _ in groups), []
-    for (test, backward, _), members in sorted(
-        groups.items(), key=lambda pair: (units.in_order(pair[0][0]), pair[0][1:])
-    ):
-        found.append(sweep := Sweep(titles[test] + ", backward" * backward))
-        columns: dict[Column, None] = {}
-        for label, name, result in members:
-            listed = result.contest.implementations if result.contest else (name.implementation,)
-            columns |= dict.fromkeys(Column(label, each) for each in listed)
-            sweep.cells.setdefault(name.case, {})[Column(label, name.implementation)] = result
-            sweep.reference = sweep.reference or (result.contest.reference if result.contest else None)
-        sweep.columns = list(columns)
-    return found
+    named = [(label, name_of(result), result) for label, run in runs.items() for result in run.results]
+    titles = lines.short_names(dict.fromkeys(name.test for _, name, _ in named))
+    found: dict[tuple[str, bool, bool], Sweep] = {}
+    for label, name, result in named:
+        title = f"{titles[name.test]}, backward" if name.backward else titles[name.test]
+        sweep = found.setdefault((name.test, name.backward, result.contest is not None), Sweep(title))
+        sweep.add(label, name, result)
+    return [found[key] for key in sorted(found, key=lambda key: (units.in_order(key[0]), key[1:]))]
 
 
 def labelled(runs: Sequence[Run]) -> dict[str, Run]:
     """By whatever tells them apart."""
-    kinds = [[run.device.name or run.device.key for run in runs], [(run.commit or "no commit")[:7] for run in runs]]
-    labels = [" ".join(parts) for parts in zip(*(kind for kind in kinds if len(set(kind)) > 1), strict=True)]
-    labels = labels or [""] * len(runs)
+    devices = [run.device.name or run.device.key for run in runs]
+    commits = [(run.commit or "no commit")[:7] for run in runs]
+    telling = [kind for kind in (devices, commits) if len(set(kind)) > 1]
+    labels = [" ".join(kind[number] for kind in telling) for number in range(len(runs))]
     if len(set(labels)) < len(runs):
         labels = [f"{label} run {number}".strip() for number, label in enumerate(labels, 1)]
     return dict(zip(labels, runs, strict=True))
@@ -119,48 +121,44 @@ def table(sweep: Sweep) -> list[list[str]]:
     for case, params in parameters.items():
         values = [lines.printable(str(value)) for value in params.values()] or [""]
         rows.append([*values, *(_cell(sweep.cells[case], column) for column in sweep.columns)])
-    if any(means := [_mean(sweep, column) for column in sweep.columns]) and len(parameters) > 1:
+    means = [_mean(sweep, column) for column in sweep.columns]
+    if any(means) and len(parameters) > 1:
         rows.append(["geometric mean", *[""] * (len(names) - 1), *means])
     return rows
 
 
-def _speedup(result: Result | None, row: Mapping[Column, Result], run: str) -> float | None:
-    if (
-        result is None
-        or result.unreliable
-        or (result.contest and result.contest.implementation == result.contest.reference)
-    ):
+def _speedup(row: Mapping[Column, Result], column: Column) -> float | None:
+    result = row.get(column)
+    if result is None or result.unreliable:
         return None
-    base = row.get(Column(run, result.contest.reference)) if result.contest else None
-    return None if base and base.unreliable else result.speedup
+    if result.contest:
+        reference = row.get(Column(column.run, result.contest.reference))
+        if reference and (reference is result or reference.unreliable):
+            return None
+    return result.speedup
 
 
 def _cell(row: Mapping[Column, Result], column: Column) -> str:
     if (result := row.get(column)) is None:
         return "absent"
-    speedup, doubts = (
-        _speedup(result, row, column.run),
-        [note.code for note in result.notes if note.spoils or note.code in DOUBTS],
-    )
-    return "  ".join(
-        [
-            *(f"({code})" for code in doubts[:1]),
-            units.seconds(result.median_s),
-            *[f"{speedup or 0:.2f}x"] * bool(speedup),
-        ]
-    )
+    text = units.seconds(result.median_s)
+    if doubts := [note.code for note in result.notes if note.spoils or note.code in DOUBTS]:
+        text = f"({doubts[0]})  {text}"
+    speedup = _speedup(row, column)
+    return f"{text}  {speedup:.2f}x" if speedup else text
 
 
 def _mean(sweep: Sweep, column: Column) -> str:
-    speedups = [found for row in sweep.cells.values() if (found := _speedup(row.get(column), row, column.run))]
-    part = f"({len(speedups)} of {len(sweep.cells)})  " * (len(speedups) < len(sweep.cells))
-    return f"{part}{statistics.geometric_mean(speedups):.2f}x" if speedups else ""
+    speedups = [found for row in sweep.cells.values() if (found := _speedup(row, column))]
+    if not speedups:
+        return ""
+    mean = f"{statistics.geometric_mean(speedups):.2f}x"
+    return mean if len(speedups) == len(sweep.cells) else f"({len(speedups)} of {len(sweep.cells)})  {mean}"
 
 
 def as_text(sweep: Sweep) -> Iterator[str]:
     rows = table(sweep)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield caption(sweep)
-    yield from (
-        "    ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
-    )
+    for row in rows:
+        yield "    ".join(map(str.rjust, row, widths)).rstrip()

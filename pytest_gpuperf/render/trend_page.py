@@ -1,14 +1,17 @@
 """The trend page: one HTML file with everything in it."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
 
 from .. import units
+from ..history.summaries import RunSummary
 from ..history.trends import STATUSES, Trend, Trends
+from ..records import run_prefix
 from . import lines, pages
 
 SPARK_POINTS = 60
@@ -16,11 +19,12 @@ SPARK_POINTS = 60
 
 def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
     ordered = trends.by_attention()
-    names, counts = lines.short_names({trend.id for trend in ordered}), Counter(trend.status for trend in ordered)
-    prefixes = sorted({run.prefix for run in trends.runs})
+    names = lines.short_names({trend.id for trend in ordered})
+    counts = Counter(trend.status for trend in ordered)
+    prefixes = sorted({run_prefix(run.run_id) for run in trends.runs})
     numbers = {prefix: number for number, prefix in enumerate(prefixes)}
-    prefix_of = [numbers[run.prefix] for run in trends.runs]
-    axes = {device: [_commit(trends, number) for number in axis] for device, axis in trends.axes.items()}
+    prefix_of = [numbers[run_prefix(run.run_id)] for run in trends.runs]
+    axes = {device: [_commit(trends.runs[number]) for number in axis] for device, axis in trends.axes.items()}
     runs = [[trends.places[number], prefix] for number, prefix in enumerate(prefix_of)]
     return pages.filled(
         "trends",
@@ -28,47 +32,41 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
         problems=problems,
         run_count=units.plural(len(trends.runs), "run"),
         counts=[(status, counts[status]) for status in STATUSES if counts[status]],
-        kernels=sorted({trend.kernel for trend in ordered}),
-        devices=sorted(trends.device_names),
+        kernels=sorted({trend.last.kernel for trend in ordered}),
+        devices=sorted(axes),
         prefixes=prefixes,
-        rows=[_row(t, names[t.id], axes[t.device], {prefix_of[p.run] for p in t.points}) for t in ordered],
+        rows=[_row(trend, names[trend.id], axes[trend.device], prefix_of) for trend in ordered],
         shared={"runs": runs, "axes": axes},
     )
 
 
-def _commit(trends: Trends, number: int) -> list[str]:
-    run = trends.runs[number]
+def _commit(run: RunSummary) -> list[str]:
     day = f"{datetime.fromtimestamp(run.time, timezone.utc):%Y-%m-%d}"
-    return [run.commit[:9] or "no commit", lines.printable(run.subject), day]
+    return [(run.commit or "no commit")[:9], lines.printable(run.subject or ""), day]
 
 
-def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> dict[str, Any]:
-    points, last = trend.points, trend.points[-1]
-    findings = [f"drifted {units.change(trend.drift)}"] if trend.drift else []
-    findings += [f"{units.change(step.ratio)} at {axis[step.at][0]}" for step in trend.steps[-1:]]
-    since = trend.steps[-1].at if trend.steps else 0
-    findings += [f"accepted: {lines.printable(reason)}" for at, reason in trend.accepted[-1:] if at >= since]
-    upgrades = [each for each in trend.upgrades if each[0] == since] or trend.upgrades
-    findings += [f"{lines.printable(text)} at {axis[at][0]}" for at, text in upgrades[-1:]]
+def _row(trend: Trend, name: str, axis: list[list[str]], prefix_of: list[int]) -> dict[str, Any]:
+    last = trend.last
+    points = trend.points.values()
+    times = [point.median_s for point in points]
     names = dict.fromkeys(name for point in points for name in point.metrics or ())
     metrics = {lines.printable(name): [(point.metrics or {}).get(name) for point in points] for name in names}
-    findings += [f"{name} {values[-1]:.4g}" for name, values in metrics.items() if values[-1] is not None]
+    latest_metrics = [f"{name} {values[-1]:.4g}" for name, values in metrics.items() if values[-1] is not None]
     baselines = [point.baseline_s for point in points]
-    moves = [(at, seconds) for at, seconds in enumerate(baselines) if not at or seconds != baselines[at - 1]]
     return {
         "trend": trend,
         "name": name,
-        "prefixes": " ".join(map(str, sorted(prefixes))),
+        "prefixes": " ".join(map(str, sorted({prefix_of[number] for number in trend.points}))),
         "latest": units.seconds(last.median_s),
         "change": units.change(last.median_s / last.baseline_s) if last.baseline_s else "",
-        "findings": "; ".join(findings),
-        "spark": _spark([point.median_s for point in points]),
+        "findings": "; ".join([*_findings(trend, axis), *latest_metrics]),
+        "spark": _spark(times),
         "data": {
             "id": lines.printable(trend.id),
             "device": trend.device,
-            "runs": [point.run for point in points],
-            "times": [point.median_s for point in points],
-            "baselines": moves,  # Only where it changes.
+            "runs": list(trend.points),
+            "times": times,
+            "baselines": [(at, each) for at, each in enumerate(baselines) if not at or each != baselines[at - 1]],
             "metrics": metrics,
             "noise": trend.noise,
             "steps": [(step.at, units.change(step.ratio)) for step in trend.steps],
@@ -78,9 +76,24 @@ def _row(trend: Trend, name: str, axis: list[list[str]], prefixes: set[int]) -> 
     }
 
 
+def _findings(trend: Trend, axis: list[list[str]]) -> Iterator[str]:
+    """The latest of each kind. An upgrade at the last step is preferred, as its likely cause."""
+    if trend.drift:
+        yield f"drifted {units.change(trend.drift)}"
+    since = 0
+    if trend.steps:
+        since, ratio = trend.steps[-1]
+        yield f"{units.change(ratio)} at {axis[since][0]}"
+    if trend.accepted and trend.accepted[-1][0] >= since:
+        yield f"accepted: {lines.printable(trend.accepted[-1][1])}"
+    if trend.upgrades:
+        place, text = ([each for each in trend.upgrades if each[0] == since] or trend.upgrades)[-1]
+        yield f"{lines.printable(text)} at {axis[place][0]}"
+
+
 def _spark(times: list[float]) -> str:
     """Points for a 120 by 24 line. It spans at least 20%, so that noise looks flat."""
-    size = -(-len(times) // SPARK_POINTS)
+    size = math.ceil(len(times) / SPARK_POINTS)
     logs = np.log(np.median(np.reshape(times[len(times) % size :], (-1, size)), axis=1))
     heights = 12 - 22 * (logs - (logs.max() + logs.min()) / 2) / max(0.2, np.ptp(logs))
     return " ".join(f"{x:.0f},{y:.1f}" for x, y in zip(np.linspace(0, 120, len(logs)), heights, strict=True))

@@ -50,10 +50,10 @@ class Allowances:
         self._by_old_name: dict[str, list[tuple[str, Allowance]]] = {}
         for each in self.files:
             for name, terms in each.benchmarks.items():
-                grant = Allowance(file=self.name_of(each.path), reason=each.reason, **vars(terms))
-                self._by_name.setdefault(name, []).append(grant)
+                allowance = Allowance(file=self.name_of(each.path), reason=each.reason, **vars(terms))
+                self._by_name.setdefault(name, []).append(allowance)
                 if terms.was:
-                    self._by_old_name.setdefault(whole(terms.was, name), []).append((name, grant))
+                    self._by_old_name.setdefault(whole(terms.was, name), []).append((name, allowance))
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root / ALLOWANCES).as_posix()
@@ -62,11 +62,12 @@ class Allowances:
         """With ``was`` as the whole of that benchmark's old id."""
         found = []
         for name, rest in names(key, recorded):
-            for grant in self._by_name.get(name, ()):
-                spent = key not in recorded and _is_used(grant.file, name, recorded)
-                found.append(replace(grant, was=grant.was and whole(grant.was, key) + rest, spent=spent))
+            for each in self._by_name.get(name, ()):
+                spent = key not in recorded and _is_used(each.file, name, recorded)
+                found.append(replace(each, was=each.was and whole(each.was, key) + rest, spent=spent))
             # One that has taken an old name uses that file up too, or it would be renamed in its turn.
-            found += [Allowance(file=g.file, reason=g.reason, spent=True) for _, g in self._by_old_name.get(name, ())]
+            for _, each in self._by_old_name.get(name, ()):
+                found.append(Allowance(file=each.file, reason=each.reason, spent=True))
         return found
 
     def renames(self, recorded: Mapping[str, Entry]) -> dict[str, str]:
@@ -75,8 +76,8 @@ class Allowances:
             (key, whole(new, key) + rest)
             for key in (recorded if self._by_old_name else ())
             for name, rest in names(key, recorded)
-            for new, grant in self._by_old_name.get(name, ())
-            if grant.file not in recorded[key].used
+            for new, allowance in self._by_old_name.get(name, ())
+            if allowance.file not in recorded[key].used
         )
         return {old: new for old, new in found if new not in recorded}
 
@@ -114,7 +115,8 @@ def load(path: Path) -> AllowanceFile:
         raise GpuperfError(f"cannot read the allowance {path}: {error}; {advice}") from None
     formats.refuse_newer(data, "allowance", path)
     data = _known(data, ["reason", "benchmarks", "format", *_PARSERS], path)
-    if (reason := checked(values.text, "reason", data.get("reason") or "...", str(path))) == "...":
+    reason = checked(values.text, "reason", data.get("reason") or "...", str(path))
+    if reason == "...":
         raise GpuperfError(f'{path} must say why the change is intended, as reason = "..." above any table')
     named = data.get("benchmarks")
     if isinstance(named, (str, list)):
@@ -124,17 +126,16 @@ def load(path: Path) -> AllowanceFile:
     if not (named and isinstance(named, dict)):
         raise GpuperfError(f'{path} names no benchmark; add benchmarks = ["test_file.py::test_name"]')
     defaults = {key: data[key] for key in _PARSERS if key in data}
-    return AllowanceFile(
-        path, reason, {name.strip(): _terms(each, defaults, name, path) for name, each in named.items()}
-    )
+    benchmarks = {name.strip(): _terms(each, defaults, name, path) for name, each in named.items()}
+    return AllowanceFile(path, reason, benchmarks)
 
 
 def _known(table: Mapping[str, Any], keys: list[str], where: object) -> dict[str, Any]:
     plain = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if len(plain) < len(table):
         raise GpuperfError(f"{where} gives one key twice, in two spellings")
-    for key in sorted(plain.keys() - keys):
-        raise GpuperfError(f"unknown key {key!r} in {where}: {suggest(key, keys)}")
+    if unknown := sorted(plain.keys() - keys):
+        raise GpuperfError(f"unknown key {unknown[0]!r} in {where}: {suggest(unknown[0], keys)}")
     return plain
 
 

@@ -37,29 +37,32 @@ class Location:
         path = base / os.path.expanduser(setting)
         if is_remote(os.path.expanduser(setting), base):
             return cls(history=str(path) if Path(str(path).partition("#")[0]).exists() else setting)
-        return (
-            cls(history=str(path))
-            if any((path / each).is_dir() for each in ("snapshots", "accepted"))
-            else cls(folder=path)
-        )
+        is_history = any((path / each).is_dir() for each in ("snapshots", "accepted"))
+        return cls(history=str(path)) if is_history else cls(folder=path)
 
     def file(self, device_key: str) -> Path:
         assert self.folder is not None
         return self.folder / f"{device_key}.json"
 
     def shown(self, start: Path) -> str:
-        history = self.history and (shown(Path(self.history), start) if os.path.isabs(self.history) else self.history)
-        return " and ".join(filter(None, (shown(self.folder, start) if self.folder else "", redacted(history or ""))))
+        places = [shown(self.folder, start)] if self.folder else []
+        if self.history:
+            places.append(redacted(shown(Path(self.history), start) if os.path.isabs(self.history) else self.history))
+        return " and ".join(places)
 
     def accept_words(self, start: Path, run_file: Path | None = None) -> str:
         """What ``gpuperf accept``, typed in ``start``, must be told in order to take that run into these baselines."""
         words = [f"--{'history' if self.history else 'baselines'}={self.shown(start)}"]
-        words += ["--push"] if self.history and is_remote(self.history) else []
+        if self.history and is_remote(self.history):
+            words.append("--push")
         with contextlib.suppress(GpuperfError):
             project = Project(start)
             found = project.settings("baselines")
             from_file = found.sources.get("baselines", "gpuperf_").startswith("gpuperf_")  # A shell's may be gone.
             if self.folder and from_file and Location.of(found.baselines, project.root) == self:
                 words = []
-            run_file = None if run_file == project.last_run else run_file
-        return "".join(f" {shlex.quote(word)}" for word in words + ([shown(run_file, start)] if run_file else []))
+            if run_file == project.last_run:
+                run_file = None
+        if run_file:
+            words.append(shown(run_file, start))
+        return "".join(f" {shlex.quote(word)}" for word in words)

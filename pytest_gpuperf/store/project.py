@@ -21,23 +21,19 @@ else:
 
 _ALWAYS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 _IF_IT_HAS_A_SECTION = ("pyproject.toml", "tox.ini", "setup.cfg")
+_MARKS_OF_A_ROOT = ("pyproject.toml", "setup.py", ".pytest_cache", ".git")
 
 
 class Project:
     def __init__(self, start: Path) -> None:
-        folders = [start, *start.parents]
-        files = (folder / name for folder in folders for name in (*_ALWAYS, *_IF_IT_HAS_A_SECTION))
-        found = ((path, keys) for path in files if path.is_file() and (keys := _keys(path)) is not None)
-        marks = ("pyproject.toml", "setup.py", ".pytest_cache", ".git")
-        nearest = next((folder for folder in folders if any((folder / mark).exists() for mark in marks)), start)
-        self._file, keys = next(found, (nearest / "pytest.ini", {}))
+        self._file, keys = _configuration(start)
         self.root = self._file.parent
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
         parser.add_argument("-o", "--override-ini", action="append", default=[])
         for setting in TABLE.values():
             parser.add_argument(setting.flag, dest=setting.name)
         try:
-            words = [*_addopts(keys), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+            words = [*_words(keys, "addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
             self._flags = vars(parser.parse_known_args(words)[0])
         except (ValueError, argparse.ArgumentError) as error:
             raise GpuperfError(f"cannot read addopts of {self._file} or PYTEST_ADDOPTS: {error}") from None
@@ -50,7 +46,7 @@ class Project:
 
     def words(self, key: str) -> list[str]:
         """One of pytest's own lists, such as ``testpaths``."""
-        return shlex.split(given) if isinstance(given := self._keys.get(key, ""), str) else list(given)
+        return _words(self._keys, key)
 
     @property
     def last_run(self) -> Path:
@@ -58,12 +54,24 @@ class Project:
         return self.root / cache / runs.IN_CACHE
 
 
+def _configuration(start: Path) -> tuple[Path, dict[str, Any]]:
+    """pytest's file and its keys. Without one, the file that would be made at the likeliest root."""
+    folders = [start, *start.parents]
+    for path in (folder / name for folder in folders for name in (*_ALWAYS, *_IF_IT_HAS_A_SECTION)):
+        keys = _keys(path) if path.is_file() else None
+        if keys is not None:
+            return path, keys
+    root = next((folder for folder in folders if any((folder / mark).exists() for mark in _MARKS_OF_A_ROOT)), start)
+    return root / "pytest.ini", {}
+
+
 def addopts(path: Path) -> list[str]:
-    return _addopts(_keys(path) or {})
+    return _words(_keys(path) or {}, "addopts")
 
 
-def _addopts(keys: dict[str, Any]) -> list[str]:
-    return shlex.split(added) if isinstance(added := keys.get("addopts", ""), str) else list(added)
+def _words(keys: dict[str, Any], key: str) -> list[str]:
+    given = keys.get(key, "")
+    return shlex.split(given) if isinstance(given, str) else list(given)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -62,11 +62,13 @@ def parse(raw: bytes, path: Where, holds: str = "an object") -> Document:
 class _Strict(json.JSONDecoder):
     def __init__(self, path: Where, holds: str) -> None:
         super().__init__(object_pairs_hook=self._unique, parse_constant=self._constant)
-        self._path, self._holds = path, holds
+        self._path = path
+        self._holds = holds
         self._doubt: Exception | None = None
 
     def _unique(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
+        found = dict(pairs)
+        if len(found) < len(pairs):
             twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
             self._doubt = self._doubt or ValueError(f"it has a duplicate key {twice!r}; keep one of the two")
         return found
@@ -85,20 +87,26 @@ class _Strict(json.JSONDecoder):
         if self._holds != "anything" and re.match(r"\s*\[(?!\[)", text):  # Before a huge one has been built.
             raise BadFile(f"{path} holds an array, and must be an object")
         try:
-            level = [data := super().decode(text)]
+            data = super().decode(text)
             if isinstance(data, dict) and "benchmarks" in data and not data.keys() & {"results", "entries"}:
                 return data  # pytest-benchmark writes whatever a test's parameters hold.
             if self._doubt:
                 raise self._doubt
-            for _ in range(MAX_DEPTH):
-                level = gc.get_referents(*filter(gc.is_tracked, level))
-            if any(isinstance(item, (list, dict)) for item in level):
+            if _is_too_deep(data):
                 raise RecursionError
         except RecursionError:
             raise BadFile(f"{path} is nested deeper than the limit of {MAX_DEPTH}") from None
         except (ValueError, FloatingPointError) as error:
             raise BadFile(f"{path} {_diagnose(text, error)}") from None
         return data
+
+
+def _is_too_deep(data: Any) -> bool:
+    """The garbage collector lists a whole level in one call, many times faster than a walk in Python."""
+    level = [data]
+    for _ in range(MAX_DEPTH):
+        level = gc.get_referents(*filter(gc.is_tracked, level))
+    return any(isinstance(item, (list, dict)) for item in level)
 
 
 def _diagnose(text: str, error: Exception) -> str:

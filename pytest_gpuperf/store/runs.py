@@ -28,7 +28,8 @@ def save(run: Run, path: Path) -> None:
 
 
 def from_data(data: Any, path: Path) -> Run:
-    if (kind := formats.kind_of(data)) not in ("run", "pytest-benchmark"):
+    kind = formats.kind_of(data)
+    if kind not in ("run", "pytest-benchmark"):
         raise GpuperfError(f"{path} is a {kind} file; a run file comes from --gpuperf-json")
     run = formats.read(Run, data, kind, path) if kind == "run" else imported.from_data(data, path)
     for key, count in Counter(result.id for result in run.results).most_common(1):

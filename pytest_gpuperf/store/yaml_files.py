@@ -13,8 +13,8 @@ from . import reading
 
 
 class _Strict(yaml.SafeLoader):
-    def compose_mapping_node(self, baseline: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(baseline)
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
         keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         for key, _ in reversed(node.value):
             if isinstance(key, yaml.ScalarNode) and keys[key.value] > 1:
@@ -23,7 +23,8 @@ class _Strict(yaml.SafeLoader):
         return node
 
     def finite(self, node: yaml.ScalarNode) -> float:
-        if not math.isfinite(number := self.construct_yaml_float(node)):
+        number = self.construct_yaml_float(node)
+        if not math.isfinite(number):
             raise yaml.MarkedYAMLError(problem=f"{node.value} is not a finite number", problem_mark=node.start_mark)
         return number
 
@@ -35,7 +36,8 @@ _Strict.add_implicit_resolver(_FLOAT, re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$
 
 
 def load(path: Path) -> Any:
-    if len(raw := reading.read_bytes(path)) > reading.MAX_BYTES:
+    raw = reading.read_bytes(path)
+    if len(raw) > reading.MAX_BYTES:
         raise GpuperfError(f"{path} is over the limit of {reading.MAX_BYTES // 2**20} MiB")
     try:
         data = yaml.load(raw, _Strict)

@@ -134,7 +134,7 @@ def test_as_people_write_it(slowed, raw):
         (GOOD.replace("test_k.py::test_k", ""), "bad benchmark"),
         ('reason = "x"\n[benchmarks]\ntest_k = "any"', "choose from new, changed, gone"),
         ('reason = "x"\n[benchmarks]\ntest_k = "1%"\nup_to = "9%"', "must come before"),
-        ("format = 2", "upgrade"),
+        ("format = 3", "upgrade"),
         (GOOD.encode("utf-16"), "not UTF-8"),
     ],
 )
