@@ -85,36 +85,54 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Ignored:
+    """A file that git ignores, such as a built library or a downloaded model, or a folder of them."""
+
+    name: str
+    hash: str
+    use: Literal["own", "made"] | None = None
+    """The test itself read it, or the run wrote it before any read. Otherwise another test read it."""
+
+
+@dataclass(frozen=True)
 class Sources:
     """The project files that a test had read, relative to the git root, and a hash of their contents."""
 
     hash: str
     files: tuple[str, ...] = ()
     watched: bool | None = None
-    """Without this, ``files`` has only the code that was imported."""
+    """Without this, ``files`` has only the code that was imported, and ``ignored`` and ``options`` are not known."""
     tree: str | None = None
-    """A hash of every tracked file, where the test may have read any of them unseen."""
+    """A hash of every file of the project, but for baselines, allowances and prose."""
     ignored: str | None = None
     """A hash of the files that it read and git ignores."""
+    ignored_files: tuple[Ignored, ...] = ()
     options: str | None = None
     """A hash of the project's own options that were given."""
-    made: tuple[str, ...] | None = None
-    """What ``ignored`` may be in a run that finds the files which this one made."""
-    tracked: tuple[str, ...] | None = None
-    """``hash``, then any ``tree``, without the untracked files that it was not seen to read."""
 
     def same_ignored(self, then: "Sources") -> bool:
         return not self.changed_ignored(then)
 
     def changed_ignored(self, then: "Sources") -> list[str]:
-        """The ignored files that differ from an earlier run's, whichever run had to make them."""
+        """The ignored files that differ from an earlier run's, whichever tests ran first or had to make them."""
         if self.ignored == then.ignored or not then.watched:
             return []
-        return ["a file that git ignores"] if {then.ignored, *(then.made or ())}.isdisjoint(self._ignored) else []
+        old = {each.name: each for each in then.ignored_files}
+        new = {each.name: each for each in self.ignored_files}
+        if then.ignored and not old:
+            return list(new) or ["a file that git ignores"]
+        changed = [
+            name for name in old.keys() & new.keys() if new[name].use != "made" and new[name].hash != old[name].hash
+        ]
+        # A run without git cannot tell that a file is ignored, and lists it with the others.
+        return sorted({*changed, *_read_alone(old, new), *_read_alone(new, old)}.difference(then.files))
 
-    @property
-    def _ignored(self) -> set[str | None]:
-        return {self.ignored, *(self.made or ())}
+
+def _read_alone(ours: Mapping[str, Ignored], theirs: Mapping[str, Ignored]) -> list[str]:
+    """What the test read in one run only. That says nothing if this run had to make a cache which the other found."""
+    if any(each.use == "made" and name in theirs and theirs[name].use != "made" for name, each in ours.items()):
+        return []
+    return [name for name, each in ours.items() if each.use == "own" and name not in theirs]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 from ..errors import GpuperfError
-from ..provenance.git import DEEPEN, Repo
+from ..provenance.git import DEEPEN
+from ..provenance.repo import Repo
 from ..store.allowances import is_name
 from ..store.project import Project
 from . import common

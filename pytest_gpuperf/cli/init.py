@@ -15,8 +15,8 @@ from typing import Any
 
 from ..errors import GpuperfError, redacted
 from ..provenance import git
-from ..provenance.git import Repo
 from ..provenance.mainline import Mainline
+from ..provenance.repo import Repo
 from ..render import scaffold
 from ..store import location, writing
 from ..store.project import Project, read_toml

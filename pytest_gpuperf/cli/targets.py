@@ -12,7 +12,8 @@ from .. import settings, values
 from ..errors import GpuperfError
 from ..history import access
 from ..history.layout import History
-from ..provenance.git import GitError, Repo
+from ..provenance.git import GitError
+from ..provenance.repo import Repo
 from ..records import DeviceInfo, Run
 from ..store import hardware, runs, writing
 from ..store.baselines import Baselines

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ..gate.entries import Change
-from ..provenance.git import Repo
-from ..provenance.sources import Hashes
+from ..provenance.commits import Finder
+from ..provenance.repo import Repo
 from ..records import Absence, Entry, Run, Unmeasured
 from ..store.baselines import Baselines
 
@@ -24,13 +24,13 @@ def take(entries: Baselines, run: Run, repo: Repo | None) -> list[Change]:
             changes.append(Change(key, "removed", None, entries.pop(key).baseline.median_s, "allowed to go"))
         elif repo and run.commit and not entry.absence and (key in gone or found.why.startswith(_ON_PURPOSE)):
             # Decided once, or any later edit would be taken for the cause.
-            in_code = _is_in_code(found, entry, repo, Hashes(repo, entries.path), run.commit)
+            in_code = _is_in_code(found, entry, repo, Finder(repo, entries.path), run.commit)
             entries[key] = replace(entry, absence=Absence(run.commit, in_code))
     return changes
 
 
-def _is_in_code(found: Unmeasured, entry: Entry, repo: Repo, hashes: Hashes, commit: str) -> bool:
+def _is_in_code(found: Unmeasured, entry: Entry, repo: Repo, finder: Finder, commit: str) -> bool:
     before, sources = entry.recorded.commit if entry.recorded else entry.baseline.commit, entry.baseline.sources
     if found.lacks or not (sources and before and repo.resolve(before)):
         return False
-    return hashes.at(before, sources) != hashes.at(commit, sources)
+    return finder.at(before, sources) != finder.at(commit, sources)

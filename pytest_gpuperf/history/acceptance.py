@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..gate.entries import Change, Move, accepted
 from ..provenance.commits import Finder
-from ..provenance.git import Repo
+from ..provenance.repo import Repo
 from ..records import Entry, Recorded, Result, Run
 from ..store.baselines import Baselines
 from .layout import History
@@ -46,8 +46,8 @@ def accept(
 
 
 def _is_committed(repo: Repo, run: Run, chosen: Sequence[Result]) -> bool:
-    hashes = Finder(repo, repo.root.parent).hashes
-    return all(hashes.matches(str(run.commit), each.sources, exactly=False) for each in chosen if each.sources)
+    finder = Finder(repo, repo.root.parent)
+    return all(finder.holds(str(run.commit), each.sources) for each in chosen if each.sources)
 
 
 def take_in(
@@ -63,13 +63,13 @@ def take_in(
     if base and not repo.resolve(base):  # Main has been rewritten.
         base = history.nearest(key, ancestors)
     known = set(repo.ancestors(base)) if base else set()
-    hashes = Finder(repo, repo.root.parent).hashes
-    holds: Callable[..., bool] = hashes.is_current if live else functools.partial(hashes.matches, commit)
+    finder = Finder(repo, repo.root.parent)
+    holds: Callable[..., bool] = finder.hashes.is_current if live else functools.partial(finder.holds, commit)
     for each in reversed(ancestors):
         for name in (name for name in (each, each + _DIRTY) if name in names):
             if each not in known or (each == base and name != each):
                 found = history.accepted(key, name)
                 entries.device = entries.device or found.device
                 for benchmark, entry in found.items():
-                    if name == each or (entry.baseline.sources and holds(replace(entry.baseline.sources, tree=None))):
+                    if name == each or (entry.baseline.sources and holds(entry.baseline.sources)):
                         entries[benchmark] = replace(entry, recorded=entries.get(benchmark, entry).recorded)

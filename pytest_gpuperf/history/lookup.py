@@ -1,7 +1,8 @@
 """A history's baselines, as they stood at the tested commit's nearest recorded ancestor."""
 
 from ..errors import GpuperfError
-from ..provenance.git import DEEPEN, Repo
+from ..provenance.git import DEEPEN
+from ..provenance.repo import Repo
 from ..store.baselines import Baselines
 from . import acceptance, access
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime, timezone
 
 from ..provenance import git
-from ..provenance.git import Repo
+from ..provenance.repo import Repo
 from ..records import Entry, Recorded, Run
 
 

@@ -82,7 +82,9 @@ class Recording:
             return entry, False
         if finder.is_lost(baseline) or finder.lacks_reads(baseline, self._run.commit):
             return entry, result.sources is not None and not self._run.dirty
-        return replace(entry, baseline=replace(baseline, commit=finder.commit(baseline) or baseline.commit)), False
+        return replace(
+            entry, baseline=replace(baseline, commit=finder.commit(baseline, fetch=False) or baseline.commit)
+        ), False
 
     def take_accepted(self, history: History, entries: Baselines, base: str | None) -> None:
         """``entries`` stood at ``base``. A late run's commit brings nothing that is new to them."""

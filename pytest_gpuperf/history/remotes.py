@@ -12,7 +12,8 @@ from pathlib import Path
 import platformdirs
 
 from ..errors import GpuperfError, redacted
-from ..provenance.git import GitError, Repo
+from ..provenance.git import GitError
+from ..provenance.repo import Repo
 from ..store.baselines import Baselines
 from .files import Folder
 from .layout import History

@@ -18,7 +18,7 @@ import filelock
 import platformdirs
 
 from ..gate.evidence import RaceBroke
-from ..provenance.git import Repo
+from ..provenance.repo import Repo
 from . import export, process, sandbox
 from .starting import Side, Starter
 

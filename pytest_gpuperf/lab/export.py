@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path, PurePosixPath
 
-from ..provenance import git, sources
-from ..provenance.git import Repo
+from ..provenance import sources
+from ..provenance.repo import Repo
 
 _PLAIN = ("core.sparseCheckout=false", "core.splitIndex=false", "core.fsmonitor=false", "core.hooksPath=/dev/null")
 
@@ -24,13 +24,14 @@ def export(repo: Repo, commit: str, target: Path) -> None:
 
 def _check_out(repo: Repo, commit: str, target: Path) -> None:
     """Through an index of our own, because ``git archive`` drops export-ignored files."""
+    repo.obtain(commit)  # A submodule may be shallow too.
     repo.fetch_files(commit)
     target.mkdir(parents=True, exist_ok=True)
     index = target.with_name(f".{target.name}.index")
     env = {"GIT_INDEX_FILE": str(index)}
     config = [word for setting in _PLAIN for word in ("-c", setting)]
-    git.run(repo.root, *config, "read-tree", commit, env=env)
-    git.run(repo.root, *config, "checkout-index", "--force", "--all", f"--prefix={target}/", env=env)
+    repo.run(*config, "read-tree", commit, env=env)
+    repo.run(*config, "checkout-index", "--force", "--all", f"--prefix={target}/", env=env)
     index.unlink(missing_ok=True)
     for path, inner in repo.tree(commit).items():
         # A submodule that is not checked out here is not used by the live code either.

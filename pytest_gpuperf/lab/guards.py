@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from ..gate.evidence import NoRace
 from ..provenance import loaded, sources
 from ..provenance.distributions import source_folder
-from ..provenance.git import Repo
+from ..provenance.folder import Folder
 from ..store.project import read_toml
 
 _SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix", "/run", "/etc", "/sys", "/dev", "/proc")
@@ -22,7 +22,7 @@ _BUILD_ADVICE = "commit it, or set build_command"
 
 
 class Guards:
-    def __init__(self, repo: Repo, import_paths: Sequence[str]) -> None:
+    def __init__(self, repo: Folder, import_paths: Sequence[str]) -> None:
         self._repo = repo
         outside = (os.path.realpath(path) for path in import_paths if os.path.isabs(path))
         self._roots = sorted({path for path in outside if not self._live(f"{path}/x")}, key=len, reverse=True)
@@ -58,7 +58,7 @@ class Guards:
         data, allowed = set(), (*(os.path.realpath(folder) + os.sep for folder in shared), *self._dependencies)
         for path in sorted(old):
             name, is_code = self._live(path), path.endswith(sources.CODE_SUFFIXES)
-            if name and not is_code and not sources.owner(self._repo, name):
+            if name and not is_code and not self._repo.owner(name):
                 data.add(name)
             elif name and not ((export / name).is_file() and filecmp.cmp(path, export / name, shallow=False)):
                 raise NoRace(f"the old commit loaded {name} from the live tree; use a relative path or an import")
@@ -66,7 +66,7 @@ class Guards:
                 advice = "name its variable in race_caches, or keep it under $TMPDIR or the project"
                 raise NoRace(f"both sides loaded {path}, from a shared cache; {advice}")
         for name in sorted(filter(None, map(self._live, new))):
-            ignored = not sources.owner(self._repo, name) and PurePosixPath(name).name not in sources.VERSION_FILES
+            ignored = not self._repo.owner(name) and PurePosixPath(name).name not in sources.VERSION_FILES
             if ignored and name.endswith(sources.CODE_SUFFIXES) and not self._has_own(name, old, export):
                 raise NoRace(f"git ignores {name}, so the old commit has no version of it; {_BUILD_ADVICE}")
         return {name for name in data if not name.startswith(".git/")}

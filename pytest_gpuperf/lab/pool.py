@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..gate.evidence import NoRace, RaceBroke
-from ..provenance.git import GitError, Repo
+from ..provenance.git import GitError
+from ..provenance.repo import Repo
 from . import export
 from .builds import Builds
 from .data import Shown

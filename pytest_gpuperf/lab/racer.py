@@ -11,8 +11,8 @@ from ..gate.evidence import Heat, NoRace, OtherWorkload, RaceBroke, Traces, Want
 from ..gate.rules import comparable
 from ..provenance import loaded
 from ..provenance.commits import Finder
-from ..provenance.git import DEEPEN, Repo
-from ..provenance.sources import CODE_SUFFIXES, Read, same_ignored
+from ..provenance.repo import Repo
+from ..provenance.sources import CODE_SUFFIXES, Read
 from ..records import Baseline, Sources, Workload
 from ..timing import turns
 from .guards import Guards
@@ -54,16 +54,9 @@ class Racer:
         self._shared_data: dict[Pair, set[str]] = {}
 
     def opponent(self, baseline: Baseline, now: Sources) -> str:
-        if baseline.sources is None:
-            raise NoRace("the baseline does not say which code it measured; commit, then run --gpuperf-update")
-        if commit := self._finder.commit(baseline):
+        if baseline.sources and (commit := self._finder.commit(baseline)):
             return self._finder.shared(commit, baseline.sources, now, self.pool.commits)
-        if self._repo.shallow_ends:
-            raise RaceBroke(f"this shallow clone lacks the baseline's commit; {DEEPEN}")
-        advice = "commit it, or run --gpuperf-update on a clean tree"
-        if untracked := self._finder.hashes.paths(baseline.sources) - self._repo.tracked:
-            advice = f"git does not track {min(untracked.intersection(baseline.sources.files) or untracked)}; {advice}"
-        raise NoRace(f"no commit holds the code that the baseline measured; {advice}")
+        raise (RaceBroke if self._repo.shallow_ends else NoRace)(self._finder.why_missing(baseline))
 
     def heat(self, entrant: Entrant, commit: str, want: WantHeat, launch_tolerance: float | None = None) -> Heat:
         """With ``launch_tolerance`` it is a heat of launch times."""
@@ -90,11 +83,9 @@ class Racer:
     def _blind(self, entrant: Entrant, pair: Pair) -> str:
         baseline, now = entrant.baseline, entrant.sources
         then = baseline.sources if baseline else None
-        is_as_recorded = then and now and (same_ignored(then, now) or not then.watched)
+        is_as_recorded = then and now and now.same_ignored(then)
         if (data := self._shared_data[pair]) and not is_as_recorded:
             return f"both sides read {min(data)}, which git ignores"
-        if baseline and not self._finder.is_exact(baseline):
-            return "it may read any file, and no commit holds all of them as they were recorded"
         return ""
 
     def traces(self, entrant: Entrant, commit: str) -> Traces:

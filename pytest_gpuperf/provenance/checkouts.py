@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from .git import Repo
 from .loaded import OWN_FOLDER
+from .repo import Repo
 
 
 class Twin(NamedTuple):

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import loaded
-from .reads import Reads
 
 ABSENT = "(none)"
 _NOT_THE_TESTS = re.compile(r"pytest(-.*)?|pluggy|iniconfig|execnet|coverage|py-cpuinfo2?|setuptools|pip|wheel")
@@ -46,22 +45,13 @@ class Distributions:
         """What is installed editable from ``project`` is no dependency: its files are known, whatever its version."""
         self._project = project
         self._modules, self._libraries = loaded.Modules(), -1
-        self._of_children: set[str] = set()
-        self._has_all = False
         self._others = _Index()
         self._loaded: Mapping[str, str] = {}
         self._asked: dict[str, str] = {}
 
-    def loaded(self, reads: Reads | None = None) -> Mapping[str, str]:
-        """All but torch and Triton, which have places of their own. ``reads`` knows of ctypes and child processes."""
-        files, libraries = self._modules.new_files(), reads.libraries if reads else 0
-        if reads:
-            children = reads.of_children()
-            files += children.files - self._of_children
-            self._of_children = children.files
-            if children.ran_python and not self._has_all:  # It may have loaded any of them.
-                self._has_all = True
-                self._take(map(_facts, reversed(list(metadata.distributions()))))
+    def loaded(self, libraries: int = 0) -> Mapping[str, str]:
+        """All but torch and Triton, which have places of their own. ``libraries`` counts those that ctypes loaded."""
+        files = self._modules.new_files()
         if files or libraries != self._libraries:
             self._libraries = libraries
             self._take(map(self._owner, [*files, *loaded.libraries()]))

@@ -13,14 +13,6 @@ _STANDARD = os.path.dirname(os.__file__) + os.sep
 OWN_PACKAGES = sysconfig.get_path("purelib") + os.sep
 _settled = functools.cache(os.path.realpath)
 _PACKAGES = re.compile(r"^.*[/\\](site|dist)-packages(?=[/\\]|$)")
-_SYSTEM_LIBRARIES = (
-    "/usr/lib",
-    "/lib",
-    "/usr/local/lib",
-    "/usr/local/cuda",
-    "/opt/rocm",
-    os.path.join(sys.prefix, "lib"),
-)
 
 
 def module_file(module: object) -> str | None:
@@ -57,11 +49,6 @@ def is_installed(path: str) -> bool:
 
 def is_standard(path: str) -> bool:
     return path.startswith(_STANDARD) and not _PACKAGES.search(path)
-
-
-def is_system(path: str) -> bool:
-    """Whether it is a library of the machine's, or of the interpreter's. A project may lie in /opt or /usr/src."""
-    return path.startswith(_SYSTEM_LIBRARIES)
 
 
 def packages_folder(path: str) -> str | None:

@@ -5,8 +5,8 @@ import functools
 import os
 import re
 
-from . import git
-from .git import GitError, Repo
+from .git import GitError
+from .repo import Repo
 
 _TARGETS = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
 
@@ -18,7 +18,7 @@ class Mainline:
 
     def _ask(self, *args: str) -> str:
         with contextlib.suppress(GitError):
-            return git.run(self._repo.root, *args).strip()
+            return self._repo.run(*args).strip()
         return ""
 
     @functools.cached_property

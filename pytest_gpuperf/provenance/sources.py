@@ -1,4 +1,4 @@
-"""Hashing the project files that a test has read, so that the commit holding exactly those can be found later.
+"""Hashing what a test has read, and the whole project, so that the commit which holds them can be found later.
 
 The hashes cover git object ids, so they can be checked against any commit without checking that commit out.
 """
@@ -8,12 +8,11 @@ import hashlib
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ..records import Sources
-from .git import Repo
+from ..records import Ignored, Sources
+from .folder import Folder, fingerprint
 
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".ptx", ".pyx", ".rs", ".metal")
 CODE_SUFFIXES = (".py", ".so", ".pyd", ".dylib", ".cubin", *NATIVE_SUFFIXES)
@@ -21,160 +20,162 @@ BINARY_SUFFIXES = (
     *(".pt", ".pth", ".pt2", ".ptl", ".safetensors", ".onnx", ".engine", ".plan", ".gguf", ".pb", ".tflite", ".model"),
     *(".bin", ".dat", ".h5", ".hdf5", ".parquet", ".arrow", ".feather", ".cubin", ".fatbin", ".hsaco"),
 )
-NATIVE, BINARY = "<native>", "<binary>"
-"""Stand for every file of those kinds, since compilers and libraries open them unseen."""
 ALLOWANCES = "gpuperf-allowances"
 PROSE_SUFFIXES = (".md", ".rst")
 VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 """Build tools generate these and git ignores them. They hold no kernel."""
 MAX_LISTED = 8
 """With more, a package is listed as ``folder/``, every ``.py`` file under it, and other files as ``folder/*``."""
-MAX_HASHED_BYTES = 2**24
+MAX_UNTRACKED_BYTES = 2**26
+"""Beyond this in all, untracked files count towards the whole tree by their sizes and times."""
 
 
 class Read(NamedTuple):
-    """What a test has read, by paths relative to the git root."""
+    """What a test may have read, by paths relative to the project's root."""
 
     files: frozenset[str]
     ignored: frozenset[str]
-    unseen: bool
-    """It may have read any other file too."""
-    read_back: frozenset[str] = frozenset()
+    own: frozenset[str] = frozenset()
+    """Those of ``ignored`` that this very test read."""
     made: frozenset[str] = frozenset()
-    """Ignored files that the run wrote before any read. Each is either scratch, or a cache that a later run finds."""
+    """Untracked files that the run wrote before any read. Each is scratch, or a cache that a later run finds."""
 
 
 class Hashes:
-    def __init__(self, repo: Repo, baseline_file: Path) -> None:
-        self._repo, file = repo, baseline_file.resolve()
-        self.baseline = file.relative_to(repo.root).as_posix() if file.is_relative_to(repo.root) else None
-        self._ignored: dict[str, str] = {}
+    def __init__(self, project: Folder, baseline_file: Path, outputs: Iterable[Path] = ()) -> None:
+        """``outputs`` are the files and folders that runs write."""
+        self._project = project
+        self.baseline = self._relative(baseline_file)
+        self._outputs = tuple(f"{name}/" for name in map(self._relative, outputs) if name)
+        self._fingerprint = functools.cache(lambda name: fingerprint(project.root / name))
+        self._listing = functools.cache(self._list)
+
+    def _relative(self, path: Path) -> str | None:
+        path = path.resolve()
+        return path.relative_to(self._project.root).as_posix() if path.is_relative_to(self._project.root) else None
 
     def snapshot(self, read: Read, options: str | None) -> Sources:
-        repo, files = self._repo, self._listed(read.files)
-        made = {self._contents(read.ignored | names) for names in (read.read_back, read.made) if names}
-        present = self._expand(files, repo.files)
-        strays = set(present) - repo.tracked - set(self._expand(read.files, repo.files))
-        whole = self._now(present, read.unseen)
+        files, hashed = self._listing(read.files)
         return Sources(
-            hash=whole[0],
+            hash=hashed,
             files=files,
             watched=True,
-            tree=whole[1] if read.unseen else None,
+            tree=self.tree,
             ignored=self._contents(read.ignored) if read.ignored else None,
-            made=tuple(sorted(made)) or None,
+            ignored_files=self._ignored(read),
             options=options,
-            tracked=self._now(set(present) - strays, read.unseen) if strays else None,
         )
 
-    def matches(self, commit: str, sources: Sources, *, exactly: bool = True) -> bool:
-        """Unless ``exactly``, only in the files that the test was seen to read."""
-        listed, tree = self.at(commit, sources), self._repo.tree(commit)
-        return any(
-            listed == each.hash and not (exactly and each.tree and each.tree != self._whole(tree))
-            for each in readings(sources)
-        )
+    @functools.cached_property
+    def tree(self) -> str | None:
+        """The hash of the whole project as it stands."""
+        project = self._project
+        names = (name for name in project.files if name in project.tracked or not f"{name}/".startswith(self._outputs))
+        return content(project, list(filter(self.is_in_tree, names))) if project.files else None
 
-    def at(self, commit: str, sources: Sources) -> str:
-        """The hash that those files have in a commit."""
-        tree = self._repo.tree(commit)
-        return _digest({path: tree[path] for path in self._expand(sources.files, tree) if path in tree})
+    def whole(self, blobs: Mapping[str, str]) -> str:
+        """What ``tree`` is for a commit's files."""
+        return digest({path: blob for path, blob in blobs.items() if self.is_in_tree(path)})
+
+    def listed(self, blobs: Mapping[str, str], sources: Sources) -> str:
+        """What the hash of ``sources`` is for a commit's files."""
+        return digest({path: blobs[path] for path in self._expand(sources.files, blobs) if path in blobs})
 
     def is_current(self, sources: Sources) -> bool:
-        now = self._now(self._expand(sources.files, self._repo.files), sources.tree is not None)
-        return any(now == (each.hash, each.tree)[: len(now)] for each in readings(sources))
+        return digest(self._project.blobs(self.paths(sources))) == sources.hash
 
     def paths(self, sources: Sources) -> set[str]:
         """The files of the work tree that it stands for."""
-        listed = set(self._expand(sources.files, self._repo.files))
-        return listed | set(filter(self.counts, self._repo.tracked)) if sources.tree else listed
+        return self._expand(sources.files, self._project.files)
 
-    def _now(self, paths: Collection[str], with_tree: bool) -> tuple[str, ...]:
-        """The hash of those files in the work tree, and that of the tree with them."""
-        listed = _digest(self._repo.blobs(sorted(paths)))
-        return (
-            (listed, self._whole(self._repo.blobs(sorted({*self._repo.tracked, *paths})))) if with_tree else (listed,)
-        )
-
-    def _whole(self, blobs: Mapping[str, str]) -> str:
-        return _digest({path: blob for path, blob in blobs.items() if self.counts(path)})
-
-    def counts(self, path: str) -> bool:
+    def _counts(self, path: str) -> bool:
         """Recording changes baselines and allowances, so they cannot be part of what was recorded."""
         folder = posixpath.dirname(self.baseline or "")
         is_beside = folder and path.endswith(".json") and posixpath.dirname(path) == folder
         return not (path == self.baseline or is_beside or f"/{ALLOWANCES}/" in f"/{path}")
 
+    def is_in_tree(self, path: str) -> bool:
+        return self._counts(path) and not path.endswith((".pyc", *PROSE_SUFFIXES))
+
     def _contents(self, names: Iterable[str]) -> str:
-        return _digest({name: self._content(name) for name in names})
+        return digest({name: self._fingerprint(name) for name in names})
 
-    def _content(self, name: str) -> str:
-        if name not in self._ignored:
-            try:
-                with (path := self._repo.root / name).open("rb") as file:
-                    self._ignored[name] = (
-                        f"{path.stat().st_size} {hashlib.sha256(file.read(MAX_HASHED_BYTES)).hexdigest()}"
+    def _ignored(self, read: Read) -> tuple[Ignored, ...]:
+        """Many in one of the project's top folders count as one."""
+        by_folder = defaultdict(set)
+        for name in read.ignored | read.made:
+            by_folder[name[: name.find("/") + 1] or "./"].add(name)
+        found = []
+        for folder, names in sorted(by_folder.items()):
+            groups = {folder: names} if len(names) > 2 * MAX_LISTED else {name: {name} for name in sorted(names)}
+            for name, members in groups.items():
+                if members <= read.made:
+                    found.append(Ignored(name, self._contents(members), "made"))
+                else:
+                    found.append(
+                        Ignored(name, self._contents(members - read.made), "own" if members & read.own else None)
                     )
-            except OSError:
-                return ""
-        return self._ignored[name]
+        return tuple(found)
 
-    @functools.cached_property
-    def _kinds(self) -> set[str]:
-        return set(filter(None, map(_kind, self._repo.files)))
-
-    def _listed(self, files: Iterable[str]) -> tuple[str, ...]:
-        names, groups = {*files, *self._kinds}, defaultdict(list)
-        for name in names - self._kinds:
-            if name.endswith(".py"):
-                groups[_package(self._repo, name)].append(name)
-            elif folder := posixpath.dirname(name):
-                groups[f"{folder}/*"].append(name)
+    def _list(self, read: frozenset[str]) -> tuple[tuple[str, ...], str]:
+        """A short list that covers those files, and its hash."""
+        project = self._project
+        groups = defaultdict(set)
+        for name in read:
+            groups[self._group(name)].add(name)
+        names = set(read)
         for group, members in groups.items():
-            if group and (len(members) > MAX_LISTED or group in names):
-                names = names.difference(members) | {group}
-        return tuple(sorted(names))
+            if group and len(members) > MAX_LISTED:
+                # An untracked file that it did not read may never be committed, and then no commit would match.
+                unread = self._expand([group], project.files) - members
+                if not project.tracked or unread <= project.tracked:
+                    names = names - members | {group}
+        return tuple(sorted(names)), digest(project.blobs(self._expand(names, project.files)))
 
-    def _expand(self, files: Collection[str], known: Collection[str]) -> list[str]:
-        packages, wanted = tuple(name for name in files if name.endswith("/")), set(files)
-        groups = {name for name in files if name.endswith(("/", "/*")) or name in (NATIVE, BINARY)}
+    def _group(self, name: str) -> str | None:
+        files, folders = self._project.files, PurePosixPath(name).parents[:-1]
+        if name not in files or not folders:
+            return None
+        if not name.endswith(".py"):
+            return f"{folders[0]}/*"
+        return next((f"{folder}/" for folder in reversed(folders) if f"{folder}/__init__.py" in files), None)
+
+    def _expand(self, files: Collection[str], known: Collection[str]) -> set[str]:
+        packages = tuple(name for name in files if name.endswith("/"))
+        groups = {name for name in files if name.endswith(("/", "/*")) or name in ("<native>", "<binary>")}
         inside = {
             path
             for path in (known if groups else ())
             if (path.startswith(packages) and path.endswith(".py"))
             or _kind(path) in groups
-            or (f"{posixpath.dirname(path)}/*" in groups and self.counts(path))
+            or (f"{posixpath.dirname(path)}/*" in groups and self._counts(path))
         }
-        return sorted(inside | (wanted - groups))
+        return inside | (set(files) - groups)
 
 
-def readings(sources: Sources) -> list[Sources]:
-    """With the untracked files that it may have read unseen, then without. They may never be committed."""
-    whole, hashes = replace(sources, tracked=None), sources.tracked
-    return [whole, replace(whole, hash=hashes[0], tree=whole.tree and hashes[-1])] if hashes else [whole]
+def content(project: Folder, names: Collection[str]) -> str:
+    """A hash of those files that never takes long, since git already knows the object ids of most."""
+    untracked = {name for name in names if name not in project.tracked}
+    if sum(map(project.size, untracked)) <= MAX_UNTRACKED_BYTES:
+        return digest(project.blobs(names))
+    return digest(project.blobs(set(names) - untracked) | {name: _stamp(project.root / name) for name in untracked})
 
 
-def same_ignored(then: Sources, now: Sources) -> bool:
-    """Whether the ignored files are the same, whichever of the two runs had to make them."""
-    return not {then.ignored, *(then.made or ())}.isdisjoint({now.ignored, *(now.made or ())})
-
-
-def owner(repo: Repo, path: str) -> str | None:
-    """The file itself or the submodule or link that it lies in, or None if git ignores it."""
-    return next((name for name in (path, *map(str, PurePosixPath(path).parents)) if name in repo.files), None)
-
-
-def _package(repo: Repo, path: str) -> str | None:
-    folders = [f"{parent}/" for parent in PurePosixPath(path).parents if f"{parent}/__init__.py" in repo.files]
-    return folders[-1] if folders else None
+def _stamp(path: Path) -> str:
+    try:
+        status = path.lstat()
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _kind(path: str) -> str | None:
+    """Baselines of format 1 may list every file of a kind, and their hashes cannot be made again without them."""
     if path.endswith(NATIVE_SUFFIXES) and not path.startswith("build/"):
-        return NATIVE
-    return BINARY if path.endswith(BINARY_SUFFIXES) else None
+        return "<native>"
+    return "<binary>" if path.endswith(BINARY_SUFFIXES) else None
 
 
-def _digest(blobs: Mapping[str, str]) -> str:
+def digest(blobs: Mapping[str, str]) -> str:
     text = "".join(f"{path}\0{blob}\n" for path, blob in sorted(blobs.items()))
     return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:16]

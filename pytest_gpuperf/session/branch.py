@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..gate.entries import renamed
-from ..provenance.git import GitError, Repo
+from ..provenance.git import GitError
 from ..provenance.mainline import Mainline
+from ..provenance.repo import Repo
 from ..provenance.sources import ALLOWANCES
 from ..records import Allowance, Entry
 from ..store.allowances import Allowances

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -13,8 +14,9 @@ from ..notes import note
 from ..provenance import checkouts, environment, loaded
 from ..provenance.commits import Finder
 from ..provenance.distributions import Distributions
+from ..provenance.folder import Folder
 from ..provenance.git import GitError
-from ..provenance.sources import Read
+from ..provenance.sources import VERSION_FILES, Hashes, Read
 from ..records import Baseline, Entry, Note, Sources
 from . import options, project_options, watch
 from .context import Context
@@ -38,44 +40,102 @@ class Found(NamedTuple):
 
 class Changes:
     def __init__(self, context: Context) -> None:
-        self._context, self._watch, repo = context, watch.begun(context.config), context.repo
-        self._distributions = Distributions(repo.root if repo else None)
-        self.finder = Finder(repo, context.baseline_file) if repo else None
-        self.guards = Guards(repo, options.pristine(context.config)[1]) if repo else None
-        self.files = FilesRead(repo, self._watch.reads, context.config.inipath) if repo else None
-        self._modules, self._is_installed = loaded.Modules(), False
-        self._snapshot, self._elsewhere = functools.cache(self._hashed), functools.cache(self._other_checkout)
+        config, repo = context.config, context.repo
+        project = repo or Folder(config.rootpath)
+        self._context = context
+        self._root = project.root
+        self._watch = watch.begun(config)
+        self._distributions = Distributions(project.root)
+        self._files = FilesRead(project, self._watch, config.inipath)
+        self.guards = Guards(project, options.pristine(config)[1])
+        self.finder = Finder(repo, context.baseline_file, context.written) if repo else None
+        self._hashes = self.finder.hashes if self.finder else Hashes(project, context.baseline_file, context.written)
+        self._modules = loaded.Modules()
+        self._outside: set[str] = set()
+        self._notes = (note("git-failed", context.git_error),) if context.git_error else ()
+        self._is_installed = False
+        self._snapshot = functools.cache(self._hash)
+        self._same_as_baseline = functools.cache(self._compare_with_baseline)
+        self._same_as_commit = functools.cache(self._compare_with_commit)
 
     def of(self, item: pytest.Item, baseline: Baseline | None) -> Found:
-        context, distributions = self._context, self._distributions.loaded(self._watch.reads)
+        distributions = self._distributions.loaded(self._watch.reads.libraries)
         before = self._distributions.installed(baseline.distributions if baseline else ())
-        versions = {**before, **distributions, **context.versions}
+        versions = {**before, **distributions, **self._context.versions}
         found = Found(distributions, versions, environment.flags() | environment.variables())
-        error = context.git_error
         try:
-            if self.files:
-                sources = self._snapshot(read := self.files.of(item.path))
-                notes = self._elsewhere(frozenset(self.files.outside))
-                same = self._same(baseline, sources)
-                same_tree = same and self._same_tree(baseline)
-                return found._replace(notes=notes, read=read, sources=sources, same_files=same, same_tree=same_tree)
-        except GitError as failure:
-            error = f"git failed: {failure}"
-        return found._replace(notes=(note("git-failed", error),) if error else ())
+            # Without git, only the baseline can say which files git would ignore.
+            then = baseline.sources if baseline and not self.finder else None
+            ignored = frozenset(each.name for each in then.ignored_files) if then else frozenset()
+            read = self._files.of(item, self._new_modules(), ignored)
+            sources = self._snapshot(read)
+            same_files, same_tree = self._same(baseline, sources)
+        except GitError as error:
+            return found._replace(notes=(note("git-failed", f"git failed: {error}"),))
+        return found._replace(notes=self._notes, read=read, sources=sources, same_files=same_files, same_tree=same_tree)
+
+    def _new_modules(self) -> list[str]:
+        """Those that are not installed. Also notices when the code that runs is not the project's own."""
+        modules = self._modules.new_files()
+        try:
+            self.guards.check_installed(modules)
+        except NoRace:  # An installed copy of the project can have changed without a trace in what was read.
+            self._is_installed = True
+        modules = [path for path in modules if not loaded.is_installed(path)]
+        outside = {path for path in modules if not loaded.in_project(path, self._root)}
+        self._outside |= outside
+        if outside and self._context.repo and (twin := checkouts.twin(self._context.repo, self._outside)):
+            text = f"{twin.name} is loaded from the checkout at {twin.root}, so this one was not measured"
+            self._notes = (note("other-checkout", f"{text}; run `pip install -e` here, or set PYTHONPATH"),)
+        return modules
+
+    def _hash(self, read: Read) -> Sources:
+        given = project_options.digest(self._context.config, self._watch.options.names, self._root)
+        return self._hashes.snapshot(read, given)
+
+    def _same(self, baseline: Baseline | None, now: Sources) -> tuple[bool, bool]:
+        """Whether what it reads is the same, and whether the whole tree is."""
+        if self._context.update or self._is_installed:
+            return False, False
+        if self._context.against:
+            return self._same_as_commit(self._context.against, now)
+        if baseline is None or baseline.sources is None:
+            return False, False
+        return self._same_as_baseline(baseline.commit, baseline.sources, now)
+
+    def _compare_with_baseline(self, recorded: str | None, then: Sources, now: Sources) -> tuple[bool, bool]:
+        hashes = self._hashes
+        if not then.watched or not hashes.is_current(then):
+            return False, False
+        if now.tree and now.tree == then.tree:
+            return True, True
+        # Other tests have run before it this time, or it has found a new file.
+        more = {name for name in hashes.paths(now) - hashes.paths(then) if Path(name).name not in VERSION_FILES}
+        if not more:
+            return True, False
+        commit = self.finder and self.finder.find(recorded, then, False)
+        return bool(self.finder and commit and self.finder.holds(commit, now)), False
+
+    def _compare_with_commit(self, commit: str, now: Sources) -> tuple[bool, bool]:
+        """What that commit's test would read is not known, and could be any file that has gone since."""
+        repo = self._context.repo
+        assert self.finder and repo
+        gone = repo.tree(commit).keys() - repo.blobs(repo.tracked).keys()
+        same_files = self.finder.holds(commit, now) and not any(map(self._hashes.is_in_tree, gone))
+        return same_files, same_files and self.finder.whole(commit) == now.tree
 
     def main(self, entry: Entry | None, now: Sources | None) -> Main:
         commit, repo, then = self._context.branch.base(entry), self._context.repo, entry and entry.baseline.sources
         assert commit and self.finder and repo
         with contextlib.suppress(GitError):
             start = self._last_timed(entry) if entry else self._last_recorded
-            if now and (then if entry else start) and repo.resolve(commit):
+            if now and (then if entry else start) and repo.obtain(commit):
                 edits = [each[:7] for each in self.finder.changes(start, commit, now)]
-                left_baseline = not (then and self.finder.hashes.matches(commit, then))
+                left_baseline = not (then and self.finder.holds(commit, then))
                 moved = bool(edits) and (left_baseline or bool(entry and entry.unapproved))
                 since = "".join(edits) if len(edits) < 2 else f"one of {edits[0]} to {edits[-1]}"
-                return Main(
-                    commit, self._is_real(self.finder.reads_as_commit(commit, now)), moved, since, left_baseline
-                )
+                same_files = not self._is_installed and self._same_as_commit(commit, now)[0]
+                return Main(commit, same_files, moved, since, left_baseline)
         return Main(commit, False, False)
 
     def _last_timed(self, entry: Entry) -> str | None:
@@ -91,39 +151,4 @@ class Changes:
         assert self._context.repo
         places = [entry.recorded for entry in self._context.baselines.values() if entry.recorded]
         newest = max(places, key=lambda each: each.time).commit if places else None
-        return newest and self._context.repo.resolve(newest)
-
-    def _hashed(self, read: Read) -> Sources:
-        assert self.finder and self._context.repo
-        given = project_options.digest(self._context.config, self._watch.options.names, self._context.repo.root)
-        return self.finder.hashes.snapshot(read, given)
-
-    def _other_checkout(self, modules: frozenset[str]) -> tuple[Note, ...]:
-        assert self._context.repo
-        if not (found := checkouts.twin(self._context.repo, modules)):
-            return ()
-        text = f"{found.name} is loaded from the checkout at {found.root}, so this one was not measured"
-        return (note("other-checkout", f"{text}; run `pip install -e` here, or set PYTHONPATH"),)
-
-    def _same(self, baseline: Baseline | None, now: Sources) -> bool:
-        assert self.finder
-        if self._context.update:
-            return False
-        if against := self._context.against:
-            same = self.finder.reads_as_commit(against, now)
-        else:
-            same = baseline is not None and self.finder.reads_as(baseline, now)
-        return self._is_real(same)
-
-    def _same_tree(self, baseline: Baseline | None) -> bool:
-        assert self.finder
-        commit = self._context.against or (baseline and self.finder.commit(baseline))
-        return bool(commit and self.finder.is_tree_of(commit))
-
-    def _is_real(self, same: bool) -> bool:
-        assert self.guards
-        try:
-            self.guards.check_installed(self._modules.new_files() if same else ())
-        except NoRace:  # An installed copy of the project can have changed without a trace in what was read.
-            self._is_installed = True
-        return same and not self._is_installed
+        return newest and self._context.repo.obtain(newest)

@@ -13,7 +13,8 @@ from .. import clock, settings, values
 from ..devices.choice import open_device
 from ..errors import GpuperfError
 from ..history import lookup
-from ..provenance.git import GitError, Repo
+from ..provenance.git import GitError
+from ..provenance.repo import Repo
 from ..records import new_run_id
 from ..render import FORMATS, renderer
 from ..render.hints import Hints
@@ -96,6 +97,13 @@ class Context:
         return self.baselines.path if self.location.history else self.location.file(self.device_info.key)
 
     @property
+    def written(self) -> list[Path]:
+        """The files and folders that runs write, which are no change to the project."""
+        given = (self.config.getoption("xmlpath", None), self.settings.report_dir, self.location.history)
+        bases = (self.config.invocation_params.dir, self.config.rootpath)
+        return [*self.outputs.values(), *(base / name for name in filter(None, given) for base in bases)]
+
+    @property
     def why_no_git(self) -> str:
         return self.git_error or f"{self.config.rootpath} is not in a git repository"
 
@@ -125,7 +133,7 @@ class Context:
             raise GpuperfError("--gpuperf-against uses no baselines, so it cannot go with --gpuperf-update")
         if self.repo is None:
             raise GpuperfError(f"--gpuperf-against needs git, and {self.why_no_git}")
-        if commit := self.repo.resolve(ref):
+        if commit := self.repo.obtain(ref):
             return commit
         shallow = self.repo.shallow_ends
         fix = "this clone is shallow, so run `git fetch --unshallow`" if shallow else "check it, or fetch it"

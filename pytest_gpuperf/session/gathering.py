@@ -46,7 +46,7 @@ class Gatherer:
         self._context, self._changes, self._progress = context, changes, Progress(context.config)
         self._starter = Starter(origin(context, test_files), self._waiting)
         self._looker, self._racer = Looker(self._starter), None
-        if context.repo and changes.finder and changes.guards:
+        if context.repo and changes.finder:
             self._racer = Racer(context.repo, changes.finder, changes.guards, self._starter)
         self._left_s, self._deadline = context.settings.confirm_budget or math.inf, math.inf
 

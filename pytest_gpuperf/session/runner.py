@@ -31,7 +31,6 @@ class Runner:
     def __init__(self, context: Context, job: Job) -> None:
         self._context, self._job = context, job
         self._measuring = Measuring(context, job)
-        self._test_files: set[str] = set()
         waiting = functools.partial(announce, context.config, f"waiting for another run to free {context.device.torch}")
         self._lock = DeviceLock(context.device.identity, None if hasattr(context.config, "workerinput") else waiting)
 
@@ -44,16 +43,6 @@ class Runner:
     def pytest_collection(self, session: pytest.Session) -> None:
         if not session.config.pluginmanager.has_plugin("dsession"):  # xdist's controller measures nothing.
             self._measuring.gatherer.prepare()
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(
-        self, collector: pytest.Collector
-    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        report = yield
-        # A module that loads and holds no test is there to be used, whatever python_files says.
-        if type(collector) is pytest.Module and (report.result or not report.passed):
-            self._test_files.add(str(collector.path))
-        return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -69,8 +58,6 @@ class Runner:
         sure = {item.path for item in filter(selection.is_benchmark, session.items)}
         maybe = {item.path for item in session.items} - sure
         self._measuring.benchmark_files.update(map(str, [*sure, *filter(_mentions_us, maybe)]))
-        if files := self._measuring.changes.files:
-            files.collected(self._test_files, session.config.pluginmanager.get_plugins())
         with options.refusing(session.config, session.items):
             self._context.check(filter(selection.is_benchmark, session.items))
 

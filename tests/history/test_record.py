@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuperf.provenance.git import Repo
 from pytest_gpuperf.provenance.mainline import Mainline
+from pytest_gpuperf.provenance.repo import Repo
 from pytest_gpuperf.records import Allowance, Note
 from pytest_gpuperf.store.baselines import Baselines
 from tests.unit import records

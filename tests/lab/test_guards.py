@@ -9,7 +9,7 @@ import pytest
 
 from pytest_gpuperf.gate.evidence import NoRace
 from pytest_gpuperf.lab.guards import Guards
-from pytest_gpuperf.provenance.git import Repo
+from pytest_gpuperf.provenance.repo import Repo
 from tests.lab.conftest import TEST, kernel
 
 PYPROJECT = """
