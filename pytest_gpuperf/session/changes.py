@@ -105,7 +105,7 @@ class Changes:
 
     def _compare_with_baseline(self, recorded: str | None, then: Sources, now: Sources) -> tuple[bool, bool]:
         hashes = self._hashes
-        if not then.watched or not hashes.is_current(then):
+        if not then.watched or not hashes.is_current(then) or not now.same_ignored(then):
             return False, False
         if now.tree and now.tree == then.tree:
             return True, True

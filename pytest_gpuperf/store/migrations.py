@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any, get_args, get_origin
 
+from ..records import Sources
 from . import schemas
 from .reading import table
 
@@ -29,6 +30,16 @@ def _entry(old: Any) -> Any:
     return {"unapproved" if key == "lapse" else key: value for key, value in old.items()}
 
 
+def _sources(old: Json) -> Json:
+    new = dict(old)
+    tracked = old.get("tracked")
+    if tracked and isinstance(tracked, list):  # `hash` had untracked files that were not read, and no commit may hold.
+        new |= {"hash": tracked[0], "hash_with_untracked": old.get("hash")}
+    if old.get("made"):  # Which of its ignored files a later run should find is no longer known.
+        new["watched"] = None
+    return new
+
+
 def _set_aside(data: Any, hint: Any, place: str, retired: Json | None) -> Any:
     """Move each value that has no field any more into the ``retired`` of the nearest record with one, by its path."""
     origin, args = get_origin(hint), get_args(hint)
@@ -39,7 +50,7 @@ def _set_aside(data: Any, hint: Any, place: str, retired: Json | None) -> Any:
     if origin is Mapping and is_dataclass(args[1]) and isinstance(data, dict):
         return {key: _set_aside(item, args[1], f"{place}{key}.", retired) for key, item in data.items()}
     if is_dataclass(hint) and isinstance(data, dict):
-        return _record(data, hint, place, retired)
+        return _record(_sources(data) if hint is Sources else data, hint, place, retired)
     return data
 
 

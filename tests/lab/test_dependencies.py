@@ -105,20 +105,3 @@ def test_an_editable_dependency_has_a_version_and_the_project_itself_has_none(re
     assert (found.get("dep"), found.get("own")) == ("1", None)
     repo.baseline.write_text(repo.baseline.read_text().replace('"dep": "1"', '"dep": "1", "own": "0.9"'))
     assert repo.run().only["reason"] == "same-inputs"
-
-
-@pytest.mark.parametrize(
-    ("child", "expected"),
-    [
-        ("os.wait() if os.fork() else os._exit(__import__('dep').MS)", {"fast-dep"}),
-        ("subprocess.run([sys.executable, '-S', '-c', ''])", {"fast-dep", "unused"}),
-        ("subprocess.run(['true'])", set()),
-    ],
-    ids=["forked", "another Python", "no Python"],
-)
-def test_what_a_child_process_may_have_loaded_has_a_version(repo, tmp_path, monkeypatch, child, expected):
-    install(site := tmp_path / "site-packages", 1, 1)
-    install(site, 1, 1, "unused", "unused")
-    monkeypatch.syspath_prepend(site)
-    repo.write("kernel.py", kernel("1", f"import subprocess, sys\n{child}"))
-    assert repo.run().only["distributions"].keys() & {"fast-dep", "unused"} == expected

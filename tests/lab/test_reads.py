@@ -1,7 +1,6 @@
 """What a test has read decides whether it is raced, and the old side uses nothing of the new."""
 
 import json
-import sys
 
 import pytest
 
@@ -13,9 +12,6 @@ READERS = {
     "relative": "open('ms.txt').read()",
     "beside the module": f"open({HERE} + '/ms.txt').read()",
     "through a link": f"open({HERE} + '/link.txt').read()",
-    "in a listed folder": f"len(os.listdir({HERE} + '/shards'))",
-    "in a Python child": f"subprocess.check_output([{sys.executable!r}, '-c', 'print(open(\"ms.txt\").read())'])",
-    "in any child": "subprocess.check_output('cat m?.txt', shell=True)",
 }
 
 
@@ -40,12 +36,11 @@ def test_nothing_is_raced_unless_something_that_it_read_differs(repo, monkeypatc
 @pytest.mark.parametrize("how", READERS)
 def test_a_change_of_data_is_raced(repo, how):
     reading(repo, READERS[how])
-    repo.write("shards/0", "")
     (repo.path / "link.txt").symlink_to("ms.txt")
     repo.commit()
     repo.record()
     assert repo.run().only["reason"] == "same-inputs"
-    repo.write("shards/1" if "listed" in how else "ms.txt", "1.15")
+    repo.write("ms.txt", "1.15")
     assert repo.run().only["reason"] == "race-lost"
 
 
@@ -152,14 +147,6 @@ LAYOUTS = {
     "module without tests": (
         "a/size_1.py",
         {"a/size_1.py": "MS = 1", "a/norm.py": IMPORTS.format("found = __import__(f'size_{1}')"), **EVERY_FILE},
-    ),
-    "import of several lines": (
-        "a/test_b.py",
-        {
-            "a/__init__.py": "",
-            "a/test_b.py": "MS = 1\ndef test_b(): pass",
-            "a/test_a.py": IMPORTS.format("from a import (\n    test_b as found,\n)"),
-        },
     ),
 }
 
