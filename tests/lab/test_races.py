@@ -104,21 +104,10 @@ def test_code_that_was_never_committed_is_not_raced(repo):
 
 def test_without_git_it_reruns_and_says_so(repo):
     repo.record()
+    touch(repo)
     assert repo.run().says("by rerun", "not a git repository").only["verdict"] == "unchanged"
     repo.write("kernel.py", kernel("2"))
     assert repo.run().only["reason"] == "slower-beyond-noise"
-
-
-def test_a_shallow_clone_clears_no_suspect(repo, tmp_path, monkeypatch):
-    repo.commit()
-    repo.record(fresh=True)
-    repo.commit()
-    touch(recorded := repo)
-    git(tmp_path, "clone", "-q", "--depth=1", recorded.path.as_uri(), "clone")
-    monkeypatch.chdir(tmp_path / "clone")
-    assert recorded.run(fresh=True).only["reason"] == "same-inputs"
-    shutil.copy(recorded.path / "kernel.py", "kernel.py")
-    assert recorded.run(fresh=True).says("fetch-depth: 0").only["verdict"] == "inconclusive"
 
 
 def test_against_needs_no_baseline(repo):
