@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from . import clock, hookspecs  # noqa: F401  (the clocks are taken before any conftest can freeze them)
-from .errors import GpuperfError
-from .session import options, replay_marker, selection
+from .session import options, selection
 from .session.benchmark_fixture import flags
 
 if TYPE_CHECKING:
@@ -52,7 +51,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    replay_marker.parametrise(metafunc)
+    if marker := metafunc.definition.get_closest_marker("gpuperf_replay"):
+        from .session import replay_marker
+
+        with options.as_failure():
+            replay_marker.parametrise(metafunc, marker)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -66,17 +69,17 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
-    replay_marker.take(node.config, getattr(node, "workeroutput", {}))
-    options.raise_refusal(getattr(node, "workeroutput", {}))
+    options.take_from_worker(node.config, getattr(node, "workeroutput", {}))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    selection.set_up(item)
+    with options.as_failure():
+        selection.set_up(item)
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
-    for line in replay_marker.passed_over(config):
+    for line in dict.fromkeys(options.notices(config)):
         terminalreporter.line(f"gpuperf: {line}", yellow=True)
     if idle := options.idle_flags(config):
         terminalreporter.line(f"gpuperf: nothing was timed or compared; {idle[0]} needs --gpuperf", yellow=True)
@@ -96,7 +99,8 @@ def gpuperf(request: pytest.FixtureRequest) -> GpuperfFixture:
 @pytest.fixture(scope="session")
 def gpuperf_device(pytestconfig: pytest.Config) -> torch.device:
     """The device that benchmarks run on: an accelerator if there is one, else the CPU, or ``--gpuperf-device``."""
-    return selection.device_for_test(pytestconfig)
+    with options.as_failure():
+        return selection.device(pytestconfig)
 
 
 @pytest.fixture
@@ -114,7 +118,5 @@ def gpuperf_tbe_config(request: pytest.FixtureRequest) -> TBEConfig:
 
     if not hasattr(request, "param"):
         pytest.fail('gpuperf: gpuperf_tbe_config needs @pytest.mark.gpuperf_replay("folder")', pytrace=False)
-    try:
+    with options.as_failure():
         return TBEConfig.load(request.param.path)
-    except GpuperfError as error:
-        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None

@@ -23,31 +23,29 @@ class Share(NamedTuple):
 def share(
     device: Device, seconds: float, l2: str, nbytes: float | None, flops: float | None, dtype: torch.dtype
 ) -> Share:
-    shares, faults = {}, []
+    shares = {}
+    notes: tuple[Note, ...] = ()
     if nbytes and (peak := device.peak_bandwidth()):
         shares["memory"] = nbytes / seconds / peak
         # What a kernel writes may stay in the cache, cold or not.
         from_memory = nbytes - min(device.l2_bytes(), nbytes / 2) if device.has_peaks else nbytes
         if (l2 != "warm" or not device.has_peaks) and from_memory / seconds > CLEARLY * peak:
-            faults.append(("nbytes", nbytes / seconds / 1e9, peak / 1e9, "GB/s"))
+            notes += (_beyond("nbytes", nbytes / seconds / 1e9, peak / 1e9, "GB/s"),)
     if flops and (peak := device.peak_flops(dtype)):
         # The kernel may use a faster kind of arithmetic than its inputs suggest.
         peak = peak if flops / seconds <= CLEARLY * peak else max(peak, device.peak_flops(torch.float16) or 0)
         shares["arithmetic"] = flops / seconds / peak
         if shares["arithmetic"] > CLEARLY_OVER_A_MATMUL:
-            faults.append(("flops", flops / seconds / 1e12, peak / 1e12, "TFLOP/s"))
-    notes = tuple(
-        note(
-            "beyond-peak",
-            f"{units.three_digits(rate)} {unit} is beyond the {units.three_digits(most)} that this device can reach: "
-            f"{name}= is too large, or the call did not do the work",
-        )
-        for name, rate, most, unit in faults
-    )
+            notes += (_beyond("flops", flops / seconds / 1e12, peak / 1e12, "TFLOP/s"),)
     if not (shares and device.has_peaks):
         return Share(notes=notes)
     bound = max(shares, key=shares.__getitem__)
     return Share(stats.rounded(min(shares[bound], 1e30), 3), bound, notes)
+
+
+def _beyond(keyword: str, rate: float, most: float, unit: str) -> Note:
+    fact = f"{units.three_digits(rate)} {unit} is beyond the {units.three_digits(most)} that this device can reach"
+    return note("beyond-peak", f"{fact}: {keyword}= is too large, or the call did not do the work")
 
 
 def arithmetic_of(given: list[torch.Tensor], device: Device) -> torch.dtype:

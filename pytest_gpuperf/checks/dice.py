@@ -1,10 +1,9 @@
 """Whether random numbers were drawn, and drawing the same ones again."""
 
-import contextlib
 import pickle
 import random
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -20,10 +19,9 @@ class Dice:
     """The state of the generators that everything shares, and of ``own``."""
 
     def __init__(self, own: Iterable[Any] = ()) -> None:
-        numpy = sys.modules.get("numpy.random")
-        shared = (torch.default_generator, *torch.cuda.default_generators, random, *[numpy] * bool(numpy))
-        own = (each for each in own if not isinstance(each, random.SystemRandom))
-        self._states: list[tuple[Any, Any]] = [(each, _state(each)) for each in (*shared, *own)]
+        shared = (torch.default_generator, *torch.cuda.default_generators, random, sys.modules.get("numpy.random"))
+        usable = (each for each in (*shared, *own) if each is not None and not isinstance(each, random.SystemRandom))
+        self._states: list[tuple[Any, Any]] = [(each, _state(each)) for each in usable]
 
     def were_rolled(self) -> bool:
         return not all(_is_same(_state(each), state) for each, state in self._states)
@@ -44,10 +42,3 @@ def _state(generator: Any) -> Any:
 
 def _is_same(now: Any, before: Any) -> bool:
     return torch.equal(now, before) if isinstance(now, torch.Tensor) else pickle.dumps(now) == pickle.dumps(before)
-
-
-@contextlib.contextmanager
-def unrolled(own: Iterable[Any]) -> Iterator[None]:
-    dice = Dice(own)
-    yield
-    dice.put_back()

@@ -15,21 +15,20 @@ Found = Sequence[torch.Tensor | None]
 
 def paired(ours: Backward, actual: Found, theirs: Backward, expected: Found, test_file: str) -> tuple[Named, Named]:
     """A parameter that each side has a copy of is known by its values. A gradient that is missing counts as zeros."""
-    count, names = theirs.arguments, _names([ours, theirs], test_file)
+    count = theirs.arguments
+    names = _names([ours, theirs], test_file)
     pairs = {f"input {at}": (ours.leaves[at], theirs.leaves[at]) for at in range(count)}
     used, wanted = ours.leaves[count:], theirs.leaves[count:]
     matches = _matched(wanted, used, names)
     # With weights that are laid out in its own way, a function may well leave the reference's unused.
     if len(matches) == len(used) < len(wanted):
         idle = [each for each in state.tensors_in(state.of(ours, test_file)) if each.requires_grad]
-        matches = _matched(wanted, [*used, *_without(idle, ours.leaves)], names) | matches
+        matches = _matched(wanted, [*used, *state.without(idle, ours.leaves)], names) | matches
     for at, leaf in enumerate(wanted):
         if id(leaf) in matches:
             pairs[f"parameter {at} {names.get(id(leaf), '')}".strip()] = matches[id(leaf)], leaf
-    return (
-        _gradients({key: leaf for key, (leaf, _) in pairs.items()}, ours, actual),
-        _gradients({key: leaf for key, (_, leaf) in pairs.items()}, theirs, expected),
-    )
+    our_gradients = _gradients({key: leaf for key, (leaf, _) in pairs.items()}, ours, actual)
+    return our_gradients, _gradients({key: leaf for key, (_, leaf) in pairs.items()}, theirs, expected)
 
 
 def _names(subjects: Sequence[Backward], test_file: str) -> dict[int, str]:
@@ -37,21 +36,18 @@ def _names(subjects: Sequence[Backward], test_file: str) -> dict[int, str]:
     return {id(each): name.replace("_orig_mod.", "") for module in modules for name, each in module.named_parameters()}
 
 
-def _without(these: Sequence[torch.Tensor], those: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    known = set(map(id, those))
-    return [each for each in these if id(each) not in known]
-
-
 def _matched(
     wanted: Sequence[torch.Tensor], among: Sequence[torch.Tensor], names: dict[int, str]
 ) -> dict[int, torch.Tensor]:
     """By the id of each wanted one. Fresh norms all have the same weights, so names decide before values alone do."""
-    found = {id(each): each for each in _without(wanted, _without(wanted, among))}
+    found = {id(each): each for each in state.without(wanted, state.without(wanted, among))}
     for by_name in (True, False):
-        free, claims = tensors.of(_without(among, list(found.values()))), {}
+        free = tensors.of(state.without(among, found.values()))
+        claims = {}
         for leaf in tensors.of([each for each in wanted if id(each) not in found]):
             named = (each for each in free if not by_name or names.get(id(each), "") == names.get(id(leaf)))
-            if len(equal := [each for each in named if tensors.same(each, leaf)]) == 1:
+            equal = [each for each in named if tensors.same(each, leaf)]
+            if len(equal) == 1:
                 claims[id(leaf)] = equal[0]
         counts = Counter(map(id, claims.values()))
         found |= {key: each for key, each in claims.items() if counts[id(each)] == 1}

@@ -53,20 +53,17 @@ def count_flops(subject: Subject) -> tuple[float | None, list[Note]]:
                 codes = compiled.code_run_by(subject.call)
     except _NOT_FOLLOWED:
         return _unknown("cannot follow the call")
-    unseen = sorted(
-        str(each.overloadpacket)
-        for each in mode.seen
-        if each.overloadpacket not in flop_registry and (_ARITHMETIC.search(str(each)) or not _is_torchs(each))
-    )
-    unseen += ["a Triton kernel"] * any(re.search(r"triton[/\\]runtime", code.co_filename) for code in codes)
-    if (total := counter.get_total_flops()) and not unseen:
-        return float(total), []
-    return _unknown(f"cannot see into {unseen[0]}" if unseen else "saw no matmul, convolution or attention")
+    uncounted = [each for each in mode.seen if each.overloadpacket not in flop_registry]
+    opaque = [str(each.overloadpacket) for each in uncounted if _may_do_arithmetic(each)]
+    if opaque or any(re.search(r"triton[/\\]runtime", code.co_filename) for code in codes):
+        return _unknown(f"cannot see into {min(opaque, default='a Triton kernel')}")
+    total = float(counter.get_total_flops())
+    return (total, []) if total else _unknown("saw no matmul, convolution or attention")
 
 
 def _unknown(why: str) -> tuple[None, list[Note]]:
     return None, [note("flops-unknown", f"torch's counter {why}, so there is no TFLOP/s; give flops= a number")]
 
 
-def _is_torchs(operator: Any) -> bool:
-    return operator.namespace in ("aten", "prim", "prims", "profiler")
+def _may_do_arithmetic(operator: Any) -> bool:
+    return operator.namespace not in ("aten", "prim", "prims", "profiler") or bool(_ARITHMETIC.search(str(operator)))

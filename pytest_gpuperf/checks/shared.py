@@ -1,7 +1,7 @@
 """Keeping functions that are given the same inputs from changing them for each other."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -17,10 +17,8 @@ class Saved:
 
     def __init__(self, subjects: list[Subject], test_file: str) -> None:
         self.shared = state.shared(subjects, test_file)
-        near = tensors.of(
-            [value for each in subjects for values in inputs.reachable(each, test_file) for value in values]
-        )
-        self.tensors = list({id(each): each for each in (*near, *state.tensors_in(self.shared))}.values())
+        near = [value for each in subjects for values in inputs.reachable(each, test_file) for value in values]
+        self.tensors = tensors.unique(tensors.of(near) + state.tensors_in(self.shared))
         given = [each for subject in subjects for each in (*subject.args, *subject.kwargs.values())]
         self._given = state.tensors_in(state.reached(given))
         self._containers = [(each, each.copy()) for each in _containers(given)]
@@ -36,13 +34,13 @@ class Saved:
         return any(_members(now) != _members(before) for now, before in self._containers) or any(self.changed())
 
     def has_changed_only_its_own(self) -> bool:
-        changed = _places(tensor for tensor, _ in self.changed())
-        return bool(changed) and changed.isdisjoint(_places(state.tensors_in(self.shared)))
+        changed = tensors.places(tensor for tensor, _ in self.changed())
+        return bool(changed) and changed.isdisjoint(tensors.places(state.tensors_in(self.shared)))
 
     def written(self, subject: Subject) -> list[torch.Tensor]:
         """The outputs of a function that returns None: its arguments as they are now, and what else is shared."""
-        given, known = state.tensors_in(state.reached([subject.args, subject.kwargs])), set(map(id, self._given))
-        return [*given, *(each for each in state.tensors_in(self.shared) if id(each) not in known)]
+        given = state.tensors_in(state.reached([subject.args, subject.kwargs]))
+        return given + state.without(state.tensors_in(self.shared), self._given)
 
     def was_written(self) -> bool:
         """Quick, but blind to a custom kernel."""
@@ -59,21 +57,21 @@ class Saved:
 
     def own(self, result: Any) -> Any:
         """``result``, safe from the inputs being put back."""
-        return tensors.apart_from(self.tensors, result)
+        held = tensors.places(self.tensors)
+
+        def apart(leaf: Any) -> Any:
+            return tensors.copied(leaf) if held & tensors.places(tensors.of(leaf)) else leaf
+
+        return tensors.mapped(apart, result)
 
 
 def _containers(given: list[Any]) -> Iterator[Any]:
     """The lists and dicts among the arguments, and further in, those that hold tensors."""
     for each in state.reached(given):
         container = getattr(each, "__dict__", None) if state.is_record(each) else each
-        if type(container) in (list, dict) and (
-            any(container is one for one in given) or state.tensors_in(state.reached([container]))
-        ):
+        is_given = any(container is one for one in given)
+        if type(container) in (list, dict) and (is_given or state.tensors_in(state.reached([container]))):
             yield container
-
-
-def _places(given: Iterable[torch.Tensor]) -> set[int]:
-    return {each.untyped_storage().data_ptr() for each in given}
 
 
 def _members(container: Any) -> list[int]:
@@ -84,7 +82,8 @@ class Shared:
     """All work on the very same tensors, since where they lie affects the time. They are put back at each handover."""
 
     def __init__(self, subjects: list[Subject], test_file: str) -> None:
-        self.saved, self._writers = Saved(subjects, test_file), set[Subject]()
+        self.saved = Saved(subjects, test_file)
+        self._writers: set[Subject] = set()
         self._last: Subject | None = None
         for subject in subjects:
             subject.on_turn = functools.partial(self.hand_to, subject)

@@ -11,7 +11,9 @@ import torch
 from ..timing import inputs, tensors
 from ..timing.subject import Subject
 
-MAX_DEPTH, MAX_WIDTH, MAX_VALUES = 7, 1000, 20_000
+MAX_DEPTH = 7
+MAX_WIDTH = 1000
+MAX_VALUES = 20_000
 _NO_STATE = sys.stdlib_module_names | {"_pytest", "pluggy", "pytest_benchmark", __name__.partition(".")[0], "numpy"}
 
 
@@ -24,10 +26,12 @@ def is_record(value: object) -> bool:
 
 
 def _inside(value: Any) -> Iterable[Any]:
-    if issubclass(kind := type(value), torch.nn.Module):
+    kind = type(value)
+    if issubclass(kind, torch.nn.Module):
         return (*value.parameters(), *value.buffers())
     if issubclass(kind, (dict, list, tuple, deque)):
-        return () if len(value) > MAX_WIDTH else value.values() if issubclass(kind, dict) else value
+        members = value.values() if issubclass(kind, dict) else value
+        return members if len(value) <= MAX_WIDTH else ()
     return getattr(value, "__dict__", {}).values() if is_record(value) else ()
 
 
@@ -49,12 +53,16 @@ def of(subject: Subject, test_file: str) -> list[Any]:
 def shared(subjects: Sequence[Subject], test_file: str) -> list[Any]:
     """What two different functions can both reach. The rest is one function's own business."""
     by_function = {id(each.function): of(each, test_file) for each in subjects}
-    counts = Counter(id(value) for values in by_function.values() for value in values)
-    return list(
-        {id(value): value for values in by_function.values() for value in values if counts[id(value)] > 1}.values()
-    )
+    found = [value for values in by_function.values() for value in values]
+    counts = Counter(map(id, found))
+    return tensors.unique(value for value in found if counts[id(value)] > 1)
 
 
 def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
     """Of what ``reached`` has found."""
     return tensors.of([each for each in values if hasattr(type(each), "shape")])
+
+
+def without(these: Iterable[torch.Tensor], those: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+    known = set(map(id, those))
+    return [each for each in these if id(each) not in known]

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -15,24 +15,31 @@ from ..timing.subject import Onlooker, Subject
 from . import dice, operators, state
 from .reference import Tolerances
 
-CLEARLY, CLEARLY_IN_HALF = 0.01, 0.05
+__tracebackhide__ = True
+CLEARLY = 0.01
+CLEARLY_IN_HALF = 0.05
 """Beyond what another order of summing or TF32 explains, as a share of an element or of a typical one."""
 
 
 class _Watched(NamedTuple):
     tensor: torch.Tensor
-    sample: torch.Tensor
+    copy: torch.Tensor
+    """Of an output, or of a sample of an input."""
     version: int
 
 
 class Values(Onlooker):
-    def __init__(self, subject: Subject, test_file: str) -> None:
-        self._subject, self._test_file = subject, test_file
+    def __init__(self, subject: Subject, test_file: str, tolerances: Tolerances) -> None:
+        self._subject = subject
+        self._test_file = test_file
+        self._tolerances = tolerances
+        self.check_again: Callable[[], None] | None = None
+        """Holds the function to its reference, after the timed calls."""
         self._arguments: list[_Watched] = []
         self._finite: list[torch.Tensor] = []
-        self._first: list[tuple[torch.Tensor, torch.Tensor, int]] = []
+        self._first: list[_Watched] = []
         self._dice: dice.Dice | None = None
-        self._is_random = self._is_reused = self.is_capped = False
+        self._is_random = self._is_reused = self._is_capped = False
 
     def before_first(self) -> None:
         given, referred = inputs.reachable(self._subject, self._test_file)
@@ -54,66 +61,80 @@ class Values(Onlooker):
             if compiled.awaits_backward():
                 self._subject.result = tensors.mapped(tensors.copied, self._subject.result)
             found = tensors.of(self._subject.result)
-            self._first = [(each, each.detach().clone(), tensors.version(each)) for each in found]
+            self._first = [_Watched(each, each.detach().clone(), tensors.version(each)) for each in found]
 
-    @property
-    def has_outputs(self) -> bool:
+    def _has_outputs(self) -> bool:
         self._subject.settle()
         return bool(self._first)
 
-    def notes(self, last: Any) -> list[Note]:
-        """``last`` is what a call has just returned, or None if none was made for this."""
-        found, before = tensors.of(last), [copy for _, copy, _ in self._first]
-        pairs = list(zip(found, before, strict=True)) if len(found) == len(before) else []
+    def after_timing(self, *, is_capped: bool) -> list[Note]:
+        """``is_capped`` forbids a call beyond those that were timed."""
+        self._is_capped = is_capped
+        subject = self._subject
+        kept, subject.kept = subject.kept, None
+        if subject.lockstep.any(not kept and self._has_outputs() and subject.calls > 1 and not self.check_again):
+            subject.prepare()
+            kept = [subject.returned()]
+        notes = []
         with contextlib.suppress(RuntimeError):
-            self._is_reused = any(one.data_ptr() == other.data_ptr() for one in found for other, _, _ in self._first)
-        with contextlib.suppress(RuntimeError):
-            changed = [(now, first) for now, first in pairs if not tensors.same(now, first)]
+            notes = self._notes(tensors.of(kept.pop() if kept else None))
+        if self.check_again:
+            self.check_again()
+        return notes
+
+    def _notes(self, last: list[torch.Tensor]) -> list[Note]:
+        with contextlib.suppress(RuntimeError):  # A CUDA graph may have taken the first outputs back.
+            self._is_reused = any(now.data_ptr() == each.tensor.data_ptr() for now in last for each in self._first)
+        pairs = zip(last, self._first, strict=True) if len(last) == len(self._first) else ()
+        changed = [(now, first.copy) for now, first in pairs if not tensors.same(now, first.copy)]
+        if not all(map(_seems_finite, self._finite)):
             advice = "the timed calls ran on such values; restore the inputs in setup="
-            if not all(map(_seems_finite, self._finite)):
-                return [note("non-finite", f"an input began finite and now holds NaN or infinity, so {advice}")]
-            if any(tensors.is_finite(first) and not tensors.is_finite(now) for now, first in changed):
-                return [
-                    note("non-finite", "the first call's output was finite, and a later call's holds NaN or infinity")
-                ]
-            changed = [] if self._subject.lockstep.backend else changed  # Other ranks' inputs may have.
-            is_changed = any(differ_clearly(*pair) for pair in changed if not self._is_an_input(pair[0]))
-            if is_changed and self._has_same_inputs() and not self._draws():
-                text = "a later call gave a clearly different result than the first, from the same inputs"
-                return [note("result-changed", text)]
+            return [note("non-finite", f"an input began finite and now holds NaN or infinity, so {advice}")]
+        if any(tensors.is_finite(first) and not tensors.is_finite(now) for now, first in changed):
+            return [note("non-finite", "the first call's output was finite, and a later call's holds NaN or infinity")]
+        if self._subject.lockstep.backend:  # Other ranks' inputs may have changed.
+            return []
+        is_changed = any(differ_clearly(now, first) for now, first in changed if not self._is_an_input(now))
+        if is_changed and self._has_same_inputs() and not self._draws():
+            text = "a later call gave a clearly different result than the first, from the same inputs"
+            return [note("result-changed", text)]
         return []
 
-    def against(self, other: Subject, tolerances: Tolerances) -> list[Note]:
-        """``other`` has made its first call, and no more."""
-        found, ours = tensors.of(other.result), [copy for _, copy, _ in self._first]
-        if not (found and len(found) == len(ours) and self._has_same_inputs()):
+    def against(self, versus: Subject) -> list[Note]:
+        """Makes the first call of ``versus``."""
+        if not self._subject.lockstep.any(self._has_outputs()):
             return []
-        try:
-            if tolerances != Tolerances():
-                tolerances.assert_close(ours, found)
-            elif any(differ_clearly(*pair) for pair in zip(ours, found, strict=True)):
-                raise AssertionError
-        except torch.OutOfMemoryError:
-            return []
-        except AssertionError:
+        versus.prepare()
+        versus.call()
+        theirs = tensors.of(versus.result)
+        if len(theirs) == len(self._first) and self._has_same_inputs() and self._differs(theirs) and not self._draws():
             text = "it and versus give different results, so the speedup may mean nothing; reference= would show how"
-            return [] if self._draws() else [note("wrong-result", text)]
+            return [note("wrong-result", text)]
         return []
+
+    def _differs(self, theirs: list[torch.Tensor]) -> bool:
+        ours = [each.copy for each in self._first]
+        try:
+            if self._tolerances == Tolerances():
+                return any(map(differ_clearly, ours, theirs))
+            self._tolerances.assert_close(ours, theirs)
+        except (AssertionError, torch.OutOfMemoryError) as error:
+            return isinstance(error, AssertionError)
+        return False
 
     def _has_same_inputs(self) -> bool:
-        arguments = self._arguments
-        is_unseen = (not arguments and self._subject.setup is not None) or self._rotates()
         is_restored = self._subject.setup is not None
-        return not is_unseen and all(
+        may_be_others = (is_restored and not self._arguments) or self._rotates()
+        return not may_be_others and all(
             (is_restored or tensors.version(each) == version) and tensors.same(tensors.sample(each), before)
-            for each, before, version in arguments
+            for each, before, version in self._arguments
             if tensors.is_alive(each)
         )
 
     def _is_an_input(self, output: torch.Tensor) -> bool:
         """Or an input's gradient. Calls add to these on purpose, and maybe to elements that are not sampled."""
         own = [each for each, *_ in self._arguments]
-        places = (each.untyped_storage().data_ptr() for each in tensors.of([own, [t.grad for t in own if t.is_leaf]]))
+        places = tensors.places(tensors.of([own, [each.grad for each in own if each.is_leaf]]))
         return self._subject.setup is None and output.untyped_storage().data_ptr() in places
 
     def _rotates(self) -> bool:
@@ -130,27 +151,28 @@ class Values(Onlooker):
         held = inputs.walk(inputs.reachable(self._subject, source), dice.is_generator, -1)
         if self._is_random or any(True for _ in held):
             return True
-        if self.is_capped or self._subject.lockstep.active:
+        if self._is_capped or self._subject.lockstep.active:
             return False  # It would take a call to find out.
         return operators.draws(self._subject)
 
     def first_result(self) -> Any:
         """The first call's own tensors, holding its values again; or copies, where a CUDA graph has taken them back."""
         self._subject.settle()
-        lost = {}
-        for tensor, copy, version in self._first:
-            try:
-                if not tensors.is_alive(tensor):
-                    raise RuntimeError
-                is_touched = self._is_reused or tensors.version(tensor) != version
-                if is_touched or not tensors.same(tensors.sample(tensor), tensors.sample(copy)):
-                    tensors.put_back(tensor, copy)
-            except (RuntimeError, IndexError):
-                lost[id(tensor)] = copy
+        lost = {id(each.tensor): each.copy for each in self._first if not self._restore(*each)}
         self._first = []
         if lost:
             self._subject.result = tensors.mapped(lambda leaf: lost.get(id(leaf), leaf), self._subject.result)
         return self._subject.result
+
+    def _restore(self, tensor: torch.Tensor, copy: torch.Tensor, version: int) -> bool:
+        if not tensors.is_alive(tensor):
+            return False
+        with contextlib.suppress(RuntimeError, IndexError):
+            is_touched = self._is_reused or tensors.version(tensor) != version
+            if is_touched or not tensors.same(tensors.sample(tensor), tensors.sample(copy)):
+                tensors.put_back(tensor, copy)
+            return True
+        return False
 
 
 def _seems_finite(tensor: torch.Tensor) -> bool:
@@ -163,10 +185,10 @@ def differ_clearly(one: torch.Tensor, other: torch.Tensor) -> bool:
     if one.numel() != other.numel():
         return True
     is_half = any(each.is_floating_point() and each.element_size() <= 2 for each in (one, other))
-    share, wide = CLEARLY_IN_HALF if is_half else CLEARLY, torch.complex64 if other.is_complex() else torch.float32
+    share = CLEARLY_IN_HALF if is_half else CLEARLY
 
     def widened(part: torch.Tensor) -> torch.Tensor:
-        return tensors.wide(part).to(other.device, wide)
+        return tensors.wide(part).to(other.device, torch.complex64 if other.is_complex() else torch.float32)
 
     parts = list(tensors.pieces(one.detach().reshape(other.shape), other.detach()))
     squares = sum(float(widened(part).abs().nan_to_num(0, 0, 0).square().sum()) for _, part in parts)

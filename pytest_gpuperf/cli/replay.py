@@ -36,24 +36,24 @@ def declare(commands: common.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from .replay_plugin import Replays
 
-    paths, out = _find(arguments.paths), sys.stdout
+    paths = _find(arguments.paths)
+    out = sys.stdout
     if arguments.json:
         writing.check_writable(arguments.json, "--json")
         out = sys.stderr if writing.is_stream(arguments.json) else out
         if arguments.json.resolve() in map(Path.resolve, paths.values()):
             raise GpuperfError(f"--json would overwrite the config {arguments.json}")
-    configs, failed = {name: TBEConfig.load(path) for name, path in paths.items()}, []
+    configs = {name: TBEConfig.load(path) for name, path in paths.items()}
 
     def tell(outcome: Outcome) -> None:
-        failed.extend([outcome.name] if outcome.failure else [])
         common.say(*_lines(outcome, configs[outcome.name], max(map(len, paths))), file=out)
         out.flush()
 
     defaults = {"backward": False, **{name: choices[0] for name, (choices, _) in options.CHOICES.items()}}
-    chosen = {name: value for name, default in defaults.items() if (value := getattr(arguments, name)) != default}
+    chosen = {name: value for name, value in vars(arguments).items() if name in defaults and value != defaults[name]}
     project = Project(Path.cwd())
-    Replays(configs, chosen, tell).run(project.root, _settings(arguments, project))
-    common.say(f"{len(configs) - len(failed)} of {units.plural(len(configs), 'config')} replayed", file=out)
+    failed = Replays(configs, chosen, tell).run(project.root, _settings(arguments, project))
+    common.say(f"{len(configs) - failed} of {units.plural(len(configs), 'config')} replayed", file=out)
     return int(bool(failed))
 
 

@@ -7,8 +7,9 @@ import io
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -27,7 +28,8 @@ FLAGS = """
 """
 
 
-class Outcome(NamedTuple):
+@dataclass
+class Outcome:
     name: str = ""
     backend: str = ""
     ids: int = 0
@@ -39,18 +41,23 @@ class Replays:
     def __init__(
         self, configs: Mapping[str, TBEConfig], options: Mapping[str, Any], tell: Callable[[Outcome], None]
     ) -> None:
-        self.configs, self.options, self._tell = configs, options, tell
-        self.outcome, self._has_failed = Outcome(), False
+        self.configs = configs
+        self._options = options
+        self._tell = tell
+        self.outcome = Outcome()
+        self._failed: set[str] = set()
 
-    def run(self, root: Path, settings: Mapping[str, object]) -> None:
+    def run(self, root: Path, settings: Mapping[str, object]) -> int:
+        """Returns how many could not be replayed."""
         flags = [f"--gpuperf-{name.replace('_', '-')}={value}" for name, value in settings.items()]
         flags += [f"--rootdir={root}", f"-c{os.devnull}", f"--confcutdir={Path(__file__).parent}", *FLAGS.split()]
         with tempfile.TemporaryDirectory(prefix="gpuperf-replay-") as empty, _on_its_own() as said:
             code = pytest.main([*flags, f"--gpuperf-baselines={empty}", __file__], plugins=[self])
         if code == pytest.ExitCode.INTERRUPTED and self.outcome.name:
             raise KeyboardInterrupt
-        if code != pytest.ExitCode.OK and not self._has_failed:
+        if code != pytest.ExitCode.OK and not self._failed:
             raise GpuperfError(" ".join(said.getvalue().rpartition("ERROR: gpuperf: ")[2].split()))
+        return len(self._failed)
 
     def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.Module:
         """Ids must not depend on where this package is installed."""
@@ -60,7 +67,7 @@ class Replays:
         """Parameters are part of a workload, so runs of an edited config or with other options are not compared."""
         from ..timing.inputs import digest
 
-        cases = [(name, digest(config.to_dict()), dict(self.options)) for name, config in self.configs.items()]
+        cases = [(name, digest(config.to_dict()), dict(self._options)) for name, config in self.configs.items()]
         metafunc.parametrize(("file", "digest", "options"), cases, ids=list(self.configs))
 
     @pytest.fixture
@@ -71,12 +78,12 @@ class Replays:
         self.outcome = Outcome(str(item.callspec.params["file"]))
 
     def pytest_gpuperf_result(self, result: Result) -> None:
-        self.outcome = self.outcome._replace(result=result)
+        self.outcome.result = result
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
-            self._has_failed = True
-            self.outcome = self.outcome._replace(failure=report.longreprtext)
+            self._failed.add(self.outcome.name)
+            self.outcome.failure = report.longreprtext
 
     def pytest_runtest_logfinish(self) -> None:
         self._tell(self.outcome)
@@ -85,7 +92,8 @@ class Replays:
 @contextlib.contextmanager
 def _on_its_own() -> Iterator[io.StringIO]:
     """Keeps the project's pytest options and plugins out, and pytest's own report in."""
-    before, said = dict(os.environ), io.StringIO()
+    before = dict(os.environ)
+    said = io.StringIO()
     os.environ.update(PYTEST_ADDOPTS="", PYTEST_PLUGINS="", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     try:
         with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
@@ -102,5 +110,6 @@ def replay(
         lookup = replays.configs[file].replay(gpuperf_device, **options)
     except GpuperfError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
-    replays.outcome = replays.outcome._replace(backend=lookup.backend, ids=len(lookup.requests[0].indices))
+    replays.outcome.backend = lookup.backend
+    replays.outcome.ids = len(lookup.requests[0].indices)
     gpuperf(lookup)

@@ -1,74 +1,75 @@
 """The checks around one call of the ``gpuperf`` fixture: before anything is timed, and after."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..checks.reference import Reference, Tolerances
 from ..checks.shared import Shared
 from ..checks.values import Values
-from ..records import Note
+from ..records import Measurement
 from ..timing.subject import Subject
+from . import options
+from .request import Request, call_once, making_calls, submit
 
-__all__ = ["Checks", "Tolerances", "first_calls"]
 __tracebackhide__ = True
 
 
-class Checks:
-    def __init__(self, subject: Subject, test_file: str, tolerances: Tolerances, *, is_timed: bool) -> None:
-        self._subject, self._tolerances = subject, tolerances
-        self.reference: Reference | None = None
-        self.shared: Shared | None = None
-        self._values = subject.onlooker = Values(subject, test_file) if is_timed else None
-
-    def after_timing(self, *, is_capped: bool) -> list[Note]:
-        subject, values = self._subject, self._values
-        if values is None:
-            return []
-        kept, subject.kept, values.is_capped = subject.kept, None, is_capped
-        last = kept[0] if kept else None
-        if subject.lockstep.any(not kept and values.has_outputs and subject.calls > 1 and not self.reference):
-            subject.prepare()
-            last = subject.returned()
-        notes, last = values.notes(last), None
-        if self.reference and self.shared:
-            self.shared.hand_to(None)
-            self.reference.check(subject, " after the timed calls, though not before")
-        return notes
-
-    def against(self, versus: Subject) -> list[Note]:
-        if not (self._values and self._subject.lockstep.any(self._values.has_outputs)):
-            return []
-        versus.prepare()
-        versus.call()
-        return self._values.against(versus, self._tolerances)
-
-    def first_result(self) -> Any:
-        return self._values.first_result() if self._values else self._subject.result
-
-
-def first_calls(
-    entrants: Mapping[str, tuple[Subject, Checks]],
+def run(
+    forwards: list[Request],
+    backwards: list[Request],
     reference: Callable[..., Any] | None,
-    tolerances: Tolerances,
-    test_file: str,
-) -> Shared:
+    rtol: float | None,
+    atol: float | None,
+    *,
+    shares_inputs: bool,
+) -> list[Measurement[Any]]:
+    """Returns the measurement of each forward pass, with that of its backward pass inside."""
+    requests = forwards + backwards
+    item = requests[0].item
+    tolerances = Tolerances(rtol, atol)
+    if options.is_on(item.config):
+        for request in requests:
+            request.subject.onlooker = request.checks = Values(request.subject, str(item.path), tolerances)
+    with making_calls(requests):
+        shared = _first_calls(requests, reference, tolerances) if shares_inputs else None
+        found = submit(*forwards) + (submit(*backwards) if backwards else [])
+    if shared and len(requests) > 1:
+        shared.hand_to(None)
+    for at, request in enumerate(requests):
+        result = request.checks.first_result() if request.checks else request.subject.result
+        found[at] = replace(found[at], result=result)
+    for at, backward in enumerate(found[len(forwards) :]):
+        found[at] = replace(found[at], backward=backward)
+    return found[: len(forwards)]
+
+
+def _first_calls(requests: list[Request], function: Callable[..., Any] | None, tolerances: Tolerances) -> Shared:
     """Call each once on the inputs as they were given, and hold it to the reference. Every wrong one is named."""
-    shared, wrong = Shared([subject for subject, _ in entrants.values()], test_file), []
-    for name, (subject, checks) in entrants.items():
-        checks.shared = shared
-        if reference is not None and subject.function is not reference:
-            checks.reference = Reference(reference, tolerances, test_file, name)
+    test_file = str(requests[0].item.path)
+    shared = Shared([request.subject for request in requests], test_file)
+    wrong = []
+    for request in requests:
+        if function is None or request.subject.function is function:
+            call_once(request)
+        else:
+            reference = Reference(function, tolerances, test_file, request.name or "the function")
             try:
-                checks.reference.check(subject)
+                reference.check(request.subject)
             except AssertionError as error:
-                if not str(error).startswith("gpuperf: "):
+                if not str(error).startswith("gpuperf: "):  # It is the function's own.
                     raise
                 wrong.append(str(error))
-        else:
-            subject.prepare()
-            subject.call()
-        shared.called(subject, is_last=len(entrants) == 1)
-        subject.settle()
+            if request.checks:
+                request.checks.check_again = functools.partial(_check_again, reference, shared, request.subject)
+        shared.called(request.subject, is_last=len(requests) == 1)
+        request.subject.settle()
     if wrong:
         raise AssertionError("\n\n".join(wrong))
     return shared
+
+
+def _check_again(reference: Reference, shared: Shared, subject: Subject) -> None:
+    shared.hand_to(None)
+    reference.check(subject, " after the timed calls, though not before")

@@ -1,10 +1,9 @@
 """The object behind the ``gpuperf`` fixture."""
 
-import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import pytest
 
@@ -14,21 +13,13 @@ from ..records import Contest, Measurement
 from ..timing.subject import Subject
 from . import metrics as user_metrics
 from . import options
-from .request import Request, making_calls, submit, unique_name
+from .request import Request, submit, unique_name
 
 __tracebackhide__ = True
 T = TypeVar("T")
 _SOURCE = "gpuperf.measure()"
 _KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes", "reference", "rtol", "atol", "backward", "metrics")
 BACKWARD = "backward"
-
-
-class _Held(NamedTuple):
-    """What outputs are held to."""
-
-    reference: Callable[..., Any] | None
-    rtol: float | None
-    atol: float | None
 
 
 class _Comparison(dict[str, Measurement[Any]]):
@@ -82,20 +73,17 @@ class GpuperfFixture:
         and checks the backward pass. ``metrics`` are numbers, or functions of the measurement, to store with it.
         Any other keyword is a setting.
         """
-        with _as_failure():
+        with options.as_failure():
             _check_callable("the first argument", function)
-            for keyword, value in (("setup", setup), ("versus", versus), ("reference", reference)):
-                if value is not None:
-                    _check_callable(keyword, value)
+            _check_optional(setup=setup, versus=versus, reference=reference)
             if min_speedup is not None and versus is None:
                 raise GpuperfError("min_speedup needs versus=, the function to be faster than")
             layer = settings.from_keywords(given, _SOURCE, others=(*_KEYWORDS, "versus", "min_speedup"))
-            request = replace(
-                self._request(Subject(function, args, kwargs, setup), name, flops, nbytes, layer, metrics),
-                versus=None if versus is None else Subject(versus, args, kwargs, setup),
-                min_speedup=None if versus is None else _optional(values.positive, "min_speedup", min_speedup) or 1.0,
-            )
-            return self._run([request], _held(reference, rtol, atol, reference or versus), backward)[0]
+            request = self._request(Subject(function, args, kwargs, setup), name, flops, nbytes, layer, metrics)
+            if versus is not None:
+                request.versus = Subject(versus, args, kwargs, setup)
+                request.min_speedup = _optional(values.positive, "min_speedup", min_speedup) or 1.0
+            return self._run([request], reference, rtol, atol, backward)[0]
 
     def compare(
         self,
@@ -119,24 +107,20 @@ class GpuperfFixture:
         Each is an ordinary measurement with a baseline of its own. One given as None is shown as absent. ``reference``
         names the one that the others must be close to, and that speedups are against. The rest is as for ``measure``.
         """
-        with _as_failure():
+        with options.as_failure():
             present = _present(implementations)
-            if isinstance(reference, str) and reference not in present:
-                advice = "it is None" if reference in implementations else suggest(reference, present)
-                raise GpuperfError(f"reference={reference!r} is not an implementation that can be run; {advice}")
-            truth = present[reference] if isinstance(reference, str) else reference
-            for keyword, value in (("setup", setup), ("reference", truth)):
-                if value is not None:
-                    _check_callable(keyword, value)
-            same = (key for key, function in present.items() if function is truth)
-            base = reference if isinstance(reference, str) else next(same, next(iter(present)))
-            layer, requests = settings.from_keywords(given, "gpuperf.compare()", others=_KEYWORDS), []
+            base = _base(reference, present, implementations)
+            reference = present[reference] if isinstance(reference, str) else reference
+            _check_optional(setup=setup, reference=reference)
+            layer = settings.from_keywords(given, "gpuperf.compare()", others=_KEYWORDS)
             name = _optional(values.text, "name", name)
+            requests = []
             for key, function in present.items():
-                own = f"{name}.{key}" if name else key
-                request = self._request(Subject(function, args, kwargs, setup), own, flops, nbytes, layer, metrics)
-                requests.append(replace(request, contest=Contest(key, tuple(implementations), base, name=name)))
-            found = dict(zip(present, self._run(requests, _held(truth, rtol, atol, truth), backward), strict=True))
+                subject = Subject(function, args, kwargs, setup)
+                request = self._request(subject, _within(name, key), flops, nbytes, layer, metrics)
+                request.contest = Contest(key, tuple(implementations), base, name=name)
+                requests.append(request)
+            found = dict(zip(present, self._run(requests, reference, rtol, atol, backward), strict=True))
             return _Comparison({key: found.get(key, Measurement(None)) for key in implementations})
 
     def _request(
@@ -156,43 +140,29 @@ class GpuperfFixture:
         """The figures that were given are the forward pass's."""
         from ..timing.backward import Backward
 
-        forward, name = request.subject, f"{request.name}.{BACKWARD}" if request.name else BACKWARD
+        forward = request.subject
         subject = Backward(forward.function, forward.args, forward.kwargs, forward.setup)
-        made = self._request(subject, name, "auto" if request.flops == "auto" else None, None, request.settings, None)
-        return replace(made, contest=request.contest and replace(request.contest, backward=True))
+        flops = "auto" if request.flops == "auto" else None
+        made = self._request(subject, _within(request.name, BACKWARD), flops, None, request.settings, None)
+        made.contest = request.contest and replace(request.contest, backward=True)
+        return made
 
-    def _run(self, forward: Sequence[Request], held: _Held, backward: bool) -> list[Measurement[Any]]:
-        config, test_file = self._item.config, str(self._item.path)
-        groups = [list(forward), *([list(map(self._backward_of, forward))] if backward else ())]
-        reference = None if options.IN_HELPER in config.stash else held.reference  # The parent has checked it.
+    def _run(
+        self, requests: list[Request], reference: Callable[..., Any] | None, rtol: object, atol: object, backward: bool
+    ) -> list[Measurement[Any]]:
+        if reference is None and requests[0].versus is None and (rtol is not None or atol is not None):
+            raise GpuperfError("rtol and atol need reference=, the function to be close to")
+        tolerances = _optional(values.not_negative, "rtol", rtol), _optional(values.not_negative, "atol", atol)
+        if options.IN_HELPER in self._item.config.stash:
+            reference = None  # The parent has checked it.
         has_arrays = "torch" in sys.modules or "numpy" in sys.modules
-        shares = reference is not None or backward or (len(forward) > 1 and has_arrays)
-        if not (shares or options.is_on(config)):
-            return submit(*forward)
+        shares_inputs = reference is not None or backward or (len(requests) > 1 and has_arrays)
+        if not (shares_inputs or options.is_on(self._item.config)):
+            return submit(*requests)
         from . import checking
 
-        tolerances, is_timed = checking.Tolerances(held.rtol, held.atol), options.is_on(config)
-        groups = [
-            [
-                replace(each, checks=checking.Checks(each.subject, test_file, tolerances, is_timed=is_timed))
-                for each in group
-            ]
-            for group in groups
-        ]
-        entrants = {
-            each.name or "the function": (each.subject, each.checks)
-            for group in groups
-            for each in group
-            if each.checks
-        }
-        with making_calls([each for group in groups for each in group]):
-            shared = checking.first_calls(entrants, reference, tolerances, test_file) if shares else None
-            found = [submit(*group) for group in groups]
-        if shared and len(entrants) > 1:
-            shared.hand_to(None)
-        results = iter([checks.first_result() for _, checks in entrants.values()])
-        first, *rest = ([replace(each, result=next(results)) for each in group] for group in found)
-        return [replace(each, backward=rest[0][at]) for at, each in enumerate(first)] if rest else first
+        backwards = list(map(self._backward_of, requests)) if backward else []
+        return checking.run(requests, backwards, reference, *tolerances, shares_inputs=shares_inputs)
 
     def _claim(self, name: str | None) -> str | None:
         if name is None and name in self._names:
@@ -205,6 +175,16 @@ class GpuperfFixture:
 
 def _optional(parse: Callable[[object], Any], name: str, value: object) -> Any:
     return None if value is None else settings.checked(parse, name, value, _SOURCE)
+
+
+def _within(name: str | None, part: str) -> str:
+    return f"{name}.{part}" if name else part
+
+
+def _check_optional(**functions: object) -> None:
+    for keyword, value in functions.items():
+        if value is not None:
+            _check_callable(keyword, value)
 
 
 def _check_callable(what: str, value: object) -> None:
@@ -220,20 +200,17 @@ def _present(implementations: object) -> dict[str, Callable[..., Any]]:
             raise GpuperfError(f"an implementation's name must be text with no space around it, not {name!r}")
         if function is not None:
             _check_callable(f"the implementation {name!r}", function)
-    if not (present := {name: function for name, function in implementations.items() if function is not None}):
+    present = {name: function for name, function in implementations.items() if function is not None}
+    if not present:
         raise GpuperfError("compare has no implementation to run; skip the test if none is available")
     return present
 
 
-def _held(reference: Callable[..., Any] | None, rtol: object, atol: object, other: object) -> _Held:
-    if other is None and (rtol is not None or atol is not None):
-        raise GpuperfError("rtol and atol need reference=, the function to be close to")
-    return _Held(reference, _optional(values.not_negative, "rtol", rtol), _optional(values.not_negative, "atol", atol))
-
-
-@contextlib.contextmanager
-def _as_failure() -> Iterator[None]:
-    try:
-        yield
-    except GpuperfError as error:
-        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
+def _base(reference: object, present: Mapping[str, object], implementations: Mapping[str, object]) -> str:
+    """The name of the implementation that speedups are against."""
+    if not isinstance(reference, str):
+        return next((name for name, function in present.items() if function is reference), next(iter(present)))
+    if reference not in present:
+        advice = "it is None" if reference in implementations else suggest(reference, present)
+        raise GpuperfError(f"reference={reference!r} is not an implementation that can be run; {advice}")
+    return reference

@@ -25,6 +25,5 @@ def _number(name: str, value: Any) -> float | None:
         if not isinstance(value, (str, bytes)):
             number = float(value.item() if hasattr(value, "item") else value)
             return number if math.isfinite(number) else None
-    raise GpuperfError(
-        f"the metric {name!r} is a {type(value).__name__}; give one number, or a function of the measurement"
-    )
+    kind = type(value).__name__
+    raise GpuperfError(f"the metric {name!r} is a {kind}; give one number, or a function of the measurement")

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import pytest
@@ -16,6 +16,7 @@ from ..settings import TABLE, Given, Settings
 
 _NEED_ON = ("--gpuperf-strict", *(f"--gpuperf-{name}" for name in FORMATS), "--gpuperf-report-dir")
 _RESOLVED = pytest.StashKey[Settings]()
+_NOTICES = pytest.StashKey[list[str]]()
 IN_HELPER = pytest.StashKey[bool]()
 _PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
 
@@ -44,9 +45,8 @@ def pristine(config: pytest.Config) -> tuple[dict[str, str], list[str]]:
 
 
 def is_on(config: pytest.Config) -> bool:
-    if IN_HELPER in config.stash:
-        return False  # A helper process measures for its parent, and judges and writes nothing.
-    return asks_for_timing(config.option)
+    """A helper process measures for its parent, and judges and writes nothing."""
+    return IN_HELPER not in config.stash and asks_for_timing(config.option)
 
 
 def asks_for_timing(flags: object) -> bool:
@@ -68,6 +68,15 @@ def as_usage_error() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def as_failure() -> Iterator[None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except GpuperfError as error:
+        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
+
+
+@contextlib.contextmanager
 def refusing(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
     """For bad input found at collection. An xdist worker that raised would crash, so it has the controller raise."""
     with as_usage_error():
@@ -80,8 +89,17 @@ def refusing(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
             items.clear()
 
 
-def raise_refusal(workeroutput: Mapping[str, object]) -> None:
-    if refusal := workeroutput.get("gpuperf_refusal"):
+def notices(config: pytest.Config) -> list[str]:
+    """Lines for the end of the run, whether the plugin is on or off."""
+    lines = config.stash.setdefault(_NOTICES, [])
+    getattr(config, "workeroutput", {})["gpuperf_notices"] = lines
+    return lines
+
+
+def take_from_worker(config: pytest.Config, output: dict[str, Any]) -> None:
+    """Under xdist only the workers collect."""
+    notices(config).extend(output.get("gpuperf_notices", ()))
+    if refusal := output.get("gpuperf_refusal"):
         raise pytest.UsageError(f"gpuperf: {refusal}")
 
 
@@ -99,9 +117,12 @@ def resolve(config: pytest.Config) -> Settings:
     return config.stash[_RESOLVED]
 
 
+def _overrides(config: pytest.Config) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in config.getoption("override_ini") or ())
+
+
 def _configured(config: pytest.Config, key: str) -> object:
-    # pytest 8 leaves out of getini an -o that is in addopts, which the gpuperf command obeys.
-    overrides = dict(pair.partition("=")[::2] for pair in config.getoption("override_ini") or ())
+    overrides = _overrides(config)  # pytest 8 leaves out of getini an -o in addopts, which the gpuperf command obeys.
     try:
         return overrides[key] if key in overrides else config.getini(key)
     except (TypeError, ValueError, pytest.UsageError) as error:
@@ -111,12 +132,14 @@ def _configured(config: pytest.Config, key: str) -> object:
 def _refuse_unknown(config: pytest.Config) -> None:
     # pytest only warns of an unknown key, and has no public list of those in the file.
     in_file = getattr(config, "_inicfg" if hasattr(config, "_inicfg") else "inicfg", ())
-    keys = (*in_file, *(override.partition("=")[0] for override in config.getoption("override_ini") or ()))
+    keys = (*in_file, *_overrides(config))
     ours = [setting.key for setting in TABLE.values()]  # A bad value of one of these is reported as it is read.
     unknown = [key for key in keys if key.lower().startswith("gpuperf") and not (key in ours or _declared(config, key))]
-    settings.refuse_misspelt(unknown, where := config.inipath or "-o")
-    for key in (key for key in unknown if key.startswith("gpuperf_")):
-        raise GpuperfError(f"unknown config key {key!r} in {where}: {suggest(key, ours)}")
+    where = config.inipath or "-o"
+    settings.refuse_misspelt(unknown, where)
+    for key in unknown:
+        if key.startswith("gpuperf_"):
+            raise GpuperfError(f"unknown config key {key!r} in {where}: {suggest(key, ours)}")
 
 
 def _declared(config: pytest.Config, key: str) -> bool:

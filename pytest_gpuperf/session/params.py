@@ -6,7 +6,7 @@ import inspect
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pytest
@@ -67,35 +67,32 @@ def _describe_all(item: pytest.Item, *, contents: bool) -> dict[str, Any]:
 
 
 def _text(value: Any, contents: bool, depth: int) -> str:
-    def inner(*items: Any) -> list[str]:
-        return [_text(item, contents, depth - 1) for item in items]
-
-    def pairs(mapping: Mapping[Any, Any]) -> str:
-        pairs = (f"{key if isinstance(key, str) else inner(key)[0]}={inner(item)[0]}" for key, item in mapping.items())
-        return ", ".join(sorted(pairs))
-
-    kind = type(value).__name__
+    inner = functools.partial(_text, contents=contents, depth=depth - 1)
     if isinstance(value, enum.Enum):
-        return f"{kind}.{value.name}"
+        return f"{type(value).__name__}.{value.name}"
     if value is None or isinstance(value, (str, bytes, int, float)):
         return repr(value)
     if depth == 0:
-        return kind
+        return type(value).__name__
     if isinstance(value, torch.Tensor):
         return label(value) + (f" {digest(value.detach().reshape(-1)[:4096].tolist())}" if contents else "")
     if isinstance(value, (list, tuple)):
-        return f"({', '.join(inner(*value))})"
+        return f"({', '.join(map(inner, value))})"
     if isinstance(value, (set, frozenset)):
-        return f"{{{', '.join(sorted(inner(*value)))}}}"
+        return f"{{{', '.join(sorted(map(inner, value)))}}}"
     if isinstance(value, Mapping):
-        return f"{{{pairs(value)}}}"
+        return f"{{{_pairs(value, inner)}}}"
+    return _object(value, contents, inner)
+
+
+def _object(value: Any, contents: bool, inner: Callable[[Any], str]) -> str:
     if isinstance(value, functools.partial):
-        return f"partial({', '.join([*inner(value.func, *value.args), pairs(value.keywords)])})"
+        return f"partial({', '.join([*map(inner, (value.func, *value.args)), _pairs(value.keywords, inner)])})"
     if inspect.isfunction(value) and contents:
-        code, cells = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
-        return f"{value.__name__} {digest(inner(code, value.__defaults__, cells))}"
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return f"{value.__name__} {digest([inner(value.__code__), inner(value.__defaults__), inner(cells)])}"
     if inspect.iscode(value):
-        return digest([value.co_code, value.co_names, inner(value.co_consts)])
+        return digest([value.co_code, value.co_names, [inner(value.co_consts)]])
     if callable(value) and isinstance(getattr(value, "__name__", None), str):
         return str(value.__name__)
     if hasattr(value, "__array_interface__") and value.shape:
@@ -103,8 +100,13 @@ def _text(value: Any, contents: bool, depth: int) -> str:
     is_module = isinstance(value, torch.nn.Module)
     if not is_module and (" object at 0x" in _repr(value) or hasattr(value, "__dataclass_fields__")):
         names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-        return f"{kind}({pairs({name: getattr(value, name, None) for name in names})})"
+        return f"{type(value).__name__}({_pairs({name: getattr(value, name, None) for name in names}, inner)})"
     return " ".join(re.sub(r"( at)? 0x[0-9a-fA-F]{6,}", "", _repr(value)).split())
+
+
+def _pairs(mapping: Mapping[Any, Any], inner: Callable[[Any], str]) -> str:
+    pairs = (f"{key if isinstance(key, str) else inner(key)}={inner(item)}" for key, item in mapping.items())
+    return ", ".join(sorted(pairs))
 
 
 def _repr(value: object) -> str:

@@ -17,11 +17,13 @@ class Progress:
         self.begin("")
 
     def begin(self, name: str) -> None:
-        self._name, self._began = name, clock.real_now()
+        self._name = name
+        self._began = clock.real_now()
         self._due = self._began + QUIET_S
 
     def __call__(self) -> None:
-        if (now := clock.real_now()) >= self._due:
+        now = clock.real_now()
+        if now >= self._due:
             self._due = now + max(QUIET_S, (now - self._began) / 4)
             announce(self._config, f"confirming {printable(self._name)}, {now - self._began:.0f} s so far")
 

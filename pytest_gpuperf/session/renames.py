@@ -17,7 +17,8 @@ class Guess(NamedTuple):
 
 class Renames:
     def __init__(self, entries: Mapping[str, Entry], root: Path) -> None:
-        self._entries, self._root = entries, root
+        self._entries = entries
+        self._root = root
         self.collected: set[str] = set()
         """Every test id in the files that were collected, selected or not."""
 
@@ -43,8 +44,8 @@ class Renames:
 
     def guess(self, name: str, workload: Workload, *, is_new: bool) -> Guess:
         twins = [key for key in self._by_workload.get(_fingerprint(workload), ()) if key != name]
-        stem = _without_case(name)
-        if workload.params and (moved := next((key for key in twins if _without_case(key) == stem), None)):
+        moved = next((key for key in twins if _without_case(key) == _without_case(name)), None)
+        if workload.params and moved:
             words = f"these parameters were recorded as {_name(moved, name)} (explicit ids survive reordering)"
             return Guess(words, moved if is_new else None)
         if not is_new:

@@ -1,13 +1,18 @@
 """The ``gpuperf_replay`` marker: one test case for each captured config in a folder."""
 
-from collections.abc import Mapping
+import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
-MARKER, FIXTURE = "gpuperf_replay", "gpuperf_tbe_config"
-PASSED_OVER = pytest.StashKey[list[str]]()
+from ..errors import GpuperfError
+from ..render.lines import printable
+from ..store import folders
+from ..tbe import files
+from . import options
+
+FIXTURE = "gpuperf_tbe_config"
 
 
 class ConfigFile(NamedTuple):
@@ -17,40 +22,18 @@ class ConfigFile(NamedTuple):
     digest: str
 
 
-def parametrise(metafunc: pytest.Metafunc) -> None:
-    marker = metafunc.definition.get_closest_marker(MARKER)
-    if marker is None:
-        return
-    where = f"gpuperf: the {MARKER} marker of {metafunc.definition.nodeid}"
+def parametrise(metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
+    where = f"the {marker.name} marker of {metafunc.definition.nodeid}"
     if len(marker.args) != 1 or marker.kwargs or not isinstance(marker.args[0], (str, Path)):
-        pytest.fail(f"{where} takes one argument, a folder or file beside the test", pytrace=False)
+        raise GpuperfError(f"{where} takes one argument, a folder or file beside the test")
     if FIXTURE not in metafunc.fixturenames:
-        pytest.fail(f"{where} needs the test to take the {FIXTURE} fixture", pytrace=False)
-    import hashlib
-
-    from ..store import folders
-    from ..tbe import files
-
+        raise GpuperfError(f"{where} needs the test to take the {FIXTURE} fixture")
     place = metafunc.definition.path.parent / marker.args[0]
     found, others = folders.scan(place, files.may_be_config)
-    lines = [folders.passed_over(others, place, files.NOT_CONFIGS)] if others else []
+    lines = [printable(folders.passed_over(others, place, files.NOT_CONFIGS))] if others else []
     if not found:
-        pytest.fail("; ".join([f"{where} found no .json file, nor a YAML one, in {place}", *lines]), pytrace=False)
-    metafunc.config.stash.setdefault(PASSED_OVER, []).extend(lines)
-    getattr(metafunc.config, "workeroutput", {})[MARKER] = metafunc.config.stash[PASSED_OVER]
+        raise GpuperfError("; ".join([f"{where} found no .json file, nor a YAML one, in {place}", *lines]))
+    options.notices(metafunc.config).extend(lines)
     digests = {path: hashlib.sha256(b"".join(path.read_bytes().split())).hexdigest()[:8] for path in found}
     cases = [ConfigFile(str(path), digest) for path, digest in digests.items()]
     metafunc.parametrize(FIXTURE, cases, ids=files.names(found, place), indirect=True)
-
-
-def take(config: pytest.Config, workeroutput: Mapping[str, list[str]]) -> None:
-    """Under xdist only the workers collect."""
-    config.stash.setdefault(PASSED_OVER, []).extend(workeroutput.get(MARKER, ()))
-
-
-def passed_over(config: pytest.Config) -> list[str]:
-    if not (lines := config.stash.get(PASSED_OVER, None)):
-        return []
-    from ..render.lines import printable  # Late, since it loads the gate, and every pytest run comes this way.
-
-    return list(map(printable, dict.fromkeys(lines)))

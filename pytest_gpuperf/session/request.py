@@ -10,21 +10,20 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import pytest
 
-from ..errors import GpuperfError
 from ..records import Contest, Measurement, Note
 from ..settings import Layer, Settings, Timing
 from ..timing.subject import Subject
-from . import selection
+from . import options, selection
 
 __tracebackhide__ = True
 
 if TYPE_CHECKING:
+    from ..checks.values import Values
     from ..devices.cpu import Device
     from ..timing.methods import Plan
-    from .checking import Checks
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Request:
     item: pytest.Item
     subject: Subject
@@ -34,7 +33,7 @@ class Request:
     settings: Layer = field(default_factory=dict)
     versus: Subject | None = None
     min_speedup: float | None = None
-    checks: Checks | None = None
+    checks: Values | None = None
     metrics: Mapping[str, Any] = field(default_factory=dict)
     contest: Contest | None = None
 
@@ -88,11 +87,8 @@ IN_STEP = pytest.StashKey[Callable[[Sequence[Request]], contextlib.AbstractConte
 def making_calls(requests: Sequence[Request]) -> Iterator[None]:
     """Around all of their calls, which other ranks may have to match."""
     in_step = requests[0].item.config.stash.get(IN_STEP, None)
-    try:
-        with in_step(requests) if in_step else contextlib.nullcontext():
-            yield
-    except GpuperfError as error:
-        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
+    with options.as_failure(), in_step(requests) if in_step else contextlib.nullcontext():
+        yield
 
 
 def submit(*requests: Request) -> list[Measurement[Any]]:

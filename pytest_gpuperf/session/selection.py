@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..timing.methods import Plan
 
 _DEVICE_TYPE = values.choice("cuda", "cpu", "xpu", "mps", "hpu", "mtia", "npu", "xla")
+_KEYWORDS = {"kernel": values.text, "requires": _DEVICE_TYPE}
 
 
 class Marked(NamedTuple):
@@ -36,9 +37,10 @@ NAMES = pytest.StashKey[set[str | None]]()
 
 def is_benchmark(item: pytest.Item) -> bool:
     """pytest-benchmark's tests count while the plugin is on, or when benchmarks are being chosen."""
-    names, config = getattr(item, "fixturenames", ()), item.config
+    names = getattr(item, "fixturenames", ())
     if "gpuperf" in names or "benchmark" not in names:
         return "gpuperf" in names
+    config = item.config
     # Not always, since -k would then match the marker's name.
     is_choosing = "gpuperf" in (config.getoption("markexpr") or "") or config.getoption("gpuperf_kernel")
     return bool(is_choosing or options.is_on(config) or options.IN_HELPER in config.stash)
@@ -53,17 +55,17 @@ def plain_id(config: pytest.Config, nodeid: str) -> str:
 def marked(item: pytest.Item) -> Marked:
     if _MARKED not in item.stash:
         source = f"the gpuperf marker of {item.nodeid}"
-        kernel, requires, layers = getattr(item, "originalname", item.name).removeprefix("test_"), None, []
+        own = {"kernel": getattr(item, "originalname", item.name).removeprefix("test_")}
+        layers = []
         for marker in reversed(list(item.iter_markers("gpuperf"))):
             if marker.args:
                 raise GpuperfError(f"{source} takes keywords only: write kernel={marker.args[0]!r}")
             given = dict(marker.kwargs)
-            if (value := given.pop("kernel", None)) is not None:
-                kernel = settings.checked(values.text, "kernel", value, source)
-            if (value := given.pop("requires", None)) is not None:
-                requires = settings.checked(_DEVICE_TYPE, "requires", value, source)
-            layers.append(settings.from_keywords(given, source, others=("kernel", "requires")))
-        item.stash[_MARKED] = Marked(kernel, requires, tuple(layers))
+            for name, parse in _KEYWORDS.items():
+                if (value := given.pop(name, None)) is not None:
+                    own[name] = settings.checked(parse, name, value, source)
+            layers.append(settings.from_keywords(given, source, others=_KEYWORDS))
+        item.stash[_MARKED] = Marked(own["kernel"], own.get("requires"), tuple(layers))
     return item.stash[_MARKED]
 
 
@@ -81,17 +83,17 @@ def keep_kernels(config: pytest.Config, items: list[pytest.Item]) -> None:
     given = config.getoption("gpuperf_kernel")
     if not given:
         return
-    kernels = {item.stash[_MARKED].kernel for item in items if _MARKED in item.stash}
+    kernels = {item: item.stash[_MARKED].kernel for item in items if _MARKED in item.stash}
+    names = set(kernels.values())
     wanted: set[str] = set()
     for pattern in [part.strip() for text in given for part in text.split(",") if part.strip()] or given:
-        matches = {kernel for kernel in kernels if kernel == pattern or fnmatch.fnmatchcase(kernel, pattern)}
+        matches = {name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)}
         if not matches:
-            advice = suggest(pattern, sorted(kernels)) if kernels else "no benchmark was collected"
+            advice = suggest(pattern, sorted(names)) if names else "no benchmark was collected"
             raise GpuperfError(f"--gpuperf-kernel={pattern!r} matches no kernel: {advice}")
         wanted |= matches
-    kept = {item for item in items if _MARKED in item.stash and item.stash[_MARKED].kernel in wanted}
-    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
-    items[:] = [item for item in items if item in kept]
+    config.hook.pytest_deselected(items=[item for item in items if kernels.get(item) not in wanted])
+    items[:] = [item for item in items if kernels.get(item) in wanted]
 
 
 def device(config: pytest.Config) -> torch.device:
@@ -118,15 +120,8 @@ def plan(config: pytest.Config, timing: settings.Timing, on: Device) -> Plan:
         raise GpuperfError(f"bad method {timing.method!r} from {source}: {error}") from None
 
 
-def device_for_test(config: pytest.Config) -> torch.device:
-    try:
-        return device(config)
-    except GpuperfError as error:
-        raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
-
-
 def set_up(item: pytest.Item) -> None:
     item.stash[NAMES] = set()
     requires = item.stash[_MARKED].requires if _MARKED in item.stash else None
-    if requires and device_for_test(item.config).type != requires:
+    if requires and device(item.config).type != requires:
         item.add_marker(pytest.mark.skip(reason=f"requires {requires}"))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
-from ..errors import GpuperfError
 from . import options
 
 if TYPE_CHECKING:
@@ -38,16 +37,13 @@ class TBEFixture:
 
     def watch(self, model: Module, op_id: str | None = None) -> Module:
         """Report an FBGEMM TBE or ``nn.EmbeddingBag``, or each one in a model, during this test's measurements."""
-        __tracebackhide__ = True
         if self._watchlist:
             from ..tbe import survey
 
-            try:
+            with options.as_failure():
                 found = survey.required(model)
-            except GpuperfError as error:
-                raise pytest.fail.Exception(f"gpuperf: {error}", pytrace=False) from None
             for module, path in found.lookups.items():
-                self._watchlist.modules[module] = ".".join(filter(None, (op_id, path)))
+                self._watchlist.modules[module] = survey.prefixed(op_id, path)
             self._watchlist.strangers += found.strangers
         return model
 
@@ -72,8 +68,8 @@ class TBEFixture:
         def read() -> Batch:
             from ..tbe.batch import Batch, count
 
-            tables, per_rank = (embedding_specs, feature_table_map), batch_size_per_feature_per_rank
-            return Batch(indices, offsets, rows, dims, count(per_sample_weights), per_rank, *tables)
+            layout = batch_size_per_feature_per_rank, embedding_specs, feature_table_map
+            return Batch(indices, offsets, rows, dims, count(per_sample_weights), *layout)
 
         if self._watchlist and self._watchlist.listener:
             self._watchlist.listener(op_id, read, (indices, offsets))

@@ -11,6 +11,6 @@ from .request import Request
 def describe(request: Request, device: Device, plan: Plan) -> Workload:
     passed, referred = inputs.tensors(request.subject, str(request.item.path))
     inputs.check_devices(passed, device.torch)
-    described, tensors = params.of(request.item), inputs.describe(passed, referred)
-    tensors += inputs.arrays(request.subject, str(request.item.path))
-    return Workload(method=plan.method, l2=plan.l2, threads=device.threads(), params=described, inputs=tensors)
+    shapes = inputs.describe(passed, referred) + inputs.arrays(request.subject, str(request.item.path))
+    described = params.of(request.item)
+    return Workload(method=plan.method, l2=plan.l2, threads=device.threads(), params=described, inputs=shapes)

@@ -27,7 +27,8 @@ class Backward(Subject):
         setup: Callable[[], object] | None,
     ) -> None:
         super().__init__(function, args, kwargs, self._set_up)
-        self.users_setup, self._bound = setup, self._run
+        self.users_setup = setup
+        self._bound = self._run
         self.leaves: list[torch.Tensor] = []
         self.arguments = 0
         self._graph: tuple[list[torch.Tensor], list[torch.Tensor]] | None = None
@@ -48,7 +49,8 @@ class Backward(Subject):
         self.forward()
 
     def forward(self) -> None:
-        self._graph, own = None, dict[int, tuple[torch.Tensor, torch.Tensor]]()
+        self._graph = None
+        own: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
         def cut(value: Any) -> Any:
             """The graph that made an argument is not to be timed, and could be run only once."""
@@ -70,7 +72,7 @@ class Backward(Subject):
         self._accumulates |= any(type(node).__name__ == "CheckpointFunctionBackward" for node in nodes)
         found = [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
         found = [*parameters, *found] if self._accumulates else [*found, *(t for t in self._ends if t.grad_fn in nodes)]
-        self.leaves = list({id(leaf): leaf for leaf in (*(leaf for leaf, _ in own.values()), *found)}.values())
+        self.leaves = tensors.unique([leaf for leaf, _ in own.values()] + found)
         if [each.shape for each in outputs] != [each.shape for each in self._gradients]:
             self._gradients = [_gradient(each, seed, self.of_a_loss) for seed, each in enumerate(outputs)]
         self._graph = outputs, [each.clone() for each in self._gradients]  # Some kernels overwrite theirs.
@@ -78,7 +80,8 @@ class Backward(Subject):
     def _run(self) -> tuple[torch.Tensor | None, ...]:
         if self._graph is None:
             raise GpuperfError("backward=True needs a fresh graph for each call, so its timer must make one call only")
-        (outputs, gradients), self._graph = self._graph, None
+        outputs, gradients = self._graph
+        self._graph = None
         if not self._accumulates:
             return torch.autograd.grad(outputs, self.leaves, gradients, allow_unused=True)
         # DDP and FSDP reduce a gradient as it is accumulated, and a reentrant checkpoint refuses anything else.
@@ -112,7 +115,8 @@ def _is_floating(value: object) -> bool:
 def _graph_of(outputs: Sequence[torch.Tensor], ends: Sequence[torch.Tensor]) -> dict[Any, None]:
     """Its nodes, short of those that made ``ends``: like an argument's, that graph is not the function's."""
     nodes: list[Any] = list(dict.fromkeys(each.grad_fn for each in outputs if each.grad_fn))
-    seen, last = dict.fromkeys(nodes), {each.grad_fn for each in ends}
+    seen = dict.fromkeys(nodes)
+    last = {each.grad_fn for each in ends}
     for node in (node for node in nodes if node not in last):
         fresh = dict.fromkeys(each for each, _ in node.next_functions if each is not None and each not in seen)
         seen |= fresh

@@ -31,7 +31,7 @@ def arrays(subject: Subject, test_file: str) -> tuple[str, ...]:
         for values in reachable(subject, test_file)
     )
     found = [*given, *sorted(set(referred))]
-    return (*found[:MAX_LISTED], *[f"more:{digest(found)}"] * (len(found) > MAX_LISTED))
+    return (*found[:MAX_LISTED], f"more:{digest(found)}") if len(found) > MAX_LISTED else tuple(found)
 
 
 def _is_tensor(value: object) -> bool:
@@ -50,7 +50,8 @@ def modules(subject: Subject, test_file: str | None = None) -> list[torch.nn.Mod
 
 
 def reachable(subject: Subject, test_file: str | None) -> tuple[list[Any], list[Any]]:
-    function, given = subject.function, [subject.args, subject.kwargs]
+    function = subject.function
+    given = [subject.args, subject.kwargs]
     while isinstance(function, functools.partial):
         given = [function.args, function.keywords, *given]
         function = function.func
@@ -76,10 +77,9 @@ def check_devices(passed: Iterable[torch.Tensor], device: torch.device) -> None:
     """Refuse inputs on a kind of accelerator that the timer would never wait for."""
     for tensor in passed:
         if tensor.device.type not in (device.type, "cpu", "meta"):
-            problem = (
-                f"an input is on {tensor.device}, but the run's device is {device}, so only the launch would be timed"
-            )
-            raise GpuperfError(f"{problem}; put inputs on gpuperf_device, or change --gpuperf-device")
+            problem = f"an input is on {tensor.device}, but the run's device is {device}"
+            advice = "put inputs on gpuperf_device, or change --gpuperf-device"
+            raise GpuperfError(f"{problem}, so only the launch would be timed; {advice}")
 
 
 def label(tensor: torch.Tensor) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -20,8 +21,18 @@ _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 def of(value: object) -> list[torch.Tensor]:
     """Those whose values can be read in the ordinary way, each once."""
     arrays = getattr(sys.modules.get("numpy"), "ndarray", torch.Tensor)
-    found = {id(each): each for each in inputs.walk(value, lambda each: isinstance(each, (torch.Tensor, arrays)))}
-    return [tensor for each in found.values() if (tensor := _plain(each)) is not None]
+    found = unique(inputs.walk(value, lambda each: isinstance(each, (torch.Tensor, arrays))))
+    return [tensor for tensor in map(_plain, found) if tensor is not None]
+
+
+def unique(values: Iterable[Any]) -> list[Any]:
+    """By identity, since tensors compare element by element."""
+    return list({id(each): each for each in values}.values())
+
+
+def places(given: Iterable[torch.Tensor]) -> set[int]:
+    """Tensors that share memory have the same."""
+    return {each.untyped_storage().data_ptr() for each in given if is_alive(each)}
 
 
 def _plain(value: Any) -> torch.Tensor | None:
@@ -49,7 +60,8 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
         old = dict(value if isinstance(value, Mapping) else enumerate(value))  # type: ignore[arg-type]
     else:
         return change(value)
-    if not (new := {key: made for key, each in old.items() if (made := mapped(change, each)) is not each}):
+    new = {key: made for key, each in old.items() if (made := mapped(change, each)) is not each}
+    if not new:
         return value
     if isinstance(value, tuple):
         return getattr(type(value), "_make", type(value))((old | new).values())
@@ -64,17 +76,9 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
 
 def copied(leaf: Any) -> Any:
     """Without its graph. It may lie in an input or a workspace, which the next call overwrites."""
-    return leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf.copy() if of(leaf) else leaf
-
-
-def apart_from(held: Iterable[torch.Tensor], value: Any) -> Any:
-    """``value``, with a copy of each tensor that shares memory with one of ``held``."""
-    places = {each.untyped_storage().data_ptr() for each in held if is_alive(each)}
-
-    def own(leaf: Any) -> Any:
-        return copied(leaf) if any(each.untyped_storage().data_ptr() in places for each in of(leaf)) else leaf
-
-    return mapped(own, value)
+    if isinstance(leaf, torch.Tensor):
+        return leaf.detach().clone()
+    return leaf.copy() if of(leaf) else leaf
 
 
 def sample(tensor: torch.Tensor, most: int = SAMPLED) -> torch.Tensor:
@@ -82,16 +86,19 @@ def sample(tensor: torch.Tensor, most: int = SAMPLED) -> torch.Tensor:
     view = tensor.detach()
     while view.numel() > most:
         longest = max(range(view.dim()), key=view.size)
-        view = view[(slice(None),) * longest + (slice(None, None, min(-(-view.numel() // most), 64) | 1),)]
+        step = min(math.ceil(view.numel() / most), 64) | 1
+        view = view[(slice(None),) * longest + (slice(None, None, step),)]
     return view
 
 
 def pieces(*alike: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
     """Views of tensors of one shape, small enough for what is computed from them to take little memory."""
-    if (first := alike[0]).numel() <= IN_A_PIECE:
+    first = alike[0]
+    if first.numel() <= IN_A_PIECE:
         yield alike
         return
-    longest, count = max(range(first.dim()), key=first.size), -(-first.numel() // IN_A_PIECE)
+    longest = max(range(first.dim()), key=first.size)
+    count = math.ceil(first.numel() / IN_A_PIECE)
     for parts in zip(*(each.chunk(count, longest) for each in alike), strict=True):
         yield from pieces(*parts)
 

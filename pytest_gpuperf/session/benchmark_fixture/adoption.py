@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import gc
 import json
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Any
 
 import pytest
 
@@ -16,7 +16,6 @@ from ..output.payload import Payload
 from ..request import submit, unique_name
 from . import publishing
 from .flags import session_of
-from .publishing import PROFILES, metadata_of
 from .requests import BenchmarkRequest
 from .subjects import Plain, Rounds
 
@@ -38,11 +37,13 @@ class Adopter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        if (theirs := session_of(session.config)) is None:
+        theirs = session_of(session.config)
+        if theirs is None:
             return
         theirs.disabled = theirs.xdist_warning = False
         if self._only:
-            theirs.skip, theirs.only, session.config.option.benchmark_only = False, True, True
+            theirs.skip = False
+            theirs.only = session.config.option.benchmark_only = True
         if hasattr(session.config, "workerinput"):
             theirs.json = theirs.save = theirs.autosave = theirs.compare_fail = None
 
@@ -52,9 +53,11 @@ class Adopter:
         if session_of(request.config) and isinstance(request.node, pytest.Item):
             from pytest_benchmark.fixture import BenchmarkFixture
 
-            if issubclass(kind := type(value), BenchmarkFixture) and not issubclass(kind, _Adopted):
-                value.__class__ = _adopted(cast("Any", kind))
-                value._gpuperf_item, value._gpuperf_names = request.node, set()
+            kind: Any = type(value)  # Asking the value itself would wake a lazy one.
+            if issubclass(kind, BenchmarkFixture) and not issubclass(kind, _Adopted):
+                value.__class__ = _adopted(kind)
+                value._gpuperf_item = request.node
+                value._gpuperf_names = set()
         return value
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -63,11 +66,13 @@ class Adopter:
         report = yield
         if report.when == "teardown" and selection.is_benchmark(item):
             publishing.attach(item, item.stash.get(_FIXTURES, {}), report)
-        if (fixtures := item.stash.get(_FIXTURES, None)) is None:
+        if _FIXTURES not in item.stash:
             return report
+        fixtures = item.stash[_FIXTURES]
         if report.when == "teardown":
             del item.stash[_FIXTURES]
-            payload, self._sent = self._sent and dataclasses.replace(self._sent, gated=False), None
+            payload = self._sent and dataclasses.replace(self._sent, gated=False)
+            self._sent = None
         elif payload := Payload.on(report):
             self._sent = payload
         if payload:
@@ -92,7 +97,7 @@ def _adopted(kind: type) -> type:
 
 class _Adopted:
     def _raw(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        subject, marker = Plain(function, args, kwargs), self._gpuperf_item.get_closest_marker("benchmark")
+        marker = self._gpuperf_item.get_closest_marker("benchmark")
         given = marker.kwargs if marker else {}
         defaults: dict[str, Any] = {}
         if "max_time" in given or self._max_time != 1:
@@ -101,7 +106,7 @@ class _Adopted:
             defaults |= {"warmup_iters": self._warmup, "warmup_ms": self._max_time * 1000}
         elif "warmup" in given:
             defaults |= {"warmup_iters": 0}
-        return _measure(self, subject, rounds=self._min_rounds, defaults=defaults)
+        return _measure(self, Plain(function, args, kwargs), rounds=self._min_rounds, defaults=defaults)
 
     def _raw_pedantic(
         self: Any,
@@ -129,20 +134,21 @@ def _measure(fixture: Any, subject: Plain, **given: Any) -> Any:
     from pytest_benchmark.fixture import PauseInstrumentation
 
     item = fixture._gpuperf_item
-    request = BenchmarkRequest(
-        item=item, subject=subject, name=unique_name(item, _name(fixture)), fixture=fixture, **given
-    )
+    name = unique_name(item, _name(fixture))
+    request = BenchmarkRequest(item=item, subject=subject, name=name, fixture=fixture, **given)
     item.stash.setdefault(_FIXTURES, {})[request.id] = fixture
-    with _gc_off() if fixture._disable_gc else contextlib.nullcontext(), request.untraced:
+    with contextlib.ExitStack() as stack, request.untraced:
+        if fixture._disable_gc and gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
         request.untraced.enter_context(PauseInstrumentation())
         (measurement,) = submit(request)
     subject.tear_down()
     if measurement.measured:
-        fixture.stats = metadata_of(fixture, str(measurement.method), measurement.samples_s, session_of(item.config))
-        fixture.stats.iterations = subject.iterations
+        fixture.stats = publishing.stats(fixture, subject.iterations, measurement, item.config)
         if fixture.cprofile:
             fixture._save_cprofile(request.profile)
-            item.config.stash.setdefault(PROFILES, {})[request.id] = fixture.stats.cprofile_stats
+            item.config.stash.setdefault(publishing.PROFILES, {})[request.id] = fixture.stats.cprofile_stats
     return subject.result
 
 
@@ -153,17 +159,6 @@ def _name(fixture: Any) -> str | None:
     name = own if own not in used else str(len(used) + 1)
     used.add(name)
     return name
-
-
-@contextlib.contextmanager
-def _gc_off() -> Iterator[None]:
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _plain(value: Any, depth: int = 16) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 
 import pytest
 
-from ...records import Result
+from ...records import Measurement, Result
 from ..selection import plain_id
 from .flags import session_of
 
+_FILE_OPTIONS = ("json", "save", "autosave")
 _TABLE_OPTIONS = ("compare", "columns", "histogram", "verbose", "cprofile")
 _EXTRA = ("kernel", "method", "l2", "verdict", "reason", "ratio", "host_s", "peak_bytes", "tflops", "gbps")
 PROFILES = pytest.StashKey[dict[str, Any]]()
@@ -21,7 +22,7 @@ _OWN_FIELDS = pytest.StashKey[dict[str, dict[str, Any]]]()
 
 def attach(item: pytest.Item, fixtures: Mapping[str, Any], report: pytest.TestReport) -> None:
     """Other tools read its files, so values keep the types that it gives them. They travel as its JSON."""
-    if not (_wants_file(item.config) or _wants_table(item.config)):
+    if not _is_asked(item.config, *_FILE_OPTIONS, *_TABLE_OPTIONS):
         return
     from pytest_benchmark.utils import safe_dumps
 
@@ -38,35 +39,36 @@ def take(config: pytest.Config, report: pytest.TestReport) -> None:
     config.stash.setdefault(_OWN_FIELDS, {}).update(json.loads(getattr(report, "gpuperf_benchmark", "{}")))
 
 
-def metadata_of(owner: Any, method: str, samples: Iterable[float], session: Any) -> Any:
+def stats(owner: Any, iterations: int, found: Result | Measurement[Any], config: pytest.Config) -> Any:
+    """``owner`` is a fixture, or has the attributes of one."""
     from pytest_benchmark.stats import Metadata
 
     options = {
         "disable_gc": getattr(owner, "_disable_gc", False),
-        "timer": f"gpuperf-{method}",
+        "timer": f"gpuperf-{found.method}",
         "min_rounds": 1,
-        "max_time": float(session.options["max_time"]),
-        "min_time": float(session.options["min_time"]),
+        "max_time": float(session_of(config).options["max_time"]),
+        "min_time": float(session_of(config).options["min_time"]),
         "warmup": getattr(owner, "warmup_calls", False),
     }
-    metadata: Any = Metadata(owner, iterations=1, options=options)
-    for seconds in samples:
-        metadata.update(seconds)
+    metadata = Metadata(owner, iterations=iterations, options=options)
+    for seconds in found.samples_s:
+        metadata.stats.update(seconds)
     return metadata
 
 
 def publish(config: pytest.Config, results: Iterable[Result], run_id: str, device_key: str) -> None:
     """Hand results to pytest-benchmark, if it has been asked for a file or a table."""
-    session = session_of(config)
-    if session is None or not (_wants_file(config) or _wants_table(config)):
+    if not _is_asked(config, *_FILE_OPTIONS, *_TABLE_OPTIONS):
         return
+    theirs = config.stash.get(_OWN_FIELDS, {})
     for result in results:
-        adopted, ours = result.extra_info is not None, {name: getattr(result, name) for name in _EXTRA}
+        is_adopted = result.extra_info is not None
         test, bracket, case = result.id.partition("::")[2].partition("[")
         owner = SimpleNamespace(
-            name=(test.rpartition("::")[2] if adopted else test) + bracket + case,
+            name=(test.rpartition("::")[2] if is_adopted else test) + bracket + case,
             fullname=result.id,
-            group=result.group if adopted else result.kernel,
+            group=result.group if is_adopted else result.kernel,
             param=case.rpartition("]")[0] if result.params else None,
             params=dict(result.params) or None,
             extra_info=result.extra_info or {},
@@ -75,24 +77,19 @@ def publish(config: pytest.Config, results: Iterable[Result], run_id: str, devic
             has_error=False,
             warmup_calls=result.calls.warmup,
         )
-        theirs = config.stash.get(_OWN_FIELDS, {})
         vars(owner).update(theirs.get(result.id) or theirs.get(result.id.rpartition("::")[0], {}))
+        ours = {name: getattr(result, name) for name in _EXTRA}
         owner.extra_info = {**owner.extra_info, "gpuperf": {"run_id": run_id, "device": device_key, **ours}}
-        session.benchmarks.append(metadata := metadata_of(owner, result.method, result.samples_s, session))
-        metadata.iterations = owner.iterations
-
-
-def _wants_file(config: pytest.Config) -> bool:
-    return any(config.getoption(f"benchmark_{name}", None) for name in ("json", "save", "autosave"))
-
-
-def _wants_table(config: pytest.Config) -> bool:
-    return any(config.getoption(f"benchmark_{name}", None) for name in _TABLE_OPTIONS)
+        session_of(config).benchmarks.append(stats(owner, owner.iterations, result, config))
 
 
 def hide_table(config: pytest.Config) -> None:
     """Take our rows out of pytest-benchmark's table, once it has saved them, unless an option asks for that table."""
     session = session_of(config)
-    if session is not None and session.groups and not _wants_table(config):
+    if session is not None and session.groups and not _is_asked(config, *_TABLE_OPTIONS):
         groups = [(name, [row for row in rows if "gpuperf" not in row["extra_info"]]) for name, rows in session.groups]
         session.groups = [(name, rows) for name, rows in groups if rows]
+
+
+def _is_asked(config: pytest.Config, *options: str) -> bool:
+    return session_of(config) is not None and any(config.getoption(f"benchmark_{name}", None) for name in options)

@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from ...devices.cpu import Device
     from ...timing.methods import Plan
 
+MAX_CALIBRATION_S = 0.05
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(eq=False, kw_only=True)
 class BenchmarkRequest(Request):
     subject: Plain
     fixture: Any
@@ -46,7 +48,8 @@ class BenchmarkRequest(Request):
         from ...distributed import groups
         from ...timing import methods
 
-        own, pedantic = self.fixture._timer, isinstance(self.subject, Rounds)
+        own = self.fixture._timer
+        pedantic = isinstance(self.subject, Rounds)
         if clock.is_perf_counter(own):
             plan = super().plan(timing, device)
         else:
@@ -56,7 +59,8 @@ class BenchmarkRequest(Request):
         return replace(plan, least=self.rounds, exact=pedantic, batch=self.subject.iterations)
 
     def notes(self) -> tuple[Note, ...]:
-        result, advice = self.subject.result, "time a function that runs it to the end"
+        result = self.subject.result
+        advice = "time a function that runs it to the end"
         kind = type(result).__name__
         if isinstance(result, NOT_RUN) and result.__name__ != "<genexpr>":
             return (note("never-ran", f"the function returned a {kind}, whose body never ran; {advice}"),)
@@ -80,11 +84,12 @@ def _timer(own: Callable[[], float], least_s: float) -> Callable[[Callable[[], N
     def timer(call: Callable[[], None]) -> float:
         nonlocal loops
         while True:
-            wall, began = clock.real_now(), own()
+            wall = clock.real_now()
+            began = own()
             for _ in itertools.repeat(None, loops):
                 call()
             seconds = float(own() - began)
-            if seconds >= least_s or not least_s or clock.real_now() - wall > 0.05:
+            if seconds >= least_s or not least_s or clock.real_now() - wall > MAX_CALIBRATION_S:
                 return max(seconds / loops, 1e-9)
             loops *= 10
 

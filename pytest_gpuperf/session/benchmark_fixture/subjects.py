@@ -43,7 +43,9 @@ class Rounds(Plain):
         iterations: int,
     ) -> None:
         super().__init__(function, args, kwargs, self._stage)
-        self.iterations, self._setup, self._teardown = iterations, setup, teardown
+        self.iterations = iterations
+        self._setup = setup
+        self._teardown = teardown
         self._has_arguments = bool(args or kwargs)
         self._staged = self._used = False
         self._stage()  # Now, so that the workload is described with its real inputs.
@@ -60,7 +62,8 @@ class Rounds(Plain):
 
     def call(self) -> None:
         self.calls += 1
-        self._used, bound = True, self._bound
+        self._used = True
+        bound = self._bound
         for _ in itertools.repeat(None, self.iterations - 1):
             bound()
         self.result = bound()
