@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -55,7 +56,8 @@ class TBEConfig(Traffic):
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> TBEConfig:
-        return from_data(to_json(data), Path("the config"))
+        as_in_a_file = json.loads(json.dumps(to_json(data), default=repr))  # A schema takes no tuple for a list.
+        return from_data(as_in_a_file, Path("the config"))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> TBEConfig:

@@ -1,3 +1,4 @@
+import importlib.util
 import json
 
 import pytest
@@ -19,17 +20,36 @@ def test_off_calls_once_and_writes_nothing(project, scripted):
     assert {path.name for path in project.path.rglob("*") if path.is_file()} == {"pytest.ini", "test_k.py"}
 
 
-def test_off_imports_nothing_heavy(project):
+HEAVY = ("torch", "numpy", "scipy", "jsonschema", "fsspec")
+
+
+@pytest.mark.parametrize("own", ["", "fsspec"], ids=["plain", "one that the project imports is seen"])
+def test_off_imports_nothing_heavy(project, own):
+    assert all(map(importlib.util.find_spec, HEAVY)), "one that is not installed could never be seen"
+    project.write(
+        "conftest.py",
+        f"""
+        import atexit, sys
+        {own and f"import {own}"}
+        atexit.register(lambda: print("loaded:", *(name for name in {HEAVY} if name in sys.modules), "and no other"))
+        """,
+    )
     project.write(
         "test_k.py",
         """
-        import sys
-        def test_k(gpuperf):
+        import pytest
+
+        @pytest.mark.gpuperf(tolerance="2%")
+        def test_k(gpuperf, gpuperf_tbe):
+            gpuperf_tbe.report([0], [0, 1], [1], [4])
             assert gpuperf(abs, -1) == 1
-            assert not {"torch", "numpy", "scipy", "jsonschema", "fsspec"} & set(sys.modules)
+            assert gpuperf.compare({"a": abs, "b": abs}, -1)["b"].result == 1
+
+        def test_b(benchmark):
+            benchmark.pedantic(abs, [-1])
         """,
     )
-    project.pytest(fresh="cold").counts(passed=1)
+    project.pytest("-m", "gpuperf", fresh="cold").counts(passed=2).says(f"loaded: {own and f'{own} '}and no other")
 
 
 def test_strict_without_the_flag_says_that_nothing_was_compared(project):
