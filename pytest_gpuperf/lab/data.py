@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..provenance import sources
@@ -16,27 +16,27 @@ class Shown:
     """No commit holds these files, so an export gets the live ones. The guards see that both sides read them."""
 
     def __init__(self, live: Path, export: Path) -> None:
-        self._live, self._export = live, export
+        self._live = live
+        self._export = export
         self.files: dict[str, tuple[int, int]] = {}
         """The size and time that each had when it was shown."""
         self._copied: dict[str, int] = {}
 
     def add(self, ignored: Iterable[str]) -> None:
         data = (name for name in ignored if not name.endswith(sources.CODE_SUFFIXES) and (self._live / name).is_file())
-        states = {name: ((found := (self._live / name).stat()).st_size, found.st_mtime_ns) for name in data}
-        room = MAX_COPIED_BYTES - sum(self._copied.values())
+        states = {name: _state(self._live / name) for name in data}
         for name in sorted(states, key=states.__getitem__):
-            source, target, size = self._live / name, self._export / name, states[name][0]
+            target = self._export / name
             if os.path.lexists(target) and self.files.get(name, states[name]) == states[name]:
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
-            room += self._copied.pop(name, 0)
-            with _replacing(target) as fresh:
-                if size <= room:
-                    shutil.copy2(source, fresh)
-                    self._copied[name], room = size, room - size
-                else:
-                    fresh.symlink_to(source)
+            self._copied[name] = states[name][0]
+            if sum(self._copied.values()) <= MAX_COPIED_BYTES:
+                copy(self._live / name, target)
+            else:
+                del self._copied[name]
+                target.unlink(missing_ok=True)
+                target.symlink_to(self._live / name)
             self.files[name] = states[name]
 
     def remove(self) -> None:
@@ -46,13 +46,13 @@ class Shown:
                 (self._export / name).unlink()
 
 
+def _state(path: Path) -> tuple[int, int]:
+    found = path.stat()
+    return found.st_size, found.st_mtime_ns
+
+
 def copy(source: Path, target: Path) -> None:
-    with _replacing(target) as fresh:
-        shutil.copy2(source, fresh)
-
-
-@contextlib.contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    """In one step, since several helpers share an export."""
-    yield (fresh := target.with_name(f".gpuperf-{os.getpid()}"))
+    """In one step, since several helpers share an export, and never through a link at ``target``."""
+    fresh = target.with_name(f".gpuperf-{os.getpid()}")
+    shutil.copy2(source, fresh)
     fresh.replace(target)

@@ -18,7 +18,7 @@ from ..store.project import read_toml
 
 _SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix", "/run", "/etc", "/sys", "/dev", "/proc")
 _ADVICE = "install the project with `pip install -e` to allow a race"
-_BUILD_ADVICE = "commit it, or set build_command"
+_NOT_PACKAGED = ("tests", "test", "docs", "examples", "scripts", "tools", "benchmarks")
 
 
 class Guards:
@@ -33,14 +33,11 @@ class Guards:
 
     def check_installed(self, files: Iterable[str]) -> None:
         """Refuse files that are an installed copy of the project's own code."""
-        packages, fresh = defaultdict(set), set(files) - self._cleared
-        for path in fresh:
-            real = loaded.real(path)
-            roots = (root for root in self._roots if real.startswith(root + os.sep))
-            root = (loaded.packages_folder(real) or next(roots, None)) if real.endswith(sources.CODE_SUFFIXES) else None
-            if root and not self._live(real) and not real.startswith(f"{loaded.OWN_FOLDER}{os.sep}"):
-                name = real[len(root) + 1 :].replace(os.sep, "/")
-                if real in self._installed_from_here:
+        packages = defaultdict(set)
+        fresh = set(files) - self._cleared
+        for path in map(loaded.real, fresh):
+            if name := self._installed_as(path):
+                if path in self._installed_from_here:
                     raise NoRace(f"{name} is an installed copy, which both sides would load; {_ADVICE}")
                 packages[name.partition("/")[0]].add(name)
         for top, names in packages.items():
@@ -49,26 +46,35 @@ class Guards:
                 raise NoRace(f"{top} is loaded from an installed copy, which both sides would share; {_ADVICE}")
         self._cleared |= fresh
 
-    def check_sides(self, old: Collection[str], new: Collection[str], export: Path, shared: Sequence[str]) -> set[str]:
-        """Check the files that each side has read so far, and return the ignored data that they share.
+    def _installed_as(self, path: str) -> str | None:
+        """The path by which code from outside the project is imported."""
+        if not path.endswith(sources.CODE_SUFFIXES) or self._live(path) or _is_under(path, [loaded.OWN_FOLDER]):
+            return None
+        roots = (root for root in self._roots if _is_under(path, [root]))
+        root = loaded.packages_folder(path) or next(roots, None)
+        return root and path[len(root) + 1 :].replace(os.sep, "/")
 
-        Both may load code from the folders in ``shared``.
-        """
+    def check_sides(self, old: Collection[str], new: Collection[str], export: Path, scratch: Path) -> set[str]:
+        """Check the files that each side has read so far, and return the ignored data that they share."""
+        # A build may have installed the old commit into an environment of its own.
+        self.check_installed(path for path in old if not _is_under(path, [export]))
         old, new = ({path for path in files if not loaded.is_installed(path)} for files in (old, new))
-        data, allowed = set(), (*(os.path.realpath(folder) + os.sep for folder in shared), *self._dependencies)
+        data = set()
         for path in sorted(old):
-            name, is_code = self._live(path), path.endswith(sources.CODE_SUFFIXES)
+            name = self._live(path)
+            is_code = path.endswith(sources.CODE_SUFFIXES)
             if name and not is_code and not self._repo.owner(name):
                 data.add(name)
             elif name and not ((export / name).is_file() and filecmp.cmp(path, export / name, shallow=False)):
                 raise NoRace(f"the old commit loaded {name} from the live tree; use a relative path or an import")
-            elif not name and is_code and path in new and not path.startswith(allowed):
+            elif not name and is_code and path in new and not _is_under(path, [scratch, *self._dependencies]):
                 advice = "name its variable in race_caches, or keep it under $TMPDIR or the project"
                 raise NoRace(f"both sides loaded {path}, from a shared cache; {advice}")
         for name in sorted(filter(None, map(self._live, new))):
             ignored = not self._repo.owner(name) and PurePosixPath(name).name not in sources.VERSION_FILES
             if ignored and name.endswith(sources.CODE_SUFFIXES) and not self._has_own(name, old, export):
-                raise NoRace(f"git ignores {name}, so the old commit has no version of it; {_BUILD_ADVICE}")
+                advice = "commit it, or set build_command"
+                raise NoRace(f"git ignores {name}, so the old commit has no version of it; {advice}")
         return {name for name in data if not name.startswith(".git/")}
 
     def _has_own(self, name: str, old: Collection[str], export: Path) -> bool:
@@ -84,12 +90,13 @@ class Guards:
     @functools.cached_property
     def _importable(self) -> set[str]:
         """The project's modules, by the path that each would have once installed."""
-        files, names = self._repo.files, set()
+        files = self._repo.files
+        names = set()
         for path in map(PurePosixPath, (file for file in files if file.endswith(".py"))):
             package = [parent for parent in path.parents if f"{parent}/__init__.py" in files]
             if package:
                 names.add(str(path.relative_to(package[-1].parent)))
-            elif path.parts[0] not in ("tests", "test", "docs", "examples", "scripts", "tools", "benchmarks"):
+            elif path.parts[0] not in _NOT_PACKAGED:
                 names.update((str(path), str(PurePosixPath(*path.parts[1:]))))
         return names
 
@@ -114,10 +121,14 @@ class Guards:
         }
 
     @functools.cached_property
-    def _dependencies(self) -> tuple[str, ...]:
+    def _dependencies(self) -> list[str]:
         """Places where both sides rightly load the same files."""
         variables = (os.environ.get(name, "") for name in ("LD_LIBRARY_PATH", "CUDA_HOME", "ROCM_PATH"))
         libraries = [part for value in variables for part in value.split(os.pathsep) if part]
         editable = [source for _, source in self._distributions if source]
         places = [*_SYSTEM, *self._roots, *libraries, *editable, sys.prefix, sys.base_prefix, loaded.OWN_FOLDER]
-        return tuple(os.path.realpath(str(place)) + os.sep for place in places)
+        return [os.path.realpath(str(place)) for place in places]
+
+
+def _is_under(path: str, folders: Iterable[str | Path]) -> bool:
+    return any(path.startswith(f"{folder}{os.sep}") for folder in folders)

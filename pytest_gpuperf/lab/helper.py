@@ -8,6 +8,7 @@ from typing import IO, TypeVar
 
 from .. import clock
 from ..gate.evidence import MissingTest, RaceBroke
+from ..provenance import loaded
 from . import process, protocol
 from .starting import Side, Starter
 
@@ -61,7 +62,7 @@ class Helper:
             raise error(f"{self.label} {reply.why}; {reply.advice or self._side.advice}")
         if not isinstance(reply, kind):
             raise RaceBroke(f"{self.label} {self._obituary()}; {self._side.advice}")
-        self.files.update(getattr(reply, "files", ()))
+        self.files.update(map(loaded.real, getattr(reply, "files", ())))
         return reply
 
     def ask(self, request: protocol.Request, kind: type[R], timeout_s: float) -> R:

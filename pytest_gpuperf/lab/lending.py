@@ -3,8 +3,6 @@
 from importlib import metadata
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
 from ..provenance.distributions import normalised
 
 OURS = ("pytest", "pytest-benchmark", "filelock", "fsspec", "platformdirs", "psutil")
@@ -13,9 +11,12 @@ NEVER = {"pytest-gpuperf", "torch", "triton", "numpy"}
 
 def lend(folder: Path) -> Path:
     """Fill a folder with links. It goes last on the import path, so whatever that environment has comes first."""
+    from packaging.requirements import Requirement  # It is slow to import, and few runs lend.
+
     folder.mkdir()
     plugins = (each.dist.name for each in metadata.entry_points(group="pytest11") if each.dist)
-    wanted, seen = [*OURS, *(name for name in plugins if name.startswith("pytest"))], set(NEVER)
+    wanted = [*OURS, *(name for name in plugins if name.startswith("pytest"))]
+    seen = set(NEVER)
     for name in map(normalised, wanted):
         if name not in seen and (found := next(iter(metadata.distributions(name=name)), None)):
             seen.add(name)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -159,10 +158,7 @@ class Racer:
 
     def _check(self, pair: Pair, commit: str) -> None:
         if (seen := (len(pair.old.files), len(pair.new.files))) != self._checked.get(pair):
-            tree, starter = self.pool.commits[commit].tree, self._starter
-            # A build may have installed the old commit into an environment of its own.
-            self._guards.check_installed(path for path in pair.old.files if not path.startswith(f"{tree}{os.sep}"))
-            shared = [str(starter.scratch)]
+            tree, shared = self.pool.commits[commit].tree, self._starter.scratch
             copied = {name for name in self.pool.shown[tree].files if str(tree / name) in pair.old.files}
             self._shared_data[pair] = copied | self._guards.check_sides(pair.old.files, pair.new.files, tree, shared)
             if (other := self.pool.new_side.root) != self._repo.root:

@@ -14,9 +14,11 @@ from ..provenance import loaded
 
 def moved(path: str, live: Path, export: Path) -> str:
     """The same place in the export, if ``path`` is in the live tree and not in an environment there."""
-    if os.path.isabs(path) and os.path.realpath(path) == str(live):
+    if not os.path.isabs(path):
+        return path
+    if os.path.realpath(path) == str(live):
         return str(export)
-    name = loaded.in_project(path, live) if os.path.isabs(path) else None
+    name = loaded.in_project(path, live)
     return path if name is None else str(export / name)
 
 
@@ -28,18 +30,22 @@ def moved_value(value: Any, live: Path, export: Path) -> Any:
         return Path(moved_value(str(value), live, export))
     if not isinstance(value, str) or live == export or os.sep not in value:
         return value
-    places = ((part, moved(part, live, export)) for part in value.split(os.pathsep))
-    return os.pathsep.join(
-        there + os.sep * (part.endswith(os.sep) and there != part) if os.path.lexists(there) else part
-        for part, there in places
-    )
+    return os.pathsep.join(_moved_if_there(part, live, export) for part in value.split(os.pathsep))
+
+
+def _moved_if_there(path: str, live: Path, export: Path) -> str:
+    there = moved(path, live, export)
+    if there == path or not os.path.lexists(there):
+        return path
+    return there + os.sep if path.endswith(os.sep) else there
 
 
 class Redirect:
     """Editable installs bring finders of their own, which know the live tree by its absolute path."""
 
     def __init__(self, live: Path, export: Path) -> None:
-        self._live, self._export = live, export
+        self._live = live
+        self._export = export
 
     def install(self) -> None:
         sys.path[:] = [self._moved(entry) for entry in sys.path]
@@ -62,9 +68,9 @@ class Redirect:
         places = spec.submodule_search_locations
         if spec.origin and spec.has_location and (origin := self._moved(spec.origin)) != spec.origin:
             if not os.path.exists(origin):
-                hint = "; if it is compiled or generated, set build_command"
-                path = os.path.relpath(origin, self._export)
-                raise ModuleNotFoundError(f"{path} is not in that commit{hint}", name=name)
+                missing = os.path.relpath(origin, self._export)
+                advice = "if it is compiled or generated, set build_command"
+                raise ModuleNotFoundError(f"{missing} is not in that commit; {advice}", name=name)
             places = None if places is None else [self._moved(place) for place in places]
             return importlib.util.spec_from_file_location(name, origin, submodule_search_locations=places)
         if places and any(self._moved(place) != place for place in places):

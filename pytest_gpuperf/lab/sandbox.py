@@ -27,6 +27,7 @@ class Sandbox:
         self._live = live
         self._root = root
         self._opened: set[str] = set()
+        self._modules = loaded.Modules()
         self._reported: set[str] = set()
         if root != live:
             Redirect(live, root).install()
@@ -34,9 +35,9 @@ class Sandbox:
 
     def new_files(self) -> list[str]:
         """Those that it has loaded code from, or has read outside an environment, since it was last asked."""
-        fresh = {*self._opened, *loaded.module_files(), *loaded.libraries()} - self._reported
+        fresh = {*self._opened, *self._modules.new_files(), *loaded.libraries()} - self._reported
         self._reported |= fresh
-        return [loaded.real(path) for path in fresh if os.path.isfile(path)]
+        return [path for path in fresh if not loaded.is_standard(path) and os.path.isfile(path)]
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _EVENTS:  # Timed code raises other events, such as for id(), so this test comes first.
