@@ -65,7 +65,7 @@ class Baselines(MutableMapping[str, Entry]):
     def _parse(self, raw: bytes, where: reading.Where, last_resort: str) -> None:
         try:
             self._text, written = reading.parse(raw, where)
-            data = migrations.upgraded(written, BaselineFile)
+            data = migrations.upgraded(written)
             self._outdated = {key for key, entry in table(data, "entries").items() if entry != written["entries"][key]}
             _write_out_sets(data)
             stored = formats.read(BaselineFile, data, "baseline", where)

@@ -34,7 +34,7 @@ def refuse_newer(data: Any, kind: str, path: Where) -> None:
 
 def read(record: type[T], data: Any, kind: str, path: Where) -> T:
     """Build the record that a file holds. jsonschema is slow, so it is asked only to name a fault."""
-    data = _current(data, record, kind, path)
+    data = _current(data, kind, path)
     try:
         return codec.from_json(record, data, checked=True)
     except codec.Misfit:
@@ -43,17 +43,17 @@ def read(record: type[T], data: Any, kind: str, path: Where) -> T:
 
 def validate(data: Any, kind: str, path: Where) -> None:
     """Check a kind of file that no record describes."""
-    data = _current(data, None, kind, path)
+    data = _current(data, kind, path)
     if fault := next(schemas.faults(data, schemas.written(kind)), None):
         raise _invalid(path, kind, fault)
 
 
-def _current(data: Any, record: Any, kind: str, path: Where) -> Any:
+def _current(data: Any, kind: str, path: Where) -> Any:
     """The number is checked first, since in another format everything else may differ."""
     if kind not in NUMBERS:
         return data
     refuse_newer(data, kind, path)
-    data = migrations.upgraded(data, record)
+    data = migrations.upgraded(data)
     if table(data).get("format") != NUMBERS[kind]:
         schema = {"type": "object", "required": ["format"], "properties": {"format": {"const": NUMBERS[kind]}}}
         raise _invalid(path, kind, next(schemas.faults(data, schema)))
