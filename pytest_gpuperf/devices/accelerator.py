@@ -49,10 +49,10 @@ class Accelerator(Device):
         raise GpuperfError(f"l2='cold' needs the size of the cache, which {self.backend} does not report; use warm")
 
     def _bytes(self, level: str) -> int | None:
-        counters = self._counted("memory_stats") or {}
+        counters: dict[str, int] = self._counted("memory_stats") or {}
         # Requested bytes are exact. Allocated ones depend on which cached blocks happened to be free.
         kind = "requested" if counters.get("requested_bytes.all.peak") else "allocated"
-        return int(counters[key]) if (key := f"{kind}_bytes.all.{level}") in counters else None
+        return counters.get(f"{kind}_bytes.all.{level}")
 
     def reset_peak(self) -> int | None:
         self._counted("reset_peak_memory_stats")

@@ -29,7 +29,8 @@ BUSY = note(
 
 class Availability:
     def __init__(self, monitor: Monitor, blocker: Blocker) -> None:
-        self._monitor, self._blocker = monitor, blocker
+        self._monitor = monitor
+        self._blocker = blocker
         self._spun_at = self._rested_at = -math.inf
         self._sliced = self._used = self._gave_up = False
         self._processes: int | None = None
@@ -37,29 +38,38 @@ class Availability:
     def wait(self, waiting: Callable[[], None]) -> None:
         """Wait for a busy or hot card. After one wait in vain, there is no other until the card has been free."""
         began = clock.now()
-        while unfit := self._is_sliced() or self._is_used() or bool(self._monitor.slowdowns()):
+        while self._is_sliced() or self._is_used() or self._monitor.slowdowns():
             if self._gave_up or clock.now() - began >= PATIENCE_S:
-                break
+                self._gave_up = True
+                return
             waiting()
             clock.sleep(10 * POLL_S)
-        self._gave_up = unfit
+        self._gave_up = False
 
     def notes(self) -> list[Note]:
-        return [BUSY] * (self._is_sliced() or self._used) + self._monitor.notes()
+        busy = [BUSY] if self._is_sliced() or self._used else []
+        return [*busy, *self._monitor.notes()]
 
     def _is_sliced(self) -> bool:
         if self._sliced or clock.now() >= self._spun_at + SPIN_EVERY_S:
             self._sliced = self._blocker.runs_long()
             self._spun_at = clock.now()
-            self._rested_at = -math.inf if self._sliced else self._rested_at  # One lucky spin must not end a wait.
+            if self._sliced:
+                self._rested_at = -math.inf  # One lucky spin must not end a wait.
         return self._sliced
 
     def _is_used(self) -> bool:
         processes = self._monitor.processes()
         if self._used or (processes or 0) > (self._processes or 0) or clock.now() >= self._rested_at + REST_EVERY_S:
-            until = clock.now() + REST_S
-            while (used := (self._monitor.utilisation() or 0) > BUSY_PERCENT) and clock.now() < until:
-                clock.sleep(POLL_S)
-            self._used, self._rested_at = used, clock.now()
+            self._used = self._stays_busy()
+            self._rested_at = clock.now()
         self._processes = processes
         return self._used
+
+    def _stays_busy(self) -> bool:
+        until = clock.now() + REST_S
+        while (self._monitor.utilisation() or 0) > BUSY_PERCENT:
+            if clock.now() >= until:
+                return True
+            clock.sleep(POLL_S)
+        return False

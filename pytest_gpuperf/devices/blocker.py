@@ -14,7 +14,8 @@ CALIBRATION_CYCLES = 400_000
 FIRST_WAKE_S = 0.2
 LATER_WAKE_S = 1.0
 """The clock stays low for a while after a benchmark that met the power cap."""
-LONG_SPIN_S, LATE = 0.005, 1.05
+LONG_SPIN_S = 0.005
+LATE = 1.05
 
 
 def launches_block() -> str | None:
@@ -61,7 +62,8 @@ class Blocker:
 
     def time(self, enqueue: Callable[[], object], first_hold_s: float = 2e-4) -> float:
         """Time some of our own work, queued behind a hold that is known to have been long enough."""
-        stream, watch = torch.cuda.current_stream(), self._watch
+        stream = torch.cuda.current_stream()
+        watch = self._watch
         for hold_s in (first_hold_s, 2e-3, 1e-2, 5e-2):
             self.hold(hold_s)
             watch.start.record(stream)
@@ -97,7 +99,8 @@ class Blocker:
 
     def wake(self) -> None:
         """Keep the device busy until its clock is as high as it has been seen, and calibrate the hold to it."""
-        first, began = not self._best_rate, clock.now()
+        first = not self._best_rate
+        began = clock.now()
         while True:
             self._rate = CALIBRATION_CYCLES / self.spin_time()
             if not 1e6 < self._rate < 1e11:

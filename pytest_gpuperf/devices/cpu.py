@@ -64,7 +64,9 @@ class Device:
 
     def versions(self) -> dict[str, str]:
         found = {"torch": str(torch.__version__), "python": ".".join(platform.python_version_tuple()[:2])}
-        return found | ({"triton": owner[1]} if (owner := Distributions().of_module("triton")) else {})
+        if owner := Distributions().of_module("triton"):
+            found["triton"] = owner[1]
+        return found
 
     def threads(self) -> int | None:
         """Part of a workload on the CPU only: runners with the same card often differ in cores."""

@@ -41,11 +41,10 @@ class CudaDevice(Accelerator):
         return "rocm" if torch.version.hip else "cuda"
 
     def facts(self) -> dict[str, Any]:
-        size = {"multiprocessors": self.properties.multi_processor_count, "memory_bytes": self.properties.total_memory}
-        return {
-            **super().facts(),
+        return super().facts() | {
             "architecture": self._architecture(),
-            **size,
+            "multiprocessors": self.properties.multi_processor_count,
+            "memory_bytes": self.properties.total_memory,
             "l2_bytes": self.l2_bytes(),
             "power_limit_w": self.monitor.power_limit_w(),
         }
@@ -134,7 +133,8 @@ class CudaDevice(Accelerator):
             return 2 * (self.peak_flops(torch.float16) or 0) or None
         # A test may allow TF32 for itself. Where torch has the newer setting, the older getter can raise.
         precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None) or torch.get_float32_matmul_precision()
-        if (kind := (dtype, precision * (dtype == torch.float32))) not in self._matmuls:
+        kind = (dtype, precision if dtype == torch.float32 else "")
+        if kind not in self._matmuls:
             self._matmuls[kind] = None
             with contextlib.suppress(RuntimeError):  # No room, or no such matmul on this card.
                 self._matmuls[kind] = 2 * MATMUL_SIDE**3 / self._matmul_s(dtype)

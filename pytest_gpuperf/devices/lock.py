@@ -26,17 +26,21 @@ if sys.platform != "win32":
 
 HELD = "_PYTEST_GPUPERF_LOCK"
 """Tells a pytest run that a test has started not to wait for that very test."""
-QUIET_S, IDLE_S, PATIENCE_S = 5.0, 1.0, 600.0
+QUIET_S = 5.0
+IDLE_S = 1.0
+PATIENCE_S = 600.0
 IDLE_SHARE = 0.05
 BESIDE = note("shared-device", f"measured beside another test, which was still busy after {PATIENCE_S:.0f} s")
 
 
 class DeviceLock:
     def __init__(self, device_id: str, waiting: Callable[[], None] | None) -> None:
-        self._waiting, self._in_test = waiting, False
+        self._waiting = waiting
+        self._in_test = False
         self._folder: Path | None = None
         with contextlib.suppress(OSError):
-            if os.environ.get(HELD) != str(folder := _folder_of(device_id)):
+            folder = _folder_of(device_id)
+            if os.environ.get(HELD) != str(folder):
                 flags = os.O_RDWR | os.O_CREAT
                 self._turn, self._running = (os.open(folder / name, flags, 0o600) for name in ("turn", "running"))
                 (folder / f"{os.getpid()}.pid").touch()
@@ -57,14 +61,16 @@ class DeviceLock:
         before = os.environ.get(HELD)
         with self._having_turn():
             fcntl.flock(self._running, fcntl.LOCK_SH)
-        os.environ[HELD], self._in_test = str(self._folder), True
+        os.environ[HELD] = str(self._folder)
+        self._in_test = True
         try:
             yield
         finally:
             self._in_test = False
             fcntl.flock(self._running, fcntl.LOCK_UN)
             os.environ.pop(HELD, None)
-            os.environ.update({HELD: before} if before else {})
+            if before:
+                os.environ[HELD] = before
 
     @contextlib.contextmanager
     def measuring(self) -> Iterator[tuple[Note, ...]]:
@@ -95,7 +101,8 @@ class DeviceLock:
         used = None
         while not _try(self._running):
             if used is None or clock.real_now() - looked >= IDLE_S:
-                before, used, looked = used, _others_cpu_s(folder), clock.real_now()
+                before, used = used, _others_cpu_s(folder)
+                looked = clock.real_now()
                 if before is not None and 0 <= used - before < IDLE_SHARE * IDLE_S:
                     return True
             if clock.real_now() - began > PATIENCE_S:

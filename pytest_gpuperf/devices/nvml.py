@@ -1,6 +1,7 @@
 """Watching a card through NVML for throttling and load. It only observes, and NVML is optional."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -31,7 +32,8 @@ class Monitor:
 
     def ask(self, name: str, *args: object) -> Any:
         """Make one NVML call. Any of them can be unsupported on its own, above all in a container."""
-        if (function := getattr(self._nvml, name, None)) is None or any(arg is None for arg in args):
+        function = getattr(self._nvml, name, None)
+        if function is None or any(arg is None for arg in args):
             return None
         try:
             return function(*args)
@@ -77,16 +79,14 @@ class Monitor:
         rates = self.ask("nvmlDeviceGetUtilizationRates", self.handle)
         return None if rates is None else int(rates.gpu)
 
-    def notes(self) -> list[Note]:
-        reasons, notes = self.throttle_reasons(), []
+    def notes(self) -> Iterator[Note]:
+        reasons = self.throttle_reasons()
         if causes := self.slowdowns():
-            notes.append(note("throttled", f"the GPU was throttled ({', '.join(causes)})"))
+            yield note("throttled", f"the GPU was throttled ({', '.join(causes)})")
         elif (reasons or 0) & POWER_CAP:
-            notes.append(note("power-cap", "the GPU was at its power limit, so its clock was lower than it can be"))
-        if unseen := [
-            what for what, seen in (("throttling", reasons), ("utilisation", self.utilisation())) if seen is None
-        ]:
+            yield note("power-cap", "the GPU was at its power limit, so its clock was lower than it can be")
+        readings = {"throttling": reasons, "utilisation": self.utilisation()}
+        if hidden := [what for what, reading in readings.items() if reading is None]:
             missing = "ROCm has no NVML" if torch.version.hip else "that needs NVML, from pytest-gpuperf[nvml]"
             why = "NVML does not show that here" if self._nvml else missing
-            notes.append(note("unmonitored", f"not checked for {' or '.join(unseen)}; {why}"))
-        return notes
+            yield note("unmonitored", f"not checked for {' or '.join(hidden)}; {why}")

@@ -3,6 +3,7 @@
 Baselines store their readings by name, so a probe that changes its work needs a new name.
 """
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -31,5 +32,6 @@ def for_cpu() -> dict[str, Callable[[], float]]:
     # No random numbers, which would move the user's seed; out= forms, which autocast leaves alone.
     square, product = (torch.full((192, 192), 0.5, dtype=torch.float32, device="cpu") for _ in range(2))
     source, target = (torch.ones(1 << 19, dtype=torch.float32, device="cpu") for _ in range(2))
-    matmul, copy = lambda: torch.mm(square, square, out=product), lambda: target.copy_(source)
+    matmul = functools.partial(torch.mm, square, square, out=product)
+    copy = functools.partial(target.copy_, source)
     return {"matmul": lambda: _timed(matmul), "copy": lambda: _timed(copy), "python": python}

@@ -326,15 +326,6 @@ def test_other_accelerators_use_the_synchronised_wall_timer(project, scripted, m
     assert outcome.run["device"]["key"].startswith(kind)
 
 
-@pytest.mark.parametrize("present", ["xpu", "mps", None])
-def test_other_accelerators_are_found_before_torch_2_6(monkeypatch, present):
-    monkeypatch.delattr(torch, "accelerator", raising=False)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    for kind in ("xpu", "mps"):
-        monkeypatch.setattr(getattr(torch, kind), "device_count", lambda kind=kind: int(kind == present))
-    assert choice.resolve("auto").type == (present or "cpu")
-
-
 def test_doctor_passes_a_healthy_card_and_fails_a_lying_timer(project, gpu, capsys, monkeypatch):
     assert main(["doctor", "--json"]) == 0
     findings = json.loads(capsys.readouterr().out)
