@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 
@@ -9,6 +10,7 @@ from .git import GitError
 from .repo import Repo
 
 _TARGETS = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
+_USUAL = ["main", "master"]
 
 
 class Mainline:
@@ -22,11 +24,21 @@ class Mainline:
         return ""
 
     @functools.cached_property
+    def _told(self) -> str | None:
+        return self._given or next(filter(None, map(os.environ.get, _TARGETS)), None)
+
+    @functools.cached_property
+    def _trusts_default(self) -> bool:
+        """The HEAD of a remote that is somebody's work tree is only what they had checked out."""
+        url = self._repo.remote.url
+        return not (url and os.path.exists(self._repo.root / url.removeprefix("file://") / ".git"))
+
+    @functools.cached_property
     def _found(self) -> tuple[str | None, dict[str, str]]:
         """Its name, and its tips here and on the project's own remotes, by ref."""
         default = self._ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
-        told = self._given or next(filter(None, map(os.environ.get, _TARGETS)), None)
-        for name in [told] if told else filter(None, (default, "main", "master")):
+        usual = [default, *_USUAL] if default and self._trusts_default else _USUAL
+        for name in [self._told] if self._told else usual:
             # Any other remote may be a contributor's fork, whose main is the very change to be judged.
             remotes = ("origin", "upstream", self._ask("config", f"branch.{name}.remote") or "origin")
             places = ("heads", "remotes", *(f"remotes/{each}" for each in remotes))
@@ -35,7 +47,7 @@ class Mainline:
                 tips = self._tips(f"refs/remotes/{only[0]}/{name}")
             if tips:
                 return name, tips
-        return told, {}
+        return self._told, {}
 
     def _tips(self, *refs: str) -> dict[str, str]:
         rows = map(str.split, self._ask("for-each-ref", "--format=%(refname) %(objectname)", *refs).splitlines())
@@ -85,6 +97,28 @@ class Mainline:
             return None
         tips = self._found[1].values()
         return self._trial_merge or (self._ask("merge-base", "HEAD", *tips) if tips else None) or None
+
+    @functools.cached_property
+    def fetched_base(self) -> str | None:
+        """As ``base``, with what this clone lacks of main fetched."""
+        repo = self._repo
+        if self.base:
+            return repo.obtain(self.base)
+        if self.is_checked_out or repo.head is None:
+            return None
+        tips = list(self._found[1].values()) or self._fetch_tip()
+        for _ in itertools.chain([None], repo.deepening()) if tips else ():
+            if base := self._ask("merge-base", "HEAD", *tips):
+                return None if base == repo.head else base
+        return None
+
+    def _fetch_tip(self) -> list[str]:
+        refs = [f"refs/heads/{name}" for name in ([self._told] if self._told else _USUAL)]
+        if self._trusts_default and not self._told:
+            refs.insert(0, "HEAD")
+        tips = self._repo.remote.tips(*refs)
+        tip = next((self._repo.obtain(tips[ref]) for ref in refs if ref in tips), None)
+        return [tip] if tip else []
 
     def _arrival(self, path: str) -> str | None:
         return self._ask("rev-list", "--first-parent", "-1", "HEAD", "--", path) or None
