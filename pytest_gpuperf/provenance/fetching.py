@@ -55,6 +55,8 @@ class Fetcher:
 
     def _fetch(self, *commits: str, depth: int | None) -> None:
         options = ["--quiet", "--no-tags", "--no-auto-gc", "--recurse-submodules=no"]
+        # The clone's objects can only be built on by a fetch that expects no more of them than it has.
+        options += [f"--filter={value}" for key, value in self.config if key.endswith(".partialclonefilter")]
         if depth:
             options.append(f"--depth={depth}")
         self._ask("fetch", *options, "gpuperf", *(f"{commit}:refs/fetched/{commit}" for commit in commits))

@@ -1,9 +1,12 @@
 """Running git."""
 
 import os
+import signal
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, cast
 
 from ..errors import GpuperfError
 
@@ -27,23 +30,23 @@ def raw(
     variables = {name: value for name, value in os.environ.items() if name not in _LOCAL_VARIABLES}
     variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     variables |= env or {}
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     try:
-        done = subprocess.run(
-            ["git", *args],
-            cwd=cwd,
-            env=variables,
-            input=stdin,
-            capture_output=True,
-            timeout=timeout,
-            start_new_session=detached,
-        )
-    except subprocess.TimeoutExpired:
-        raise GitError(f"git did not finish in {timeout:.0f} s") from None
+        process = subprocess.Popen(["git", *args], cwd=cwd, env=variables, start_new_session=detached, **pipes)
     except OSError as error:
         raise GitError(f"git could not be run: {error.strerror}") from None
-    if done.returncode:
-        raise GitError(_cause((done.stderr or done.stdout).decode(errors="replace")) or f"git {args[0]} failed")
-    return done.stdout
+    with process:
+        try:
+            out, errors = process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            raise GitError(f"git did not finish in {timeout:.0f} s") from None
+        finally:
+            if process.returncode is None and detached and sys.platform != "win32":
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+    if process.returncode:
+        raise GitError(_cause((errors or out).decode(errors="replace")) or f"git {args[0]} failed")
+    return cast("bytes", out)
 
 
 def _cause(said: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_gpuperf.session.changes import Changes
 from tests import forked
 
 CONFTEST = """
@@ -59,3 +60,16 @@ def recorded(repo):
     repo.commit("record")
     touch(repo)
     return repo
+
+
+@pytest.fixture
+def same(repo, monkeypatch):
+    """Runs the one benchmark, and returns whether the gate is told that its files, and the whole tree, are the same."""
+    found, of = [], Changes.of
+    monkeypatch.setattr(Changes, "of", lambda *args: found.append(of(*args)) or found[-1])
+
+    def run(*args):
+        repo.run("--gpuperf-confirm=off", *args)
+        return found[-1].same_files, found[-1].same_tree
+
+    return run

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_gpuperf.provenance.distributions import Distributions
 from tests.lab.conftest import kernel
-from tests.project import CHECKOUT
+from tests.project import CHECKOUT, git
 
 
 def install(folder, version, ms, name="fast-dep", module="dep"):
@@ -92,16 +92,37 @@ def install_editable(folder, source, name, version):
     (folder / f"{name}-{version}.dist-info/direct_url.json").write_text(json.dumps(origin))
 
 
-def test_an_editable_dependency_has_a_version_and_the_project_itself_has_none(repo, tmp_path, monkeypatch):
+@pytest.mark.parametrize("in_git", [False, True])
+def test_an_editable_dependency_counts_by_its_content_and_the_project_not_at_all(repo, tmp_path, monkeypatch, in_git):
     install_editable(site := tmp_path / "site-packages", tmp_path / "dep", "dep", 1)
     install_editable(site, repo.path, "own", 1)
     (source := tmp_path / "dep/src").mkdir(parents=True)
     (source / "dep.py").touch()
+    if in_git:
+        git(source.parent, "init", "-q")
     for folder in (site, source):
         monkeypatch.syspath_prepend(folder)
     repo.write("kernel.py", kernel("1", "import dep, __editable___own"))
     repo.commit()
     found = repo.record().only["distributions"]
-    assert (found.get("dep"), found.get("own")) == ("1", None)
-    repo.baseline.write_text(repo.baseline.read_text().replace('"dep": "1"', '"dep": "1", "own": "0.9"'))
-    assert repo.run().only["reason"] == "same-inputs"
+    assert found["dep"].startswith("1+") and "own" not in found
+    (source / "run.log").write_text("Output.")
+    assert "dep 1" not in repo.run().text
+    (source / "not_loaded.py").touch()
+    repo.write("kernel.py", kernel("1"))
+    repo.run().says(f"dep {found['dep']} -> 1+")
+
+
+def test_code_from_a_path_or_a_local_build_counts_by_its_content(repo, tmp_path, monkeypatch):
+    install(site := tmp_path / "site-packages", 1, 1)
+    (site / "fast_dep-1.dist-info/direct_url.json").write_text('{"url": "file:///build/fast_dep.whl"}')
+    (sibling := tmp_path / "sibling").mkdir()
+    (sibling / "stray.py").touch()
+    for folder in (site, sibling):
+        monkeypatch.syspath_prepend(folder)
+    repo.write("kernel.py", kernel("1", "import dep, stray"))
+    found = repo.record().only["distributions"]
+    assert " -> " not in str(repo.run().only["notes"])
+    (sibling / "stray.py").write_text("# Edited.")
+    (site / "fast_dep-1.dist-info/RECORD").write_text("dep.py,sha256=other,7\n")
+    repo.run().says(f"fast-dep {found['fast-dep']} -> 1+", f"module:stray {found['module:stray']} -> ")
