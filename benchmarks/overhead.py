@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pytest_gpuperf.store.baselines import Baselines
@@ -17,19 +20,24 @@ ONE_CALL = ("--gpuperf-warmup-iters=0", "--gpuperf-max-iters=1", "--gpuperf-conf
 SUITE = "import pytest, torch\n@pytest.mark.parametrize('n', range({}))\ndef test_k(gpuperf, n): gpuperf(abs, n)\n"
 
 
-def pytest_s(*args: str) -> float:
-    began, env = (
-        time.perf_counter(),
-        {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""},
-    )
+def pytest_s(*args: str, clock: Callable[[], float] = time.perf_counter) -> float:
+    env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
+    began = clock()
     subprocess.run([sys.executable, "-m", "pytest", "-q", *args], check=True, capture_output=True, env=env)
-    return time.perf_counter() - began
+    return clock() - began
+
+
+def children_cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def start() -> float:
+    """In CPU time, which a busy machine disturbs far less."""
     Path("test_k.py").write_text("def test_k(): pass\n")
     Path("empty.py").touch()  # Any -p makes pytest search the installed packages, so both sides get one.
-    return statistics.median(pytest_s(*PLUGIN) - pytest_s("-p", "empty") for _ in range(41))
+    cpu_s = functools.partial(pytest_s, clock=children_cpu_s)
+    return statistics.median(cpu_s(*PLUGIN) - cpu_s("-p", "empty") for _ in range(41))
 
 
 def extra_s(count: int) -> float:
@@ -41,7 +49,7 @@ def extra_s(count: int) -> float:
 
 
 def main() -> None:
-    print(f"Off, it adds {start() * 1000:.1f} ms to pytest's start")
+    print(f"Off, it adds {start() * 1000:.1f} ms of CPU time to pytest's start")
     fixed_s = extra_s(1)
     print(f"On, it adds {fixed_s:.2f} s to a run\n")
     print("| Benchmarks | For each | Loading and validating the baselines |\n|---|---|---|")

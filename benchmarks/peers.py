@@ -21,7 +21,7 @@ def torch_benchmark(work: Work) -> list[float]:
 
 
 def pytest_benchmark(work: Work) -> list[float]:
-    """The stock fixture, in a real pytest run. It never waits for the device."""
+    """pytest-benchmark's fixture, in a real pytest run. It never waits for the device."""
     samples: list[float] = []
 
     class Plugin:
@@ -35,7 +35,7 @@ def pytest_benchmark(work: Work) -> list[float]:
     return samples
 
 
-def test_stock(benchmark: Callable[[Work], object], job: tuple[Work, list[float]]) -> None:
+def test_adopted(benchmark: Callable[[Work], object], job: tuple[Work, list[float]]) -> None:
     benchmark(job[0])
     job[1].extend(benchmark.stats.stats.data)  # type: ignore[attr-defined]
     assert job[1]

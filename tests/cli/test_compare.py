@@ -7,11 +7,11 @@ pytestmark = pytest.mark.usefixtures("scripted")
 
 def save(project, name, ms, *args):
     project.one(f"gpuperf(work, {ms})").pytest(
-        "--gpuperf", f"--gpuperf-json={name}.json", f"--benchmark-json={name}-stock.json", *args
+        "--gpuperf", f"--gpuperf-json={name}.json", f"--benchmark-json={name}-pytest-benchmark.json", *args
     )
 
 
-@pytest.mark.parametrize("suffix", ["", "-stock"])
+@pytest.mark.parametrize("suffix", ["", "-pytest-benchmark"])
 @pytest.mark.parametrize(("ms", "verdict", "code"), [(1.03, "unchanged", 0), (1.2, "slower", 1), (0.5, "faster", 0)])
 def test_compare_uses_the_gates_rule(project, cli, suffix, ms, verdict, code):
     save(project, "old", 1)

@@ -4,9 +4,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from pytest_gpuperf.checks.values import differ_clearly
-from pytest_gpuperf.timing import tensors
-
 pytestmark = pytest.mark.usefixtures("scripted")
 FEW = ("--gpuperf-max-iters=20", "--gpuperf-warmup-iters=2")
 SETUP = "import itertools, numpy, random, types; x, g, n = torch.rand(64) + 1, torch.Generator(), itertools.count(); "
@@ -117,15 +114,18 @@ def test_the_checks_survive_what_they_cannot_look_into(project):
     assert {note["code"] for note in notes} == {"flops-unknown", "wrong-result"}
 
 
-def test_large_outputs_are_compared_in_pieces(monkeypatch):
-    monkeypatch.setattr(tensors, "IN_A_PIECE", 8)
-    one = torch.ones(5, 9, 3).transpose(0, 1)
-    assert all(part.numel() <= 8 for (part,) in tensors.pieces(one))
-    for at in range(one.numel()):
-        other = one.contiguous()
-        other.view(-1)[at] = torch.inf
-        assert differ_clearly(one, other) and not (tensors.same(one, other) or tensors.is_finite(other))
-    assert not differ_clearly(one, one * 1.001)
+@pytest.mark.parametrize(
+    ("last", "notes"), [("1.001", set()), ("2", {"result-changed"}), ("torch.inf", {"non-finite"})]
+)
+def test_a_large_output_is_looked_at_to_its_last_element(project, scripted, last, notes):
+    project.tests(f"""
+        def kernel():
+            out = torch.ones(2048, 2050).T
+            out[-1, -1] = 1 if work() == 1 else {last}
+            return out
+        def test_k(gpuperf): gpuperf.measure(kernel, warmup_iters=1, max_iters=2)
+    """)
+    assert project.run().notes == notes
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ def test_a_bad_ref_is_refused(repo):
     repo.run("--gpuperf-against=--output=x").refused("is not a commit")
 
 
-def test_a_renamed_stock_benchmark_is_raced_under_its_old_name(repo, cli):
+def test_a_renamed_pytest_benchmark_test_is_raced_under_its_old_name(repo, cli):
     source = "import kernel\ndef test_{}(benchmark): benchmark.pedantic(kernel.run, setup=lambda: None, rounds=20)\n"
     repo.write("test_k.py", source.format("old"))
     repo.commit()

@@ -143,13 +143,13 @@ def test_its_json_keeps_its_types(project, spread):
             benchmark.group = 7
             benchmark.pedantic(sum, (range(99),), rounds=3, iterations=4)
     """)
-    project.pytest("--benchmark-json=stock.json")
+    project.pytest("--benchmark-json=theirs.json")
     project.run("--benchmark-json=ours.json", *spread)
-    stock, ours = (
-        json.loads((project.path / f"{name}.json").read_text())["benchmarks"][0] for name in ("stock", "ours")
+    theirs, ours = (
+        json.loads((project.path / f"{name}.json").read_text())["benchmarks"][0] for name in ("theirs", "ours")
     )
     keys = ("group", "name", "fullname", "params", "param")
-    assert [ours[key] for key in keys] == [stock[key] for key in keys]
+    assert [ours[key] for key in keys] == [theirs[key] for key in keys]
     assert ours["stats"]["iterations"] == 4
 
 

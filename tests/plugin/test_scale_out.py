@@ -35,7 +35,7 @@ def test_workers_give_the_same_verdicts_and_files_and_a_crash_loses_one_test(pro
         def test_k(gpuperf, ms):
             if os.environ.get("CRASH") and ms == 3: os._exit(1)
             gpuperf(work, ms)
-        def test_stock(benchmark): benchmark(work)
+        def test_adopted(benchmark): benchmark(work)
         @pytest.mark.skip
         def test_skipped(gpuperf): pass
     """)
