@@ -1,26 +1,30 @@
-"""A replay of H200 data through the gate's own ``decide``. It needs no GPU, and measures none.
+"""A replay of H200 data through the gate. It needs no GPU, and measures none.
 
-Each recorded process is the baseline for each other, on one card and across two. A second look and the sides of a race
-are drawn from the processes that remain. Slowdowns are made by scaling. The noise model's constants are fitted on every
-second kernel, and the rest are reported apart.
+Each recorded process is the baseline for each other, on one card and across two. A remeasure and the sides of a race
+are drawn from the processes that remain. Slowdowns are made by scaling, and the code counts as edited in every case.
+The noise model's constants are fitted on every second kernel, and the rest are reported apart.
+``--beside=COMMIT`` also runs that commit's own replay.
 """
 
+import argparse
 import itertools
+import os
 import random
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pytest_gpuperf import stats
-from pytest_gpuperf.gate import device_noise, evidence
-from pytest_gpuperf.gate.decide import decide
-from pytest_gpuperf.gate.evidence import Case, Evidence, Heat, Look, Traces
-from pytest_gpuperf.gate.judgement import Judgement
-from pytest_gpuperf.gate.paired import Round
+from pytest_gpuperf.gate import device_noise, rule
+from pytest_gpuperf.gate.case import Case, Enough, Heading, Lab, Trial
+from pytest_gpuperf.gate.rounds import Round
 from pytest_gpuperf.records import LAUNCHES_IN_PROBE, Baseline, Entry, Launch, Reading, Workload
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing import limits
 from tests import h200
+
+from . import release
 
 WORKLOAD = Workload(method="events", l2="cold")
 SLOWDOWN = 1.1
@@ -67,27 +71,37 @@ def cards() -> dict[str, list[list[Process]]]:
     }
 
 
+class ReplayedLab(Lab):
+    def __init__(self, new: Process, spare: Sequence[Process], scale: float) -> None:
+        super().__init__(new.reading(scale))
+        self._new, self._spare, self._scale = new, spare, scale
+        self._trials = 0
+        self.step = "stored"
+        """The dearest witness that was asked."""
+
+    def repeat(self, enough: Enough) -> None:
+        while not enough(self.passes):
+            self.passes.append(self._new.reading(self._scale))
+
+    def remeasure(self, process: int, enough: Enough) -> list[Reading]:
+        self.step = "remeasure"
+        self.launches = self._spare[-1].launches(self._scale)
+        return [self._spare[-1].reading(self._scale)]
+
+    def trial(self, heading: Heading) -> Trial:
+        self.step = "race"
+        old, new = (itertools.cycle(self._spare[2 * heading.pair + side].samples) for side in (0, 1))
+        turns = itertools.islice(zip(old, new, strict=True), 6 * self._trials, 6 * self._trials + 12)
+        self._trials += 1
+        return Trial(heading.pair, [Round([old_s], [new_s * self._scale]) for old_s, new_s in turns], "replayed")
+
+
 def play(old: Process, new: Process, spare: Sequence[Process], scale: float) -> tuple[str, str]:
     """The verdict, and the furthest step that it took."""
     baseline = Baseline(**vars(old.reading()), launches=old.launches())
     entry = Entry(baseline=baseline, runs_s=(baseline.median_s,), kernel="", workload=WORKLOAD)
-    case, known = Case(entry=entry, workload=WORKLOAD, settings=Settings()), Evidence(passes=(new.reading(scale),))
-    while not isinstance(step := decide(case, known), Judgement):
-        match step:
-            case evidence.WantLook():
-                known = replace(known, look=Look(spare[-1].reading(scale), spare[-1].launches(scale)))
-            case evidence.WantHeat(pair=pair):
-                sides = (
-                    itertools.islice(itertools.cycle(spare[2 * pair + side].samples), 6 * len(known.heats), None)
-                    for side in (0, 1)
-                )
-                rounds = [Round(a, b * scale) for a, b in itertools.islice(zip(*sides, strict=True), 12)]
-                known = replace(known, heats=(*known.heats, Heat(pair, rounds, "replayed")))
-            case evidence.WantTraces():
-                known = replace(known, traces=Traces(spare[0].launches(), spare[1].launches(scale)))
-            case _:
-                known = replace(known, passes=(*known.passes, new.reading(scale)))
-    return step.verdict, "race" if known.heats else "look" if known.look else "stored"
+    lab = ReplayedLab(new, spare, scale)
+    return rule.judge(Case(entry=entry, workload=WORKLOAD, settings=Settings()), lab).worst.verdict, lab.step
 
 
 def outcomes(recorded: dict[str, list[list[Process]]], scale: float, seed: int = 0) -> Iterator[Outcome]:
@@ -107,7 +121,6 @@ def fit(recorded: dict[str, list[list[Process]]]) -> dict[str, float]:
         zip(*([each.probes["launches"] / LAUNCHES_IN_PROBE for each in a] for a, _ in recorded.values()), strict=True)
     )
     levels = list(map(stats.median, by_process))
-    scatter = [abs(one - other) for readings in by_process for one, other in itertools.combinations(readings, 2)]
     moves = [
         (a[0].count, min(times), max(times) - min(times))
         for a, b in recorded.values()
@@ -119,7 +132,6 @@ def fit(recorded: dict[str, list[list[Process]]]) -> dict[str, float]:
         "FIRST_S": first_s,
         "SECOND_S": max(moved - first_s - n * each_s for n, median, moved in moves if n > 1 and median < 20e-6),
         "EACH_S": each_s,
-        "EACH_PROBED_S": stats.quantile(scatter, 0.95),
         "RELATIVE": max(moved / median for count, median, moved in moves if count < 10 and median > 100e-6),
     }
 
@@ -148,6 +160,9 @@ def flat_rule(recorded: dict[str, list[list[Process]]], scale: float, *, only_lo
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--beside", metavar="COMMIT")
+    beside = parser.parse_args().beside
     recorded = cards()
     halves = {"fitted on": dict(list(recorded.items())[::2]), "held out": dict(list(recorded.items())[1::2])}
     print("A replay of H200 data. Nothing here ran on a GPU.\n")
@@ -164,6 +179,11 @@ def main() -> None:
     close = sum(abs(stats.median(each.taken) / each.full_s - 1) <= 0.015 for each in series) / len(series)
     taken = stats.median([len(each.taken) for each in series])
     print(f"\nAfter typically {taken:.0f} samples, the median is within 1.5% in {close:.1%} of {len(series)} series")
+    if beside:
+        print(f"\nCommit {beside}:\n", flush=True)
+        with release.exported(beside) as folder:
+            env = {**os.environ, "PYTHONPATH": str(folder)}
+            subprocess.run([sys.executable, "-m", "benchmarks.gpu_replay"], cwd=folder, env=env, check=True)
 
 
 if __name__ == "__main__":

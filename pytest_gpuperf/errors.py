@@ -1,4 +1,4 @@
-"""The one kind of error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 import re
 import traceback
@@ -8,6 +8,22 @@ from types import TracebackType
 
 class GpuperfError(Exception):
     """Bad input, or something that cannot be measured. The message names the cause and the fix."""
+
+
+class NoRace(Exception):
+    """Another process could not bear witness. The message says why, and what would allow it."""
+
+
+class RaceBroke(NoRace):
+    """It should have been possible, and something failed."""
+
+
+class MissingTest(RaceBroke):
+    pass
+
+
+class OtherWorkload(NoRace):
+    pass
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

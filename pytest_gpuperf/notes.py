@@ -1,7 +1,16 @@
-"""Every note that a result can carry. The docs are made from this table."""
+"""Every reason and note that a result can carry. The docs are made from these tables."""
 
 from .records import Note
 
+NOT_JUDGED = {
+    "no-baseline": "The device has no baseline for it, or the commit of `--gpuperf-against` has no such benchmark",
+    "workload-changed": "Parameters, inputs, method, L2 mode, threads, world size or back end differ",
+    "unreliable": "The measurement cannot be trusted; its notes say why",
+    "noisy": "It is outside the tolerance or close to it, and noise could explain that",
+    "below-resolution": "It is outside the tolerance by less than GPU processes differ",
+    "environment": "The machine, or something in the test's own process, keeps the witnesses from agreeing",
+    "not-confirmed": "It needed a race, and there was none",
+}
 UNRELIABLE = {
     "stray-work": "The device stays busy after the timed stream is done. Side work that is shorter than the timed "
     "stream's goes unseen; `profiler` counts it",
@@ -31,14 +40,14 @@ NOTES = UNRELIABLE | {
     "flops-unknown": "`flops='auto'` could not count all of the work",
     "tracer": "Coverage or a debugger is running",
     "shared-device": "Another test was still busy on the device after a wait of ten minutes, or ranks share a card",
-    "no-race": "Why a suspect was not raced, and what would allow it",
-    "no-second-look": "The helper process could not time a suspect again",
+    "scattered": "The samples of a new baseline stayed widely scattered, however often it was measured",
+    "no-race": "Why it was not raced, and what would allow it",
+    "no-remeasure": "A fresh process could not time it again",
     "no-trace": "The helper process could not trace it, so nothing says which kernels it launched",
     "launch-grew": "Launch time is over 3.5 times the baseline's",
     "memory-unknown": "The baseline has a peak memory figure, and this allocator gives none",
     "git-failed": "Git's own error. Without git, a result names no commit and cannot be raced",
-    "versions-changed": "Python, CUDA, the driver or a loaded distribution differs from the baseline's",
-    "race-blind": "Something that a race cannot compare, because both sides share it or may",
+    "environment-changed": "A version, a torch flag, a variable or an ignored file differs from the baseline's",
     "reported": "Where the iteration reports are",
     "report-failed": "An iteration report could not be written. It fails the run",
     "report-skipped": "A config was not written for a selected iteration",
@@ -47,6 +56,33 @@ NOTES = UNRELIABLE | {
     "report-limit": "Iteration reports stopped at `report_limit`",
     "report-empty": "No watched lookup ran at a selected iteration",
 }
+LOST_WORK = ("not-compiled", "no-device-work")
+"""In a recorded benchmark these are regressions."""
+ABOUT_A_BASELINE = ("no-race", "no-remeasure", "environment-changed", "launch-grew", "memory-unknown")
+
+RETIRED_NOTES = {
+    "no-second-look": "no-remeasure",
+    "versions-changed": "environment-changed",
+    "race-blind": "environment-changed",
+}
+_SUCCEEDS = {
+    "stored": "steady within-tolerance same-inputs faster-beyond-noise slower-beyond-noise",
+    "remeasure": "slower-twice second-look-level outside-git rank-behind",
+    "race": "race-level race-won race-lost",
+    "memory": "more-memory",
+    "launch": "launch-slower",
+    "budget": "over-budget within-budget",
+    "speedup": "speedup-met speedup-missed",
+    "no-baseline": "not-in-ref",
+    "unreliable": "spoiled",
+    "noisy": "within-noise race-undecided races-disagree speedup-undecided",
+    "below-resolution": "too-small",
+    "environment": "clocks machine-faster only-here race-blind",
+    "not-confirmed": "no-race out-of-time",
+}
+RETIRED_REASONS = {old: new for new, olds in _SUCCEEDS.items() for old in olds.split()}
+"""Stored files have these codes, each with its successor. ``fail_on`` names the successor as it refuses one."""
+RETIRED = RETIRED_REASONS | RETIRED_NOTES
 
 
 def note(code: str, text: str) -> Note:

@@ -5,7 +5,7 @@ import hashlib
 import re
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 Verdict = Literal["unchanged", "faster", "slower", "inconclusive", "new", "incomparable"]
@@ -299,6 +299,9 @@ class Finding:
     def ratio(self) -> float | None:
         return self.new / self.old if self.old and self.new else None
 
+    def adding(self, *details: str) -> "Finding":
+        return replace(self, detail="; ".join(filter(None, (self.detail, *details))))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
@@ -313,6 +316,8 @@ class Result:
     cause: str = ""
     """Which kernels or operators are new or have grown."""
     findings: tuple[Finding, ...] = ()
+    changed: tuple[str, ...] | None = None
+    """What differs from the baseline, in the project and around it. None if that is not known."""
     ratio: Amount | None = None
     interval: Interval | None = None
     old_s: Seconds | None = None
@@ -362,7 +367,7 @@ class Result:
     """The versions of those that were loaded, but for the run's ``versions``."""
     environment: Mapping[str, str] = field(default_factory=dict)
     best: Reading | None = None
-    """The quickest pass in the test's own process, if that was not the first. A baseline is made from it."""
+    """The best of each figure, where the test's own process took several passes. A baseline is made from it."""
     launches: tuple[Launch, ...] = ()
     attempt: Count = 1
     group: str | None = None

@@ -116,22 +116,31 @@ def file_name(value: object) -> str:
 
 
 def verdicts(value: object, others: Sequence[str] = ()) -> frozenset[str]:
-    parts = value if isinstance(value, (list, tuple, set, frozenset)) else str(value).split(",")
-    names, known = {str(part).strip() for part in parts} - {""}, [*VERDICTS, "none", *others]
+    names, known = _names(value), [*VERDICTS, "none", *others]
     if names == {"none"}:
         return frozenset()
     if not names or "none" in names:
         raise ValueError("expected verdicts such as slower,inconclusive, or none alone")
     for name in sorted(names.difference(known)):
-        raise ValueError(f"{name!r} is not a verdict{' or a note' * bool(others)}; {suggest(name, known)}")
+        what = "a verdict or a note" if others else "a verdict"
+        raise ValueError(f"{name!r} is not {what}; {suggest(name, known)}")
     return frozenset(names)
 
 
 def failures(value: object) -> frozenset[str]:
-    from .notes import NOTES
+    from .notes import NOT_JUDGED, NOTES, RETIRED
     from .records import EXCUSED
 
-    return verdicts(value, ["unmeasured", "gone", *EXCUSED, *NOTES])
+    known = ["unmeasured", "gone", *EXCUSED, *NOT_JUDGED, *NOTES]
+    for name in sorted(_names(value).difference(known).intersection(RETIRED)):
+        instead = "" if RETIRED[name] in known else ", which is judged, so name its verdict"
+        raise ValueError(f"{name!r} is retired; its successor is {RETIRED[name]!r}{instead}")
+    return verdicts(value, known)
+
+
+def _names(value: object) -> set[str]:
+    parts = value if isinstance(value, (list, tuple, set, frozenset)) else str(value).split(",")
+    return {str(part).strip() for part in parts} - {""}
 
 
 def variables(value: object) -> tuple[str, ...]:

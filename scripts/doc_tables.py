@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from pytest_gpuperf.gate.decide import REASONS
-from pytest_gpuperf.notes import NOTES, UNRELIABLE
+from pytest_gpuperf.notes import NOT_JUDGED, NOTES, UNRELIABLE
 from pytest_gpuperf.render import scaffold
 from pytest_gpuperf.settings import TABLE
-from pytest_gpuperf.values import VERDICTS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
@@ -20,14 +18,12 @@ def settings(*, whole_run: bool) -> list[str]:
 
 
 def reasons() -> list[str]:
-    ordered = sorted(REASONS.values(), key=lambda reason: (VERDICTS.index(reason.verdict), reason.code))
-    rows = [f"| `{verdict}` | `{code}` | {meaning} |" for code, verdict, meaning in ordered]
-    return ["| Verdict | Reason | Meaning |", "|---|---|---|", *rows]
+    return ["| Reason | Meaning |", "|---|---|", *(f"| `{code}` | {meaning} |" for code, meaning in NOT_JUDGED.items())]
 
 
 def notes() -> list[str]:
     rows = [f"| `{code}` | {meaning} | {'yes' if code in UNRELIABLE else 'no'} |" for code, meaning in NOTES.items()]
-    return ["| Note | Meaning | Spoils |", "|---|---|---|", *rows]
+    return ["| Note | Meaning | Unreliable |", "|---|---|---|", *rows]
 
 
 def refreshed(text: str) -> str:

@@ -21,7 +21,7 @@ def declare(commands: common.Commands) -> None:
     parser.add_argument("old", type=Path, metavar="OLD", help="a run file, pytest-benchmark JSON, or a baseline file")
     parser.add_argument("new", type=Path, metavar="NEW", help="a run file or pytest-benchmark JSON")
     parser.add_argument("--tolerance", help="such as 2.5%%; by default each result's own, or 5%%")
-    parser.add_argument("--strict", action="store_true", help="also fail on new, incomparable, or nothing judged")
+    parser.add_argument("--strict", action="store_true", help="also fail on whatever was not compared")
     parser.add_argument("--json", action="store_true", help="print a run file")
 
 
@@ -39,7 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print("\n".join(line.text for line in summary.terminal(summary.Summary(judged, f"against {arguments.old}"))))
     failed = any(fails(result, {"slower"}, strict=arguments.strict) for result in judged.results)
-    return int(failed or (arguments.strict and not any(map(is_answered, judged.results))))
+    is_incomplete = any(each.baseline_s for each in judged.unmeasured) or not any(map(is_answered, judged.results))
+    return int(failed or (arguments.strict and is_incomplete))
 
 
 def _reference(path: Path) -> tuple[Mapping[str, Entry], DeviceInfo]:

@@ -1,1 +1,1 @@
-"""The gate as pure functions: numbers in, a judgement or a wish for more evidence out."""
+"""Verdicts from numbers. Start at ``rule.py``. Whatever needs a process, a file or git is asked of a ``Lab``."""

@@ -1,13 +1,13 @@
 """How results become, or are added to, baseline entries."""
 
+import math
 from collections.abc import Callable, Iterable, MutableMapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from .. import stats, units
 from ..records import Baseline, Entry, Result, Run
-from . import device_noise, outside
-from .rules import comparable, memory
+from . import device_noise, differences, findings, offline, stored
 
 RUNS_KEPT = 8
 DISTURBED = 1.15
@@ -39,8 +39,7 @@ def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy
     gated = (each for each in results if each.min_speedup is None)
     # Those without an entry come first: one may be a rename, whose old name another benchmark has taken.
     for result in sorted(gated, key=lambda result: result.id in entries):
-        olds = (g.was for g in result.allowances if g.was and g.was in entries and g.file not in entries[g.was].used)
-        source = result.id if result.id in entries else next(olds, None)
+        source = result.id if result.id in entries else _old_name(entries, result)
         old = renamed(entries[source], source, result.id) if source else None
         move = policy(old, result) if recordable(result) else Move(None, "skipped", result.detail)
         if move.entry:
@@ -55,38 +54,49 @@ def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy
     return changes
 
 
+def _old_name(entries: MutableMapping[str, Entry], result: Result) -> str | None:
+    for each in result.allowances:
+        if each.was and each.was in entries and each.file not in entries[each.was].used:
+            return each.was
+    return None
+
+
 def renamed(entry: Entry, old: str, new: str) -> Entry:
     return replace(entry, was=tuple(key for key in (old, *entry.was) if key != new))
 
 
 def recordable(result: Result) -> bool:
-    """Spoiled results cannot be trusted, and those with ``versus`` are gated on a ratio and need no baseline."""
+    """Unreliable results cannot be trusted, and those with ``versus`` are gated on a ratio and need no baseline."""
     return not result.unreliable and result.min_speedup is None
 
 
 def typical_s(result: Result) -> float:
-    """The first pass's time, unless confirmation showed that pass to have been disturbed."""
-    return result.new_s if result.new_s and result.median_s > DISTURBED * result.new_s else result.median_s
+    """The best pass's time, unless a race showed even that one to have been disturbed."""
+    best_s = (result.best or result).median_s
+    raced_s = result.new_s if result.interval else None
+    return raced_s if raced_s and best_s > DISTURBED * raced_s else best_s
 
 
-def fresh(result: Result, run: Run, old: Entry | None = None, seconds: float | None = None) -> Entry:
+def fresh(result: Result, run: Run, old: Entry | None = None, most_s: float = math.inf) -> Entry:
     """A new baseline and noise figures. ``old`` gives its names, its place in the history, and launches that hold."""
-    reading, median_s = stats.reading_of(result), seconds or typical_s(result)
-    scale = median_s / result.median_s
-    # A CPU's probes describe the minute of the first pass. A GPU's also say that this is device time.
-    has_probes = 1 / DISTURBED <= scale <= DISTURBED or device_noise.is_device_time(reading)
+    reading = stats.reading_of(result)
+    scale = min(typical_s(result), most_s) / reading.median_s
+    # A CPU's probes describe the minute of the pass. A GPU's also say that this is device time.
+    has_probes = scale >= 1 / DISTURBED or device_noise.is_device_time(reading)
     baseline = Baseline(
-        median_s=stats.rounded(median_s),
-        low_s=stats.rounded(reading.low_s * scale) if reading.low_s else None,
-        jitter=None if reading.jitter is None else stats.rounded(reading.jitter, 2),
-        cpu_share=result.cpu_share,
-        probes_s=result.probes_s if has_probes else {},
+        median_s=stats.rounded(reading.median_s * scale),
+        low_s=reading.low_s and stats.rounded(reading.low_s * scale),
+        mean_s=reading.mean_s and stats.rounded(reading.mean_s * scale),
+        jitter=reading.jitter and stats.rounded(reading.jitter, 2),
+        cpu_share=reading.cpu_share,
+        probes_s=reading.probes_s if has_probes else {},
         peak_bytes=result.peak_bytes,
         host_s=result.host_s,
         commit=run.commit,
         sources=result.sources,
         versions=run.versions,
         distributions=result.distributions,
+        environment=result.environment,
         compile_s=result.compile_s,
         graph_breaks=result.graph_breaks,
         launches=result.launches or (old.baseline.launches if old and result.verdict == "unchanged" else ()),
@@ -97,7 +107,7 @@ def fresh(result: Result, run: Run, old: Entry | None = None, seconds: float | N
 
 def with_run(entry: Entry, result: Result) -> Entry:
     """Add a run to the noise figures. The baseline stays, or small slowdowns would add up unseen."""
-    runs_s = (*entry.runs_s, stats.rounded(result.median_s))[-RUNS_KEPT:]
+    runs_s = (*entry.runs_s, stats.rounded((result.best or result).median_s))[-RUNS_KEPT:]
     traced = entry.baseline.launches or (result.launches if result.verdict == "unchanged" else ())
     workload = entry.workload if result.imported or entry.workload.imported else result.workload
     baseline = replace(entry.baseline, launches=traced)
@@ -105,30 +115,29 @@ def with_run(entry: Entry, result: Result) -> Entry:
 
 
 def rehomed(entry: Entry, result: Result, run: Run) -> Entry:
-    """Give a baseline that can no longer be raced this run's commit and versions. Its reference time stays."""
-    baseline = replace(with_versions(entry, result, run).baseline, commit=run.commit, sources=result.sources)
+    """Give a baseline that can no longer be raced this run's commit and environment. Its reference time stays."""
+    baseline = replace(_in_environment(entry.baseline, result, run), commit=run.commit, sources=result.sources)
     return replace(entry, baseline=baseline, workload=result.workload, unapproved=None)
 
 
-def changed_versions(entry: Entry, result: Result, run: Run) -> list[str]:
-    return list(outside.versions(entry.baseline.all_versions, {**result.distributions, **run.versions}).values())
-
-
-def with_versions(entry: Entry, result: Result, run: Run) -> Entry:
-    return replace(entry, baseline=replace(entry.baseline, versions=run.versions, distributions=result.distributions))
+def _in_environment(baseline: Baseline, result: Result, run: Run) -> Baseline:
+    return replace(baseline, versions=run.versions, distributions=result.distributions, environment=result.environment)
 
 
 def within_tolerance(entry: Entry, result: Result, run: Run) -> Move:
     """An upgrade that did no harm becomes the reference. The commit stays, or every upgrade would forgive a little."""
     kept = replace(with_run(entry, result), unapproved=None)
-    if not (changes := changed_versions(entry, result, run)):
-        return Move(kept, "kept")
-    return Move(with_versions(kept, result, run), "kept", outside.shortened(changes))
+    changes = offline.changed_environment(entry, result, run)
+    why = units.some(list(changes.values()), differences.MAX_NAMED)
+    if differences.IGNORED in changes or differences.OPTIONS in changes:  # These are stored with its files.
+        return Move(rehomed(kept, result, run), "kept", why)
+    if changes or not entry.baseline.environment:
+        kept = replace(kept, baseline=_in_environment(kept.baseline, result, run))
+    return Move(kept, "kept", why)
 
 
-def accepted(run: Run, reason: str, old: Entry | None, result: Result) -> Move:
-    """Stores the time that the verdict rested on, which after a race or a rerun is not the first pass's."""
-    new = fresh(result, run, old, result.new_s)
+def accepted(run: Run, reason: str, old: Entry | None, result: Result, most_s: float = math.inf) -> Move:
+    new = fresh(result, run, old, most_s)
     return Move(replace(new, baseline=replace(new.baseline, reason=reason)), "replaced" if old else "added")
 
 
@@ -138,19 +147,20 @@ def updated(run: Run, is_lost: Callable[[Baseline, Result], bool], entry: Entry 
         return Move(fresh(result, run), "added")
     if why := _outdated(entry, result):
         return Move(fresh(result, run, entry), "replaced", why)
-    if comparable.changed_library(entry.baseline.versions, run.versions) or is_lost(entry.baseline, result):
+    if differences.changed_library(entry.baseline.versions, run.versions) or is_lost(entry.baseline, result):
         return Move(rehomed(with_run(entry, result), result, run), "kept", "within tolerance; races now use this code")
     move = within_tolerance(entry, result, run)
     return move._replace(why="; ".join(filter(None, ("within tolerance, so the baseline stays", move.why))))
 
 
 def _outdated(entry: Entry, result: Result) -> str | None:
-    allowed = 1 + (result.tolerance or 0.0)
-    if changes := comparable.differences(entry.workload, result.workload):
+    if changes := differences.workload(entry.workload, result.workload):
         return changes
-    if not 1 / allowed <= result.median_s / entry.baseline.median_s <= allowed:
-        return f"outside the tolerance of {units.percent(allowed - 1)}"
-    old, new, limit = entry.baseline.peak_bytes, result.peak_bytes, result.memory_tolerance or 0.0
-    if memory.grew(old, new, limit) or memory.grew(new, old, limit):
+    limit = 1 + (result.tolerance or 0.0)
+    if not 1 / limit <= stored.ratio(entry.baseline, stats.reading_of(result)) <= limit:
+        return f"outside the tolerance of {units.percent(limit - 1)}"
+    old, new = entry.baseline.peak_bytes, result.peak_bytes
+    tolerance = result.memory_tolerance or 0.0
+    if findings.grew(old, new, tolerance) or findings.grew(new, old, tolerance):
         return f"peak memory {units.size(old or 0)} -> {units.size(new or 0)}"
     return None

@@ -1,83 +1,72 @@
-"""What the gate concludes, and the stable codes for why."""
+"""Findings as one verdict, and which results fail their test."""
 
-from __future__ import annotations
-
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import stats
-from ..records import EXCUSED, JUDGED, Note, Result, Verdict
+from ..records import Finding, Result
+
+_BY_SEVERITY = ("slower", "incomparable", "new", "inconclusive", "waived", "faster", "unchanged")
+NOT_COMPARED = ("no-baseline", "workload-changed", "unreliable", "not-confirmed")
+"""What ``--gpuperf-strict`` fails. With any other reason a comparison was made, even if it could not tell."""
 
 
-class Reason(NamedTuple):
-    code: str
-    verdict: Verdict
-    meaning: str
-
-
-REASONS: dict[str, Reason] = {}
-
-
-def reason(code: str, verdict: Verdict, meaning: str) -> Reason:
-    """Declare a reason code, beside the rule that gives it. The docs are made from these."""
-    return REASONS.setdefault(code, Reason(code, verdict, meaning))
-
-
-@dataclass(frozen=True)
-class Judgement:
-    reason: Reason
-    detail: str = ""
-    old_s: float | None = None
-    new_s: float | None = None
-    interval: tuple[float, float] | None = None
-    notes: tuple[Note, ...] = ()
+class Judgement(NamedTuple):
+    findings: Sequence[Finding]
     cause: str = ""
-    main_ratio: float | None = None
 
     @property
-    def ratio(self) -> float | None:
-        return self.new_s / self.old_s if self.old_s and self.new_s else None
+    def timed(self) -> Finding:
+        """On its time: against a baseline or a commit, or else against ``versus`` or a budget."""
+        return self.findings[0]
 
     @property
-    def least_ratio(self) -> float:
-        return self.interval[0] if self.interval else self.ratio or 1.0
+    def worst(self) -> Finding:
+        return min(self.findings, key=lambda each: _BY_SEVERITY.index("waived" if each.waiver else each.verdict))
 
-    @property
-    def is_failing(self) -> bool:
-        return self.verdict == "slower" and self.reason.code not in EXCUSED
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.reason.verdict
-
-    def adding(self, detail: str = "", *notes: Note) -> Judgement:
-        return replace(self, detail="; ".join(filter(None, (self.detail, detail))), notes=(*self.notes, *notes))
-
-    def fields(self, *notes: Note) -> dict[str, Any]:
-        """Its part of a ``Result``, given the measurement's own notes."""
+    def fields(self, remark: str = "") -> dict[str, Any]:
+        """Its part of a ``Result``."""
+        findings = tuple(map(_rounded, self.findings))
+        timed, worst = findings[0], self.worst
         return {
-            "verdict": self.verdict,
-            "reason": self.reason.code,
-            "detail": self.detail,
+            "verdict": worst.verdict,
+            "reason": worst.waiver or worst.reason,
+            "detail": "; ".join(filter(None, (*(each.detail for each in findings), remark))),
             "cause": self.cause,
-            "ratio": self.ratio and stats.rounded(self.ratio),
-            "main_ratio": self.main_ratio and stats.rounded(self.main_ratio),
-            "interval": tuple(map(stats.rounded, self.interval)) if self.interval else None,
-            "old_s": stats.rounded(self.old_s) if self.old_s else None,
-            "new_s": stats.rounded(self.new_s) if self.new_s else None,
-            "notes": tuple(dict.fromkeys((*notes, *self.notes))),
+            "findings": findings,
+            "ratio": timed.ratio and stats.rounded(timed.ratio),
+            "main_ratio": timed.main_ratio,
+            "interval": timed.interval,
+            "old_s": timed.old,
+            "new_s": timed.new,
         }
 
 
+def _rounded(finding: Finding) -> Finding:
+    if finding.kind == "memory":
+        return finding
+    return replace(
+        finding,
+        old=finding.old and stats.rounded(finding.old),
+        new=finding.new and stats.rounded(finding.new),
+        interval=finding.interval and tuple(map(stats.rounded, finding.interval)),
+    )
+
+
 def fails(result: Result, fail_on: Collection[str], *, strict: bool) -> bool:
-    if any(note.code in fail_on for note in result.notes):
+    if result.verdict == "unchanged" and "unchanged" in fail_on:
         return True
-    if result.reason in EXCUSED:
-        return result.reason in fail_on
-    return result.verdict in fail_on or (strict and result.verdict in ("new", "incomparable"))
+    words = {each.code for each in result.notes}
+    for finding in result.findings:
+        if finding.verdict != "unchanged":
+            words |= {finding.waiver} if finding.waiver else {finding.verdict, finding.reason}
+    return not words.isdisjoint([*fail_on, *(NOT_COMPARED if strict else ())])
 
 
 def is_answered(result: Result) -> bool:
     """Whether it was compared, or somebody has said that it need not be."""
-    return result.verdict in JUDGED or result.reason == "allowed"
+    return result.reason not in NOT_COMPARED and (result.verdict, result.reason) not in _INHERITED_UNGATED
+
+
+_INHERITED_UNGATED = (("new", "inherited"), ("incomparable", "inherited"))

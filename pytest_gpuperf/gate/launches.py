@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .. import units
 from ..records import OTHER_LAUNCHES, Launch
-from .evidence import Traces
+from .case import Traces
 
 WORTH_NAMING = 0.2
 MAX_NAMED = 3

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..records import EXCUSED, Result, Run, Terms
 from ..settings import Settings
-from .rules import budget, launch_time, memory
+from . import findings
 
 SAME_WORK = 1.25
 """A new benchmark is taken for a renamed one only if their times are this close."""
@@ -35,7 +35,7 @@ def propose(run: Run, chosen: Collection[str] | None = None, up_to: float | None
 
 def can_be_allowed(result: Result) -> bool:
     """The other limits are in the test, where a pull request can change them."""
-    return result.reason not in (budget.OVER.code, launch_time.SLOWER.code) and result.min_speedup is None
+    return result.reason not in ("budget", "launch", "work") and result.min_speedup is None
 
 
 def _needs_one(result: Result) -> bool:
@@ -51,9 +51,9 @@ def terms_for(result: Result, up_to: float | None = None) -> Terms:
     up_to = _bound(result, ratio) if up_to is None else up_to
     terms = Terms(up_to=up_to, with_main=(is_whole and up_to is not None) or None)
     old, new, limit = result.baseline_bytes, result.peak_bytes, result.memory_tolerance or 0.0
-    if old is None or new is None or not memory.grew(old, new, limit):
+    if old is None or new is None or not findings.grew(old, new, limit):
         return terms
-    return replace(terms, memory=_whole_percent(new / max(old, memory.SLACK) - 1 + limit))
+    return replace(terms, memory=_whole_percent(new / max(old, findings.MEMORY_SLACK) - 1 + limit))
 
 
 def _bound(result: Result, ratio: float) -> float | None:

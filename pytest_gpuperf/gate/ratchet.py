@@ -3,97 +3,101 @@
 from dataclasses import replace
 
 from .. import stats, units
-from ..records import Entry, Result, Run, Unapproved
-from . import grants, offline
+from ..records import Allowance, Entry, Finding, Result, Run, Unapproved
+from . import allowances, differences, findings, offline
 from .entries import Move, accepted, fresh, rehomed, typical_s, with_run, within_tolerance
-from .rules import allowed, comparable, memory
 
 POLICIES = ("ratchet", "latest")
 
 
-def verdict(entry: Entry, result: Result, run: Run) -> str:
-    """The run's own verdict, if it was about this baseline. Otherwise what stored numbers say."""
-    if result.baseline_s == entry.baseline.median_s:
-        return result.verdict
-    return offline.judge(entry, result, run, replace(offline.settings_of(result), budget=None)).verdict
+def against(entry: Entry, result: Result, run: Run) -> Result:
+    """The run's own findings, if they were about this baseline. Otherwise what stored numbers say."""
+    return result if result.baseline_s == entry.baseline.median_s else offline.judged(entry, result, run)
 
 
 def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bool) -> Move:
     """``lost`` says that the baseline can no longer be raced."""
-    given = grants.unused(result.allowances, entry)
-    changes = comparable.differences(entry.workload, result.workload) if entry else ""
-    if (entry is None or changes) and (admitting := grants.admitting(given, "incomparable" if entry else "new")):
-        return accepted(run, reason := grants.reasons(admitting), entry, result)._replace(why=f"allowed: {reason}")
+    given = allowances.unused(result.allowances, entry)
+    changes = differences.workload(entry.workload, result.workload) if entry else ""
+    admitting = allowances.admitting(given, "incomparable" if entry else "new")
+    if admitting and (entry is None or changes):
+        reason = allowances.reasons(admitting)
+        return accepted(run, reason, entry, result)._replace(why=f"allowed: {reason}")
     if entry is None:
         return Move(fresh(result, run), "added")
-    found, taken = "incomparable" if changes else verdict(entry, result, run), fresh(result, run, entry)
-    if found in ("slower", "inconclusive") and (move := _allowed(entry, result, run)):
+    result = against(entry, result, run)
+    # An undecided slowdown uses its allowance too, or the file would wait for ever.
+    grown = [each for each in result.findings if each.kind != "budget" and _has_grown(each)]
+    if grown and (move := _allowed(entry, result, run, given, grown)):
         return move
     if policy == "latest":
+        taken = fresh(result, run, entry)
         return Move(taken if changes else replace(taken, runs_s=with_run(entry, result).runs_s), "replaced", changes)
+    if changes or any(each.verdict == "slower" for each in grown):
+        return _held(entry, result, run, given, changes)
+    return _passed(entry, result, run, lost=lost)
+
+
+def _has_grown(finding: Finding) -> bool:
+    is_over = (finding.ratio or 0.0) > (finding.limit or 1)
+    return finding.verdict == "slower" or (finding.verdict == "inconclusive" and is_over)
+
+
+def _allowed(entry: Entry, result: Result, run: Run, given: list[Allowance], grown: list[Finding]) -> Move | None:
+    covered = {each.kind for each in grown if allowances.covers(given, each)}
+    if not covered or any(each.verdict == "slower" and each.kind not in covered for each in grown):
+        return None
+    reason = allowances.reasons(each for each in given if each.up_to or each.memory)
+    if "time" in covered:
+        # The time may include what slowed both sides of a race, which nobody has allowed.
+        most_s = entry.baseline.median_s * max(result.ratio or 1, allowances.bound(given, "time"))
+        return accepted(run, reason, entry, result, most_s)._replace(why=f"allowed: {reason}")
+    baseline = replace(entry.baseline, peak_bytes=result.peak_bytes, reason=reason)
+    return Move(replace(entry, baseline=baseline, unapproved=None), "kept", f"allowed: {reason}")
+
+
+def _held(entry: Entry, result: Result, run: Run, given: list[Allowance], changes: str) -> Move:
+    """The baseline stays, and the entry says how main has departed from it."""
     begun = entry.unapproved or Unapproved(since=run.commit)
     unapproved = Unapproved(since=begun.since, time=begun.time, commit=run.commit)
     # A bound has had no effect while the baseline stays, and is still needed once the rest has been mended.
     waiting = {each.file for each in given if each.up_to or each.memory}
     used = tuple(each.file for each in result.allowances if each.file not in waiting)
     if changes:
+        unapproved = replace(unapproved, workload=result.workload)
         why = f"{changes}; it is not gated until you allow or accept it"
-        return Move(replace(entry, unapproved=replace(unapproved, workload=result.workload)), "skipped", why, used)
-    if found == "slower":
-        beyond = f" than its allowance of {units.percent(most - 1)}" if (most := grants.bound(given)) > 1 else ""
+    else:
+        unapproved = replace(unapproved, ratio=_mains_ratio(begun, result), peak_bytes=_mains_peak(begun, result))
+        most = allowances.bound(given, "time")
+        beyond = f" than its allowance of {units.percent(most - 1)}" if most > 1 else ""
         why = f"slower{beyond}, so the baseline stays; if that is intended, allow or accept it"
-        return Move(replace(entry, unapproved=_slower(unapproved, entry, result)), "skipped", why, used)
-    if found == "faster" and result.median_s < entry.baseline.median_s:
-        return Move(taken, "replaced", "a confirmed gain")
-    # A gain that was raced in a slow minute has no better time to store, but later races must be against it.
-    if found == "faster" or (lost and found == "unchanged"):
-        return Move(rehomed(with_run(entry, result), result, run), "kept", "races now use this commit")
-    return (
-        within_tolerance(entry, result, run)
-        if found == "unchanged"
-        else Move(with_run(entry, result), "kept", used=entry.used)
-    )
+    return Move(replace(entry, unapproved=unapproved), "skipped", why, used)
 
 
-def _ratio(entry: Entry, result: Result) -> float:
-    """A race's figure is free of the machine's speed, and holds even if the baseline has moved since."""
-    if result.baseline_s == entry.baseline.median_s or (result.ratio and result.baseline_s):
-        return (result.ratio or 1) * (result.baseline_s or 0) / entry.baseline.median_s
-    return typical_s(result) / entry.baseline.median_s
-
-
-def _allowed(entry: Entry, result: Result, run: Run) -> Move | None:
-    given = [each for each in grants.unused(result.allowances, entry) if each.up_to or each.memory]
-    limits, ratio, most = offline.settings_of(result), _ratio(entry, result), grants.bound(given)
-    peaks, is_its_verdict = (entry.baseline.peak_bytes, result.peak_bytes), result.baseline_s == entry.baseline.median_s
-    is_slower, is_larger = ratio > 1 + limits.tolerance, memory.grew(*peaks, limits.memory_tolerance)
-    if is_larger and memory.grew(*peaks, grants.bound(given, "memory") - 1, memory.SLACK):
-        return None
-    # The gate passes a race whose interval reaches the bound, and lets memory through while the time is undecided.
-    has_passed = result.reason == allowed.ALLOWED.code and is_its_verdict
-    least = result.interval[0] if has_passed and result.interval else ratio
-    takes_time = is_slower and most > 1 and least <= stats.rounded(most)
-    if not (takes_time or (is_larger and (has_passed or not is_slower))):
-        return None
-    why = f"allowed: {(reason := grants.reasons(given))}"
-    if takes_time:
-        # A race's own times include what slowed both of its sides, which nobody has allowed.
-        new_s = min(result.new_s or typical_s(result), entry.baseline.median_s * max(ratio, most))
-        return accepted(run, reason, entry, replace(result, new_s=new_s))._replace(why=why)
-    baseline = replace(entry.baseline, peak_bytes=result.peak_bytes, reason=reason)
-    return Move(replace(entry, baseline=baseline, unapproved=None), "kept", why)
-
-
-def _slower(unapproved: Unapproved, entry: Entry, result: Result) -> Unapproved:
-    """Its figures follow only changes beyond the tolerance, or small slowdowns could add up on top of them."""
-    limits, ratio, before = offline.settings_of(result), _ratio(entry, result), entry.unapproved or Unapproved()
-    if before.ratio and max(ratio / before.ratio, before.ratio / ratio) <= 1 + limits.tolerance:
+def _mains_ratio(before: Unapproved, result: Result) -> float | None:
+    """It follows only changes beyond the tolerance, or small slowdowns could add up on top of it."""
+    limit, ratio = 1 + offline.settings_of(result).tolerance, result.ratio or 1
+    if before.ratio and 1 / limit <= ratio / before.ratio <= limit:
         ratio = before.ratio
-    peak = (
-        result.peak_bytes
-        if memory.grew(entry.baseline.peak_bytes, result.peak_bytes, limits.memory_tolerance)
-        else None
-    )
-    if peak and before.peak_bytes and not memory.grew(before.peak_bytes, peak, limits.memory_tolerance):
-        peak = min(peak, before.peak_bytes)
-    return replace(unapproved, ratio=stats.rounded(ratio) if ratio > 1 + limits.tolerance else None, peak_bytes=peak)
+    return stats.rounded(ratio) if ratio > limit else None
+
+
+def _mains_peak(before: Unapproved, result: Result) -> int | None:
+    if not (result.peak_bytes and any(each.kind == "memory" and each.verdict == "slower" for each in result.findings)):
+        return None
+    tolerance = offline.settings_of(result).memory_tolerance
+    if before.peak_bytes and not findings.grew(before.peak_bytes, result.peak_bytes, tolerance):
+        return min(result.peak_bytes, before.peak_bytes)
+    return result.peak_bytes
+
+
+def _passed(entry: Entry, result: Result, run: Run, *, lost: bool) -> Move:
+    verdict = result.findings[0].verdict
+    if verdict == "faster" and typical_s(result) < entry.baseline.median_s:
+        return Move(fresh(result, run, entry), "replaced", "a confirmed gain")
+    # A gain that was raced in a slow minute has no better time to store, but later races must be against it.
+    if verdict == "faster" or (lost and verdict == "unchanged"):
+        return Move(rehomed(with_run(entry, result), result, run), "kept", "races now use this commit")
+    if verdict == "unchanged":
+        return within_tolerance(entry, result, run)
+    return Move(with_run(entry, result), "kept", used=entry.used)

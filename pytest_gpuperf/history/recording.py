@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from .. import stats
-from ..gate import outside, ratchet
-from ..gate.entries import RUNS_KEPT, Change, Move, changed_versions, typical_s
-from ..gate.rules import comparable
+from ..gate import differences, offline, ratchet
+from ..gate.entries import RUNS_KEPT, Change, Move, typical_s
 from ..provenance.commits import Finder
 from ..records import Entry, Recorded, Result, Run
 from ..store import formats
@@ -38,9 +37,9 @@ class Recording:
                     entry and self._begun_earlier(entry, result), "skipped", why, used=entry.used if entry else ()
                 )
             entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
-            if entry and not comparable.differences(entry.workload, result.workload):
-                self._verdicts[result.id] = ratchet.verdict(entry, result, run)
-                self._versions[result.id] = ", ".join(changed_versions(entry, result, run))
+            if entry and not differences.workload(entry.workload, result.workload):
+                self._verdicts[result.id] = ratchet.against(entry, result, run).verdict
+                self._versions[result.id] = ", ".join(offline.changed_environment(entry, result, run).values())
             move = ratchet.step(entry, result, run, self._policy, lost=lost)
             earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
             undecided = self._verdicts.get(result.id) == "inconclusive" or None
@@ -76,7 +75,7 @@ class Recording:
     def _found_again(self, entry: Entry, result: Result, finder: Finder | None) -> tuple[Entry, bool]:
         """Point the baseline at a commit that holds its code, and say whether it can no longer be raced."""
         baseline = entry.baseline
-        if baseline.sources is None or comparable.changed_library(baseline.versions, self._run.versions):
+        if baseline.sources is None or differences.changed_library(baseline.versions, self._run.versions):
             return entry, result.sources is not None
         if finder is None:
             return entry, False
@@ -126,7 +125,7 @@ class Recording:
         }
 
     def _point(self, result: Result, entry: Entry | None) -> dict[str, Any]:
-        workload = json.dumps(to_json(comparable.tensors_alone(result.workload), sparse=True), sort_keys=True)
+        workload = json.dumps(to_json(differences.tensors_alone(result.workload), sparse=True), sort_keys=True)
         point = {
             "kernel": result.kernel,
             "median_s": stats.rounded(typical_s(result)),
@@ -153,6 +152,6 @@ def _placed(entry: Entry, recorded: Recorded) -> Entry:
 
 def _elsewhere(entry: Entry, run: Run, move: Move) -> str:
     """Imported runs all go under one device key, whatever they were measured on."""
-    changes = outside.versions(entry.baseline.versions, run.versions)
+    changes = differences.versions(entry.baseline.versions, run.versions)
     named = [changes[name] for name in ("machine", "python") if name in changes and changes[name] not in move.why]
     return f"from another machine or Python: {', '.join(named)}" if named else ""

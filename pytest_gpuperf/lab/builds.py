@@ -17,7 +17,7 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from ..gate.evidence import RaceBroke
+from ..errors import RaceBroke
 from ..provenance.repo import Repo
 from . import export, process, sandbox
 from .starting import Side, Starter

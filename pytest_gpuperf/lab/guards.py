@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from importlib import metadata
 from pathlib import Path, PurePosixPath
 
-from ..gate.evidence import NoRace
+from ..errors import NoRace
 from ..provenance import loaded, sources
 from ..provenance.distributions import source_folder
 from ..provenance.folder import Folder

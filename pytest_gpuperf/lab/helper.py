@@ -7,7 +7,7 @@ import threading
 from typing import IO, TypeVar
 
 from .. import clock
-from ..gate.evidence import MissingTest, RaceBroke
+from ..errors import MissingTest, RaceBroke
 from ..provenance import loaded
 from . import process, protocol
 from .starting import Side, Starter

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ..gate.evidence import NoRace, RaceBroke
+from ..errors import NoRace, RaceBroke
 from ..provenance.git import GitError
 from ..provenance.repo import Repo
 from . import export

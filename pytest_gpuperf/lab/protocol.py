@@ -76,7 +76,7 @@ class Turn(NamedTuple):
 
 
 class Timed(NamedTuple):
-    seconds: float
+    samples_s: Sequence[float]
     core: int | None
 
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..gate import pairs
-from ..gate.evidence import Heat, NoRace, OtherWorkload, RaceBroke, Traces, WantHeat
-from ..gate.rules import comparable
+from ..errors import NoRace, OtherWorkload, RaceBroke
+from ..gate import differences
+from ..gate.case import Heading, Traces, Trial
 from ..provenance import loaded
 from ..provenance.commits import Finder
 from ..provenance.repo import Repo
@@ -30,11 +30,9 @@ class Entrant(NamedTuple):
     timeout_s: float
     on_cpu: bool
     read: Read | None = None
-    baseline: Baseline | None = None
-    sources: Sources | None = None
 
     def check(self, helper: Helper, ready: Ready) -> None:
-        if changes := comparable.differences(ready.workload, self.workload):
+        if changes := differences.workload(ready.workload, self.workload):
             raise OtherWorkload(f"{helper.label} runs another workload in a fresh process: {changes}")
         if ready.spoiled:
             raise NoRace(f"{helper.label} cannot be timed: {ready.spoiled}")
@@ -57,35 +55,23 @@ class Racer:
             return self._finder.shared(commit, baseline.sources, now, self.pool.commits)
         raise (RaceBroke if self._repo.shallow_ends else NoRace)(self._finder.why_missing(baseline))
 
-    def heat(self, entrant: Entrant, commit: str, want: WantHeat, launch_tolerance: float | None = None) -> Heat:
-        """With ``launch_tolerance`` it is a heat of launch times."""
+    def trial(self, entrant: Entrant, commit: str, heading: Heading) -> Trial:
         self._guards.check_installed(loaded.module_files())
-        limit_s, cores = min(entrant.timeout_s, 20.0) + 100 * entrant.call_s, list[int | None]()
+        limit_s = min(entrant.timeout_s, 20.0) + 100 * entrant.call_s
+        burst_call_s = entrant.call_s if heading.launch else None
+        cores: list[int | None] = []
 
-        tolerance, burst_call_s = (
-            (entrant.request.timing.tolerance, None) if launch_tolerance is None else (launch_tolerance, entrant.call_s)
-        )
-
-        def turn(helper: Helper) -> float:
+        def turn(helper: Helper) -> Sequence[float]:
             """Whoever goes second in a round takes the core that the first was on."""
             reply = helper.ask(Turn(cores[-1] if len(cores) % 2 else None, burst_call_s), Timed, limit_s)
             cores.append(reply.core)
-            return reply.seconds
+            return reply.samples_s
 
-        with self._opened(entrant, commit, want.pair, want.together) as (pair, ready):
+        with self._opened(entrant, commit, heading.pair, heading.together) as (pair, (theirs, _)):
             old, new = (functools.partial(turn, helper) for helper in pair)
-            done = functools.partial(pairs.heat_is_over, tolerance=tolerance)
-            rounds = turns.take_rounds(old, new, done, self._starter.waiting)
-        theirs, blind = ready[0], self._blind(entrant, pair)
-        return Heat(want.pair, rounds, commit, theirs.peak_bytes, theirs.versions, blind, theirs.graph_breaks)
-
-    def _blind(self, entrant: Entrant, pair: Pair) -> str:
-        baseline, now = entrant.baseline, entrant.sources
-        then = baseline.sources if baseline else None
-        is_as_recorded = then and now and now.same_ignored(then)
-        if (data := self._shared_data[pair]) and not is_as_recorded:
-            return f"both sides read {min(data)}, which git ignores"
-        return ""
+            rounds = turns.take_rounds(old, new, heading.is_over, self._starter.waiting)
+        shared_file = min(self._shared_data[pair], default="")
+        return Trial(heading.pair, rounds, commit, theirs.peak_bytes, theirs.graph_breaks, theirs.versions, shared_file)
 
     def traces(self, entrant: Entrant, commit: str) -> Traces:
         try:

@@ -15,11 +15,13 @@ from ..store.project import Project
 from .lines import printable
 
 UNGATED = ("new", "incomparable")
+_ADVICE = {"budget": "intended? raise its budget", "speedup": "intended? lower its min_speedup", "work": ""}
 
 
 def is_acceptable(result: Result) -> bool:
     """Whether a new baseline would change its verdict."""
-    return result.reason != "over-budget" and result.min_speedup is None
+    is_held_in_test = result.verdict == "slower" and result.reason in _ADVICE
+    return not is_held_in_test and result.min_speedup is None
 
 
 class Hints(NamedTuple):
@@ -65,7 +67,7 @@ class Hints(NamedTuple):
 
     def about(self, result: Result) -> str:
         if not is_acceptable(result):
-            return "intended? " + ("raise its budget" if result.reason == "over-budget" else "lower its min_speedup")
+            return _ADVICE.get(result.reason, "")
         if result.reason in EXCUSED:
             return ""
         if self.in_review and result.verdict in ("slower", *UNGATED):

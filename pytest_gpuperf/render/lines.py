@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from .. import units
-from ..gate.rules import launch_time
 from ..records import Result
 
 MAX_RANKS = 8
@@ -27,16 +26,16 @@ def times(result: Result) -> str:
 
 
 def change(result: Result) -> str:
+    """Of its time, which may not be what the verdict is about."""
     if result.ratio is None or result.min_speedup is not None:
         return ""
+    verdict = result.findings[0].verdict if result.findings else result.verdict
     text = units.change(result.ratio)
-    if result.reason == launch_time.SLOWER.code:
-        return f"{text} on the device"
-    if result.interval and result.verdict != "unchanged":
+    if result.interval and verdict != "unchanged":
         text += " ({:.1f} to {:.1f})".format(*((bound - 1) * 100 for bound in result.interval))
-    if result.tolerance is not None and result.verdict in ("slower", "inconclusive"):
+    if result.tolerance is not None and verdict in ("slower", "inconclusive") and result.ratio > 1:
         text += f", limit {units.percent(result.tolerance)}"
-    return text
+    return text if verdict == result.verdict else f"time {text}"
 
 
 def findings(result: Result) -> str:

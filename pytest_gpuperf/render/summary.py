@@ -17,6 +17,7 @@ _COLOURS = {"slower": "red", "faster": "green", "unchanged": None, "added": "gre
 _ACTIONS = ("skipped", "removed", "replaced", "added", "kept")
 _LABELS = ("slower", *EXCUSED, *VERDICTS[1:])
 MAX_NAME_COLUMN = 60
+MAX_NAMED = 3
 
 
 class Line(NamedTuple):
@@ -122,7 +123,23 @@ def rows(run: Run, changes: Sequence[Change] | None, names: Mapping[str, str]) -
         for each in absent
     ]
     judged = run if changes is None else replace(run, results=tuple(each for each in run.results if each.min_speedup))
-    return [*_change_rows(run, changes or (), names), *_verdict_rows(judged, names), *missing]
+    return [
+        *_change_rows(run, changes or (), names),
+        *_verdict_rows(judged, names),
+        *_noisy_row(judged, names),
+        *missing,
+    ]
+
+
+def _is_mere_noise(result: Result) -> bool:
+    return result.verdict == "inconclusive" and result.reason in ("noisy", "below-resolution") and result.changed == ()
+
+
+def _noisy_row(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
+    """One for all that read outside the tolerance, within noise, when nothing has changed."""
+    if noisy := sorted((names[each.id] for each in run.results if _is_mere_noise(each)), key=units.in_order):
+        why = f"nothing that was read has changed, and noise could explain the times of {units.some(noisy, MAX_NAMED)}"
+        yield Row("inconclusive", f"{len(noisy)} noisy", "", why)
 
 
 def _table(table: Sequence[Row]) -> Iterator[Line]:
@@ -136,7 +153,8 @@ def _table(table: Sequence[Row]) -> Iterator[Line]:
 
 
 def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
-    for result in sorted(run.results, key=lambda result: (_LABELS.index(label(result)), units.in_order(result.id))):
+    shown = (each for each in run.results if not _is_mere_noise(each))
+    for result in sorted(shown, key=lambda result: (_LABELS.index(label(result)), units.in_order(result.id))):
         rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
         yield Row(
             label(result), names[result.id], lines.times(result), rest, lines.explanation(result), _warnings(result)
@@ -153,7 +171,10 @@ def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) 
         if change.old_s:
             times = f"{units.seconds(change.old_s)} -> {times}"
             parts.insert(0, units.change(change.new_s / change.old_s))
-        parts += [result.detail if result.reason == "over-budget" else "", lines.figures(result)]
+        parts += [
+            result.detail if (result.verdict, result.reason) == ("slower", "budget") else "",
+            lines.figures(result),
+        ]
         yield Row(
             change.action,
             names[change.id],

@@ -10,17 +10,18 @@ import pytest
 
 from .. import units
 from ..devices.lock import DeviceLock
-from ..errors import GpuperfError
-from ..gate import bisection
-from ..gate.evidence import Case, Evidence, NoRace
-from ..gate.judgement import Judgement
+from ..errors import GpuperfError, NoRace
+from ..gate import bisection, race
+from ..gate.case import Case
+from ..gate.estimate import Estimate
 from ..provenance import git
 from ..records import Measurement
 from ..timing.sampler import sampling
 from . import params, workloads
 from .changes import Changes
+from .confirming import Confirming
 from .context import Context
-from .gathering import Asking, Gatherer
+from .live_lab import LiveLab
 from .progress import announce
 from .request import MEASURER, Request, call_once
 
@@ -28,13 +29,14 @@ from .request import MEASURER, Request, call_once
 class Bisector:
     def __init__(self, context: Context, bad: str, is_wanted: Callable[[str], bool], lines: list[str]) -> None:
         assert context.repo and context.against
-        self._context, self._repo, self._good = context, context.repo, context.against
-        self._bad, self._is_wanted, self._lines = bad, is_wanted, lines
-        self._changes, self._files = Changes(context), set[str]()
-        self._gatherer, self._lock = (
-            Gatherer(context, self._changes, self._files),
-            DeviceLock(context.device.identity, None),
-        )
+        self._context = context
+        self._repo = context.repo
+        self._good, self._bad = context.against, bad
+        self._is_wanted = is_wanted
+        self._lines = lines
+        self._files: set[str] = set()
+        self._confirming = Confirming(context, Changes(context), self._files)
+        self._lock = DeviceLock(context.device.identity, None)
         self.outcomes: list[bool] = []
         """For each benchmark, whether its commit was found."""
         context.config.stash[MEASURER] = self
@@ -49,7 +51,7 @@ class Bisector:
 
     def pytest_unconfigure(self) -> None:
         self._lock.close()
-        self._gatherer.close()
+        self._confirming.close()
 
     def measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
         return list(map(self._measure, requests))
@@ -58,20 +60,24 @@ class Bisector:
         if not self._is_wanted(request.id):
             return call_once(request)
         context, device = self._context, self._context.device
-        plan = request.plan(settings := request.resolved(context.settings_for(request.item)), device)
+        settings = request.resolved(context.settings_for(request.item))
+        plan = request.plan(settings, device)
         workload = workloads.describe(request, device, plan)
         with self._lock.testing(), self._lock.measuring():
             with sampling(request.subject, device, plan) as sampler:
-                evidence = Evidence(passes=(sampler.take_pass().reading,))
+                first = sampler.take_pass().reading
                 request.finish()
-            found = self._changes.of(request.item, None)
-            case = Case(entry=None, workload=workload, settings=settings, sources=found.sources)
+            case = Case(entry=None, workload=workload, settings=replace(settings, confirm="race"))
+            found = self._confirming.changes.of(request.item, None)
+            lab = LiveLab(self._confirming, request, sampler, case, found, first)
 
-            def duel(old: str, commit: str, tolerance: float) -> Judgement:
-                asked = replace(case, against=old, settings=replace(settings, tolerance=tolerance))
-                race = self._gatherer.duel(Asking(request, asked, found.read), evidence, commit)
-                announce(context.config, f"{commit[:7]} is {units.change(race.ratio or 1)} on {old[:7]}")
-                return race
+            def duel(old: str, commit: str, limit: float) -> Estimate:
+                """Race ``commit``, in place of the work tree, against ``old``."""
+                self._confirming.progress.begin(f"{request.id} at {commit[:7]}")
+                self._confirming.racer.pool.challenge(commit)
+                estimate = race.run(case, lab, limit, commit=old).estimate
+                announce(context.config, f"{commit[:7]} is {units.change(estimate.ratio)} on {old[:7]}")
+                return estimate
 
             try:
                 self.outcomes.append(self._bisect(request.id, duel, settings.tolerance))
@@ -79,21 +85,18 @@ class Bisector:
                 raise GpuperfError(f"{self._bad[:7]} cannot be raced against {self._good[:7]}: {error}") from None
         return Measurement(request.subject.result)
 
-    def _bisect(self, name: str, duel: Callable[[str, str, float], Judgement], tolerance: float) -> bool:
-        total = (whole := duel(self._good, self._bad, tolerance)).ratio or 1
-        if whole.verdict != "slower":
-            why = (
-                whole.detail
-                if whole.verdict == "inconclusive"
-                else f"within the tolerance of {units.percent(tolerance)}"
-            )
-            why = "faster" if whole.verdict == "faster" else why
+    def _bisect(self, name: str, duel: Callable[[str, str, float], Estimate], tolerance: float) -> bool:
+        whole = duel(self._good, self._bad, 1 + tolerance)
+        total, verdict = whole.ratio, whole.verdict(1 + tolerance)
+        if verdict != "slower":
+            words = {"unchanged": f"within the tolerance of {units.percent(tolerance)}", "faster": "faster"}
+            why = words.get(verdict or "", "too close to the limit to call")
             self._lines.append(f"{name}: {self._bad[:7]} is {units.change(total)} on {self._good[:7]}, {why}")
             return False
 
         def ratio(old: str, limit: float, commit: str) -> float | None:
             try:
-                return duel(old, commit, limit - 1).ratio
+                return duel(old, commit, limit).ratio
             except NoRace as error:
                 announce(self._context.config, f"skipping {commit[:7]}: {error}")
                 return None
@@ -117,12 +120,12 @@ class Bisector:
     def _between(self, old: str, new: str) -> list[str]:
         return git.run(self._repo.root, "rev-list", "--first-parent", "--reverse", f"{old}..{new}", "--").split()
 
-    def _words(self, name: str, found: bisection.Found, whole: Judgement, tolerance: float) -> Sequence[str]:
-        step, total = found.after / found.before, whole.ratio or 1
+    def _words(self, name: str, found: bisection.Found, whole: Estimate, tolerance: float) -> Sequence[str]:
+        step, total = found.after / found.before, whole.ratio
         by = "this commit" if len(found.commits) == 1 else "one of these commits, of which only the last could be timed"
         lines = [f"{name} was slowed {units.change(step)} by {by}:"]
         lines += [f"  {commit} {self._repo.facts(commit)[1]}" for commit in found.commits]
-        if whole.least_ratio / step > 1 + tolerance:
+        if whole.low / step > 1 + tolerance:
             lines.append(
                 f"in all it is {units.change(total)} on {self._good[:7]}, so other commits may have added to that"
             )

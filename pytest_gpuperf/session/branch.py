@@ -38,7 +38,7 @@ class Branch:
         seen = entry and (entry.absence.since if entry.absence else entry.unapproved and entry.unapproved.commit)
         return self._main.base or (seen if seen and seen != self._repo.head and self._repo.resolve(seen) else None)
 
-    def grants(self, key: str) -> tuple[Allowance, ...]:
+    def allowances_for(self, key: str) -> tuple[Allowance, ...]:
         return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.grants(key, self._entries))
 
     def _placed(self, grant: Allowance, entry: Entry | None) -> Allowance:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
-from ..gate.evidence import Main, NoRace
+from ..errors import NoRace
+from ..gate.case import Main
 from ..lab.guards import Guards
 from ..notes import note
 from ..provenance import checkouts, environment, loaded
@@ -134,9 +135,9 @@ class Changes:
                 left_baseline = not (then and self.finder.holds(commit, then))
                 moved = bool(edits) and (left_baseline or bool(entry and entry.unapproved))
                 since = "".join(edits) if len(edits) < 2 else f"one of {edits[0]} to {edits[-1]}"
-                same_files = not self._is_installed and self._same_as_commit(commit, now)[0]
-                return Main(commit, same_files, moved, since, left_baseline)
-        return Main(commit, False, False)
+                same_files, same_tree = (False, False) if self._is_installed else self._same_as_commit(commit, now)
+                return Main(commit, same_files, same_tree, moved, since)
+        return Main(commit)
 
     def _last_timed(self, entry: Entry) -> str | None:
         assert self.finder

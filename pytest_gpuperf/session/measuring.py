@@ -1,31 +1,27 @@
 """From one call of a fixture to its result."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .. import stats
-from ..checks import bus, ceilings, operators
+from .. import stats, units
 from ..distributed import groups
+from ..gate import differences, rule, witnesses
+from ..gate.case import Case
 from ..gate.device_noise import is_device_time
-from ..gate.evidence import Case, Evidence
 from ..gate.judgement import Judgement
-from ..gate.rules.budget import OVER
-from ..gate.rules.inherited import INHERITED
-from ..gate.rules.spoiled import SPOILED
-from ..gate.rules.stored import STEADY
 from ..notes import note
-from ..records import Measurement, Note, Result
+from ..records import Note, Result, Workload
 from ..settings import Settings
-from ..timing import across, inputs, launch_time
-from ..timing.lockstep import Lockstep
+from ..timing import across, launch_time
 from ..timing.sampler import Pass, Sampler, sampling, take_passes
-from . import metrics, selection, workloads
-from .changes import Changes
+from . import figures, selection, workloads
+from .changes import Changes, Found
+from .confirming import Confirming
 from .context import Context
-from .gathering import Asking, Gatherer
 from .iterations import IterationReports
+from .live_lab import SCATTERED, LiveLab
 from .progress import announce
 from .ranks.job import Job
 from .renames import Guess, Renames
@@ -36,195 +32,200 @@ __tracebackhide__ = True
 
 class _Begun(NamedTuple):
     request: Request
-    case: Case
+    settings: Settings
+    workload: Workload
     sampler: Sampler
     reports: IterationReports | None
 
 
-def measurement_of(result: object, figures: Mapping[str, Any]) -> Measurement[Any]:
-    return Measurement(
-        result, True, **{spec.name: figures[spec.name] for spec in fields(Measurement) if spec.name in figures}
-    )
-
-
-def _checked(request: Request, sampler: Sampler) -> list[Note]:
-    if request.checks is None:
-        return []
-    notes = request.checks.after_timing(is_capped=sampler.plan.timing.max_iters is not None)
-    notes += request.checks.against(request.versus) if request.versus else []
-    sampler.timer.device.synchronize()
-    return notes
-
-
-def _rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[str, Any], list[Note]]:
-    flops, notes = operators.count_flops(request.subject) if request.flops == "auto" else (request.flops, [])
-    if not (flops or request.nbytes):
-        return {}, notes
-    device, given = sampler.timer.device, inputs.tensors(request.subject, str(request.item.path))
-    dtype = ceilings.arithmetic_of(given[0] or given[1], device)
-    lockstep = request.subject.lockstep
-    in_memory = None if lockstep.active else request.nbytes  # Else it is the links that bind.
-    share = ceilings.share(device, median_s, sampler.plan.l2, in_memory, flops, dtype)
-    rates = {"tflops": flops and flops / 1e12 / median_s, "gbps": request.nbytes and request.nbytes / 1e9 / median_s}
-    if rates["gbps"] and lockstep.active and (collective := lockstep.collective(request.subject)):
-        rates["bus_gbps"] = rates["gbps"] * bus.factor(*collective)
-    rounded = {name: rate and stats.rounded(rate) for name, rate in rates.items()}
-    return {**rounded, "peak_share": share.share, "bound": share.bound}, [*notes, *share.notes]
-
-
 class Measuring:
     def __init__(self, context: Context, job: Job) -> None:
-        self._context, self._job = context, job
+        self._context = context
+        self._job = job
+        self._said_waiting = False
         self.renames = Renames(context.baselines, context.config.rootpath)
         self.changes = Changes(context)
-        self._said_waiting = False
         self.benchmark_files: set[str] = set()
-        self.gatherer = Gatherer(context, self.changes, self.benchmark_files)
+        self.confirming = Confirming(context, self.changes, self.benchmark_files)
 
     def measure(self, requests: Sequence[Request], settings: Settings, notes: tuple[Note, ...]) -> list[Result]:
-        device = self._context.device
-        device.wait_until_free(self._say_waiting)
+        """There are several requests in a ``compare``, whose implementations take turns."""
+        self._context.device.wait_until_free(self._say_waiting)
         with contextlib.ExitStack() as stack:
             begun = [self._begin(request, settings, stack) for request in requests]
             passes = take_passes([each.sampler for each in begun])
-            medians = {
-                each.contest and each.contest.implementation: p.reading.median_s
-                for each, p in zip(requests, passes, strict=True)
-            }
-            base_s = medians[requests[0].contest.reference] if requests[0].contest else None
-            return [
-                self._finish(each, first, settings, notes, base_s) for each, first in zip(begun, passes, strict=True)
-            ]
+            reference_s = _reference_s(requests, passes)
+            return [self._finish(each, first, notes, reference_s) for each, first in zip(begun, passes, strict=True)]
 
     def _begin(self, request: Request, settings: Settings, stack: contextlib.ExitStack) -> _Begun:
-        context, device = self._context, self._context.device
+        device = self._context.device
         plan = request.plan(settings, device)
-        entry = context.baselines.get(request.id)
-        case = Case(
-            entry=entry,
-            grants=context.branch.grants(request.id),
-            on_branch=bool(not context.update and context.branch.base(entry)),
-            workload=workloads.describe(request, device, plan),
-            settings=replace(settings, confirm="off") if context.update else settings,
-            against=context.against,
-            min_speedup=request.min_speedup,
-            exact_calls=plan.exact,
-        )
-        reports = IterationReports(context, request, settings, case.workload) if settings.report_dir else None
+        workload = workloads.describe(request, device, plan)
+        reports = IterationReports(self._context, request, settings, workload) if settings.report_dir else None
         sampler = stack.enter_context(sampling(request.subject, device, plan, reports, warm=False))
         sampler.warm_up()  # Here, so that contextlib is not in the traceback of the user's error.
-        return _Begun(request, case, sampler, reports)
+        return _Begun(request, settings, workload, sampler, reports)
 
-    def _finish(
-        self, begun: _Begun, first: Pass, settings: Settings, notes: tuple[Note, ...], base_s: float | None
-    ) -> Result:
-        request, case, sampler, reports = begun
-        entry, subject, lockstep = case.entry, request.subject, request.subject.lockstep
-        with sampler.aside():
-            own = _checked(request, sampler)
-        peak_bytes, checked = across.most(lockstep, sampler.timer.peak_bytes), across.notes(lockstep, own)
-        case = self._among_ranks(case, lockstep)
+    def _finish(self, begun: _Begun, first: Pass, notes: tuple[Note, ...], reference_s: float | None) -> Result:
+        request, _, _, sampler, reports = begun
+        lockstep = request.subject.lockstep
+        checked = across.notes(lockstep, _checked(request, sampler))
+        entry = self._context.baselines.get(request.id)
         found = self.changes.of(request.item, entry.baseline if entry else None)
-        case = replace(case, versions=found.versions, sources=found.sources, same_files=found.same_files)
-        own_notes, asking = (*first.notes, *found.notes, *request.notes(), *checked), Asking(request, case, found.read)
-        host_s, breaks = (
-            across.most(lockstep, launch_time.measure(sampler, first.reading.median_s)),
-            subject.graph_breaks,
-        )
-        evidence = Evidence(
-            passes=(first.reading,), notes=own_notes, peak_bytes=peak_bytes, host_s=host_s, graph_breaks=breaks
-        )
-        judgement, evidence = self.gatherer.judge(asking, sampler, evidence)
-        untimed = evidence.look is not None and evidence.look.reading is None
-        if not (evidence.look or evidence.traces) and self._wants_launches(settings.confirm, case, evidence, judgement):
-            evidence = self.gatherer.traced(asking, evidence)
-        median_s, gated = stats.rounded(first.reading.median_s, 7), request.versus is None
+        own_notes = (*first.notes, *found.notes, *request.notes(), *checked)
+        case = self._case(begun, first, found)
+        has_ranks = bool(lockstep.active or (groups.is_distributed() and self._job.board.links))
+        lab = LiveLab(self.confirming, request, sampler, case, found, first.reading, own_notes, has_ranks=has_ranks)
+        judgement = lab.in_step(lambda: self._judge(begun, case, lab))
+
+        median_s = stats.rounded(first.reading.median_s, 7)
         with sampler.aside():
-            rates, rate_notes = _rates(request, sampler, median_s)
+            rates, rate_notes = figures.rates(request, sampler, median_s)
             request.finish()
         lockstep.share(None)  # No rank has a result unless all have.
-        failure = evidence.look.failure if evidence.look else ""
-        code, what = ("no-second-look", "second look") if untimed else ("no-trace", "trace")
-        look_notes = [note(code, f"no {what}: {failure}")] if failure else []
         guess = Guess()
-        if judgement.verdict in ("new", "incomparable") and not case.against:
+        if judgement.timed.verdict in ("new", "incomparable") and not case.against:
             guess = self.renames.guess(request.id, case.workload, is_new=entry is None)
-        judgement = judgement.adding(
-            guess.words, *(reports.finish() if reports else ()), *notes, *look_notes, *rate_notes
-        )
-        speedup = (
-            base_s / first.reading.median_s if base_s else None if gated else judgement.ratio and 1 / judgement.ratio
-        )
-        figures = {
-            **vars(case.workload),
+        measured = {
+            **_measured(begun, first, case),
             **rates,
             "median_s": median_s,
-            "samples_s": first.samples_s,
-            "ranks": first.ranks,
-            "calls": sampler.calls,
-            "host_s": host_s,
-            "peak_bytes": peak_bytes,
-            "speedup": speedup and stats.rounded(speedup),
-            "compile_s": subject.compile_s and stats.rounded(subject.compile_s, 3),
+            "speedup": _speedup(first, judgement, reference_s),
         }
-        wants_result = request.checks and any(map(callable, request.metrics.values()))
-        result = request.checks.first_result() if request.checks and wants_result else subject.result
         return Result(
             id=request.id,
             kernel=selection.marked(request.item).kernel,
-            baseline_s=entry.baseline.median_s if entry else None,
-            baseline_bytes=entry.baseline.peak_bytes
-            if entry
-            else next((h.old_peak_bytes for h in evidence.heats), None),
-            allowances=case.grants,
             renamed_from=guess.was,
-            tolerance=settings.tolerance if gated else None,
-            memory_tolerance=settings.memory_tolerance if gated else None,
-            launch_tolerance=settings.launch_tolerance if gated else None,
-            budget_s=settings.budget,
-            min_speedup=request.min_speedup,
-            jitter=None if first.reading.jitter is None else stats.rounded(first.reading.jitter, 3),
-            cpu_share=first.reading.cpu_share,
-            probes_s=first.reading.probes_s,
             sources=found.sources,
             distributions=found.distributions,
-            launches=(evidence.launches or ()) if is_device_time(first.reading) else (),
-            graph_breaks=breaks,
+            environment=found.environment,
+            best=stats.quickest(lab.passes) if len(lab.passes) > 1 else None,
+            launches=(lab.launches or ()) if is_device_time(first.reading) else (),
             contest=request.contest,
-            metrics=metrics.evaluated(request.metrics, measurement_of(result, figures)),
+            metrics=figures.own_metrics(request, measured),
             attempt=getattr(request.item, "execution_count", 1),
-            **figures,
-            **judgement.fields(*own_notes),
+            notes=tuple(dict.fromkeys((*lab.notes, *(reports.finish() if reports else ()), *notes, *rate_notes))),
+            **measured,
+            **_held_to(case, judgement),
+            **judgement.fields(guess.words),
         )
 
-    def _among_ranks(self, case: Case, lockstep: Lockstep) -> Case:
-        case = replace(case, workload=replace(case.workload, world_size=lockstep.world_size, backend=lockstep.backend))
-        if case.settings.confirm == "off" or not (
-            lockstep.active or (groups.is_distributed() and self._job.board.links)
-        ):
-            return case
-        return replace(case, is_rank=True, settings=replace(case.settings, confirm="rerun"))
+    def _case(self, begun: _Begun, first: Pass, found: Found) -> Case:
+        context, request, sampler = self._context, begun.request, begun.sampler
+        lockstep = request.subject.lockstep
+        entry = context.baselines.get(request.id)
+        changes = entry and differences.environment(entry.baseline, found.versions, found.environment, found.sources)
+        return Case(
+            entry=entry,
+            workload=replace(begun.workload, world_size=lockstep.world_size, backend=lockstep.backend),
+            # An update replaces the baseline that a verdict is about, so it confirms nothing.
+            settings=replace(begun.settings, confirm="off") if context.update else begun.settings,
+            against=context.against,
+            min_speedup=request.min_speedup,
+            exact_calls=sampler.plan.exact,
+            peak_bytes=across.most(lockstep, sampler.timer.peak_bytes),
+            host_s=across.most(lockstep, launch_time.measure(sampler, first.reading.median_s)),
+            graph_breaks=request.subject.graph_breaks,
+            same_files=found.same_files,
+            same_tree=found.same_tree if context.repo else found.same_files,  # With no git, no more can be known.
+            environment=changes or {},
+            allowances=context.branch.allowances_for(request.id),
+        )
 
-    def _wants_launches(self, confirm: str, case: Case, evidence: Evidence, judgement: Judgement) -> bool:
-        """Whether this result is likely to become a baseline, and its test may be run in another process."""
-        context = self._context
-        if (
-            confirm in ("rerun", "off")
-            or (case.workload.world_size or 1) > 1
-            or case.against
-            or case.min_speedup
-            or groups.is_distributed()
-        ):
+    def _judge(self, begun: _Begun, case: Case, lab: LiveLab) -> Judgement:
+        if self._context.update:
+            _take_calm_pass(begun, lab)
+        judgement = rule.judge(case, lab)
+        timed = judgement.timed
+        if case.against or case.min_speedup or timed.reason == "unreliable":
+            return judgement
+        if timed.verdict not in ("unchanged", "inconclusive"):  # It may be accepted or recorded.
+            _take_calm_pass(begun, lab)
+        may_trace = begun.settings.confirm in ("auto", "race") and lab.launches is None
+        if may_trace and self._wants_launches(case, lab, judgement):
+            lab.trace()
+        return judgement
+
+    def _wants_launches(self, case: Case, lab: LiveLab, judgement: Judgement) -> bool:
+        """Whether this is device time that is likely to become a baseline."""
+        context, timed = self._context, judgement.timed
+        if groups.is_distributed() or not is_device_time(lab.passes[0]):
             return False
-        if judgement.reason == SPOILED or not is_device_time(evidence.passes[0]):
-            return False
-        if case.entry is None or judgement.verdict == "incomparable":
+        if case.entry is None or timed.verdict == "incomparable":
             return context.update or "json" in context.outputs
         if context.update:
-            return judgement.reason != STEADY or not case.entry.baseline.launches
-        return judgement.verdict == "slower" and judgement.reason not in (OVER, INHERITED)
+            return timed.verdict != "unchanged" or not case.entry.baseline.launches
+        return judgement.worst.verdict == "slower" and judgement.worst.waiver != "inherited"
 
     def _say_waiting(self) -> None:
         if not self._said_waiting:
             self._said_waiting = True
             announce(self._context.config, f"waiting for {self._context.device.torch}, which is busy or hot")
+
+
+def _reference_s(requests: Sequence[Request], passes: Sequence[Pass]) -> float | None:
+    for request, taken in zip(requests, passes, strict=True):
+        if request.contest and request.contest.implementation == request.contest.reference:
+            return taken.reading.median_s
+    return None
+
+
+def _checked(request: Request, sampler: Sampler) -> list[Note]:
+    if request.checks is None:
+        return []
+    with sampler.aside():
+        notes = request.checks.after_timing(is_capped=sampler.plan.timing.max_iters is not None)
+        notes += request.checks.against(request.versus) if request.versus else []
+        sampler.timer.device.synchronize()
+    return notes
+
+
+def _take_calm_pass(begun: _Begun, lab: LiveLab) -> None:
+    """A baseline from a disturbed moment would hide regressions. A test that limits its own sampling is obeyed."""
+    plan = begun.sampler.plan
+    if not (plan.timing.max_iters or plan.timing.max_ms or plan.exact or begun.settings.confirm == "off"):
+        lab.take_passes(lambda passes: any(map(lab.is_calm, passes)) or len(passes) >= witnesses.MOST_PASSES)
+    jitter = stats.quickest(lab.passes).jitter or 0.0
+    if jitter > SCATTERED:
+        text = f"its samples scatter by {units.percent(round(jitter, 2))}, so as a baseline it gates the quickest calls"
+        lab.notes.append(note("scattered", f"{text} best; if the machine was busy, record it again"))
+
+
+def _speedup(first: Pass, judgement: Judgement, reference_s: float | None) -> float | None:
+    if reference_s:
+        return stats.rounded(reference_s / first.reading.median_s)
+    timed = judgement.timed
+    return stats.rounded(1 / timed.ratio) if timed.kind == "speedup" and timed.ratio else None
+
+
+def _measured(begun: _Begun, first: Pass, case: Case) -> dict[str, Any]:
+    reading, compile_s = first.reading, begun.request.subject.compile_s
+    return {
+        **vars(case.workload),
+        "samples_s": first.samples_s,
+        "ranks": first.ranks,
+        "calls": begun.sampler.calls,
+        "jitter": reading.jitter and stats.rounded(reading.jitter, 3),
+        "cpu_share": reading.cpu_share,
+        "probes_s": reading.probes_s,
+        "host_s": case.host_s,
+        "peak_bytes": case.peak_bytes,
+        "compile_s": compile_s and stats.rounded(compile_s, 3),
+        "graph_breaks": case.graph_breaks,
+    }
+
+
+def _held_to(case: Case, judgement: Judgement) -> dict[str, Any]:
+    settings = case.settings
+    held: dict[str, Any] = {"allowances": case.allowances, "budget_s": settings.budget, "min_speedup": case.min_speedup}
+    if case.min_speedup is None:
+        held["tolerance"] = settings.tolerance
+        held["memory_tolerance"] = settings.memory_tolerance
+        held["launch_tolerance"] = settings.launch_tolerance
+    if case.entry:
+        held["baseline_s"] = case.entry.baseline.median_s
+        held["baseline_bytes"] = case.entry.baseline.peak_bytes
+        held["changed"] = (*(() if case.same_files else ("the project's files",)), *case.environment.values())
+    else:
+        held["baseline_bytes"] = next((each.old for each in judgement.findings if each.kind == "memory"), None)
+    return held

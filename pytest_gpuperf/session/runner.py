@@ -20,7 +20,8 @@ from ..timing.sampler import trace_once
 from . import options, params, selection
 from .attempt import ATTEMPT, Attempt
 from .context import Context
-from .measuring import Measuring, measurement_of
+from .figures import measurement_of
+from .measuring import Measuring
 from .output.payload import Payload
 from .progress import announce
 from .ranks.job import Job
@@ -42,7 +43,7 @@ class Runner:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
         if not session.config.pluginmanager.has_plugin("dsession"):  # xdist's controller measures nothing.
-            self._measuring.gatherer.prepare()
+            self._measuring.confirming.prepare()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -63,11 +64,11 @@ class Runner:
 
     def pytest_unconfigure(self) -> None:
         self._lock.close()
-        self._measuring.gatherer.close()
+        self._measuring.confirming.close()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._measuring.gatherer.close()  # Before xdist is told that this worker is done, and may end it.
+        self._measuring.confirming.close()  # Before xdist is told that this worker is done, and may end it.
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:

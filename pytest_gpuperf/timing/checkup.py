@@ -12,7 +12,7 @@ from .. import clock
 from ..devices.cpu import Device
 from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError, first_line
-from ..gate import device_noise, noise, paired
+from ..gate import device_noise, host_noise, rounds
 from ..records import Baseline, DeviceInfo, Entry, Workload
 from ..settings import Timing
 from . import methods, turns
@@ -140,12 +140,16 @@ def _sensitivity(device: Device) -> Sensitivity:
         for _ in range(PASSES):
             passes.append(old.take_pass().reading)
             clock.sleep(0.3)
-        found = paired.estimate([turns.take_round(old.turn, new.turn) for _ in range(ROUNDS)])
+        taken = turns.take_rounds(old.turn_samples, new.turn_samples, lambda so_far, _: len(so_far) >= ROUNDS)
+    found = rounds.estimate(taken)
     baseline, workload = Baseline(**vars(passes[0])), Workload(method=plan.method, threads=device.threads())
     entry = Entry(baseline=baseline, runs_s=(baseline.median_s,), kernel="", workload=workload)
     medians = [reading.median_s for reading in passes]
     by_race = math.exp(max(abs(math.log(found.low)), abs(math.log(found.high)))) - 1
     if device_noise.is_device_time(*passes):
-        by_race = max(by_race, device_noise.estimate(entry, passes).fixed_s / baseline.median_s)
-    by_stored = max(noise.estimate(entry, passes).allowance, max(medians) / min(medians) - 1)
+        by_race = max(by_race, device_noise.bias_s(entry, None) / baseline.median_s)
+        noise = device_noise.total(entry, passes[-1], None)
+    else:
+        noise = host_noise.widest(entry, passes[-1])
+    by_stored = max(noise, max(medians) / min(medians) - 1)
     return Sensitivity(statistics.median(medians), by_race, by_stored)

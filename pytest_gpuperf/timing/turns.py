@@ -1,35 +1,28 @@
 """Two contestants taking turns."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .. import clock
-from ..gate.paired import Round
+from ..gate.rounds import IsOver, Round
 from .lockstep import Lockstep
 
 __tracebackhide__ = True
 _ORDER = random.Random()  # Our own, so that the user's seed neither steers it nor is moved by it.
 _ALONE = Lockstep()
-
-
-def take_round(old: Callable[[], float], new: Callable[[], float], lockstep: Lockstep = _ALONE) -> Round:
-    """One turn each, in random order, so that nothing periodic can favour a side."""
-    if lockstep.lead(_ORDER.random() < 0.5):
-        return Round(old(), new())
-    new_s = new()
-    return Round(old(), new_s)
+Turn = Callable[[], Sequence[float]]
 
 
 def take_rounds(
-    old: Callable[[], float],
-    new: Callable[[], float],
-    done: Callable[[list[Round], float], bool],
-    between: Callable[[], None] = lambda: None,
-    lockstep: Lockstep = _ALONE,
+    old: Turn, new: Turn, is_over: IsOver, between: Callable[[], None] = lambda: None, lockstep: Lockstep = _ALONE
 ) -> list[Round]:
-    """Take rounds until ``done``, which is given them and the seconds so far."""
-    rounds, began = list[Round](), clock.now()
-    while not lockstep.lead(done(rounds, clock.now() - began)):
-        rounds.append(take_round(old, new, lockstep))
+    """One turn each in every round, in random order, so that nothing periodic can favour a side."""
+    rounds: list[Round] = []
+    began = clock.now()
+    while not lockstep.lead(is_over(rounds, clock.now() - began)):
+        if lockstep.lead(_ORDER.random() < 0.5):
+            rounds.append(Round(old_s=old(), new_s=new()))
+        else:
+            rounds.append(Round(new_s=new(), old_s=old()))
         between()
     return rounds

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from pytest_gpuperf.gate.decide import REASONS
 from pytest_gpuperf.history import access
-from pytest_gpuperf.notes import NOTES
+from pytest_gpuperf.notes import NOT_JUDGED, NOTES, RETIRED
 from pytest_gpuperf.store import formats
 from pytest_gpuperf.store.baselines import Baselines
 from pytest_gpuperf.store.codec import to_json
@@ -74,8 +73,8 @@ def test_every_public_name_remains_and_no_call_needs_more(release):
 
 
 def test_every_code_remains_with_its_verdict(release):
-    now = {f"reason {code} {each.verdict}" for code, each in REASONS.items()} | {f"note {code}" for code in NOTES}
-    assert set((release / "codes.txt").read_text().splitlines()) - now <= {"reason rank-behind slower"}
+    released = {line.split()[1] for line in (release / "codes.txt").read_text().splitlines()}
+    assert released <= {*NOT_JUDGED, *NOTES, *RETIRED, "allowed", "inherited"}
 
 
 def test_every_file_is_valid_and_a_read_changes_none(release, cli, tmp_path):

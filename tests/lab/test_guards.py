@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pytest_gpuperf.gate.evidence import NoRace
+from pytest_gpuperf.errors import NoRace
 from pytest_gpuperf.lab.guards import Guards
 from pytest_gpuperf.provenance.repo import Repo
 from tests.lab.conftest import TEST, kernel

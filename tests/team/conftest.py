@@ -6,7 +6,7 @@ import shlex
 import pytest
 import yaml
 
-from pytest_gpuperf.gate import pairs
+from pytest_gpuperf.gate import race
 from tests.lab.conftest import CONFTEST
 from tests.project import CHECKOUT, git
 
@@ -99,7 +99,7 @@ class Team:
 
 @pytest.fixture
 def team(project, cli, monkeypatch):
-    monkeypatch.setattr(pairs, "ON_HOST", pairs.Plan(1, 2, 8))  # Scripted processes have no bias, so one pair will do.
+    monkeypatch.setattr(race, "ON_HOST", race.Plan(1, 2, 8))  # Scripted processes have no bias, so one pair will do.
     return Team(project, cli, monkeypatch)
 
 

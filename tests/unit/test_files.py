@@ -15,7 +15,7 @@ import pytest
 
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.store import formats, reading, runs
+from pytest_gpuperf.store import reading, runs
 from pytest_gpuperf.store.baselines import Baselines
 from pytest_gpuperf.tbe import TBEConfig
 from tests.project import CHECKOUT

@@ -6,9 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pytest_gpuperf import stats
-from pytest_gpuperf.gate import ratchet
+from pytest_gpuperf.gate import offline, ratchet
 from pytest_gpuperf.gate.entries import fresh
-from pytest_gpuperf.gate.rules import stored
 from pytest_gpuperf.history.files import Folder
 from pytest_gpuperf.history.layout import History
 from pytest_gpuperf.history.order import Position
@@ -64,13 +63,16 @@ def test_the_schedule_is_a_range(interval, start, span):
 @seeded
 @given(samples, samples, st.floats(0.01, 0.5), st.floats(1, 3))
 def test_the_gate_is_monotonic_and_never_fails_within_the_tolerance(old, new, tolerance, slowdown):
-    entry = fresh(replace(records.result("k", stats.median(old) * 1000), samples_s=tuple(old)), records.run(0, {}))
-    first, second = (
-        stored.judge(entry, [stats.summarise([each * k for each in new])], tolerance) for k in (1, slowdown)
-    )
-    assert first.verdict != "slower" or (second.verdict == "slower" and first.new_s > first.old_s * (1 + tolerance))
-    assert first.verdict != "unchanged" or first.new_s <= first.old_s * (1 + tolerance) * 1.0001
-    assert stored.judge(entry, [stats.summarise(old)], tolerance).verdict == "unchanged"
+    def result(taken, scale=1):
+        scaled = tuple(each * scale for each in taken)
+        return replace(records.result("k", stats.median(scaled) * 1000), samples_s=scaled)
+
+    run = records.run(0, {})
+    entry = fresh(result(old), run)
+    first, second = (offline.judged(entry, result(new, scale), run, tolerance) for scale in (1, slowdown))
+    assert first.verdict != "slower" or (second.verdict == "slower" and first.ratio > 1 + tolerance)
+    assert first.verdict != "unchanged" or first.ratio <= (1 + tolerance) * 1.0001
+    assert offline.judged(entry, result(old), run, tolerance).verdict == "unchanged"
 
 
 @seeded

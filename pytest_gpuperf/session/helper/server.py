@@ -181,9 +181,8 @@ class _Server:
             if sampler and isinstance(asked, protocol.Turn):
                 # Several threads are on every core anyway, and device time does not depend on which.
                 core = host.join_core(asked.core) if workload.threads == 1 or asked.burst_call_s else None
-                line.reply(
-                    protocol.Timed(burst(sampler, asked.burst_call_s) if asked.burst_call_s else sampler.turn(), core)
-                )
+                samples = [burst(sampler, asked.burst_call_s)] if asked.burst_call_s else sampler.turn_samples()
+                line.reply(protocol.Timed(samples, core))
             elif sampler and isinstance(asked, protocol.Pass):
                 taken = sampler.take_pass()
                 line.reply(protocol.Passed(taken.reading, _spoilers(taken.notes)))

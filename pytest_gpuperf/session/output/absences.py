@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ... import units
 from ...errors import nearest
-from ...gate import grants, outside
-from ...gate.rules.comparable import LIBRARIES
+from ...gate import allowances
+from ...gate.differences import LIBRARIES, MAX_NAMED
 from ...provenance.distributions import ABSENT, Distributions
 from ...records import Baseline, Run, Unmeasured
 from ...render import lines
@@ -25,10 +25,12 @@ def with_absences(run: Run, context: Context) -> Run:
         if found.baseline_s:  # Another measurement of the same test.
             continue
         lacks = _lacks(entry.baseline, run, distributions)
-        why = found.why + f"; no longer installed: {outside.shortened(lacks)}" * bool(lacks)
+        why = found.why + f"; no longer installed: {units.some(lacks, MAX_NAMED)}" * bool(lacks)
         found = replace(found, why=why, baseline_s=entry.baseline.median_s, lacks=lacks)
-        if given := [each for each in grants.unused(context.branch.grants(key), entry) if each.admit == "gone"]:
-            found = replace(found, why=f"{found.why}; allowed: {grants.reasons(given)}", excuse="allowed")
+        if given := [
+            each for each in allowances.unused(context.branch.allowances_for(key), entry) if each.admit == "gone"
+        ]:
+            found = replace(found, why=f"{found.why}; allowed: {allowances.reasons(given)}", excuse="allowed")
         elif entry.absence and entry.absence.in_code and context.branch.base(entry):
             why = f"{found.why}; as on main" if test else "gone from main"
             found = replace(found, why=f"{why} since {entry.absence.since[:7]}", excuse="inherited")
@@ -47,28 +49,31 @@ def _lacks(baseline: Baseline, run: Run, distributions: Distributions) -> tuple[
     )
 
 
-def problems(run: Run, fail_on: Collection[str], by_test: Mapping[str, Collection[str]]) -> Iterator[str]:
+def problems(run: Run, context: Context, by_test: Mapping[str, Collection[str]]) -> Iterator[str]:
+    """``by_test`` is ``fail_on`` as each test's markers have it."""
     for kind, absent, what in (("unmeasured", run.unmeasured, "gave no result"), ("gone", run.gone, "left the suite")):
-        recorded = (each for each in absent if each.baseline_s)
-        if ids := [each.id for each in recorded if (each.excuse or kind) in by_test.get(each.id, fail_on)]:
-            listed = ", ".join(map(lines.printable, ids[:3])) + f" and {len(ids) - 3} more" * (len(ids) > 3)
-            yield f"fail_on has {kind}, and {units.plural(len(ids), 'recorded benchmark')} {what}: {listed}"
+        ids = []
+        for each in absent:
+            is_named = (each.excuse or kind) in by_test.get(each.id, context.settings.fail_on)
+            if each.baseline_s and (is_named or (context.strict and not each.excuse)):
+                ids.append(lines.printable(each.id))
+        if ids:
+            why = "--gpuperf-strict is given" if context.strict else f"fail_on has {kind}"
+            yield f"{why}, and {units.plural(len(ids), 'recorded benchmark')} {what}: {units.some(ids, MAX_NAMED)}"
 
 
 def warnings(run: Run, context: Context) -> Iterator[str]:
     if "gone" in context.settings.fail_on and not run.complete:
         yield f"fail_on has gone, which only a complete run can show, and {run.incomplete_because}"
-    allowances, recorded = context.branch.allowances, context.baselines
-    yield from (
-        f"{allowances.name_of(path)} is not read: an allowance is a .toml file" for path in allowances.passed_over
-    )
-    if not allowances.files:
+    given, recorded = context.branch.allowances, context.baselines
+    yield from (f"{given.name_of(path)} is not read: an allowance is a .toml file" for path in given.passed_over)
+    if not given.files:
         return
     known = {name for key in {*recorded, *run.ids} for name, _ in names(key, recorded)}
     olds = {name for key, entry in recorded.items() for old in (key, *entry.was) for name, _ in names(old, recorded)}
     where = "" if run.complete else " in this run or the baselines"
-    for path, _, benchmarks in allowances.files:
-        if context.branch.inherits(file := allowances.name_of(path)):
+    for path, _, benchmarks in given.files:
+        if context.branch.inherits(file := given.name_of(path)):
             continue
         # Once on main, a file outlives what it has removed or renamed.
         is_own = context.branch.brings(file)

@@ -96,9 +96,23 @@ class Controller:
         if dry or not self.ending.writes or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         context = self._context
+        run = absences.with_absences(self._run(session), context)
+        with contextlib.suppress(GpuperfError):
+            if (run.results or run.gone) and context.cached_run:
+                runs.save(run, context.cached_run)
+        changes = self._update(run) if context.update and run.results else None
+        self._problems += self._problems_of(run, changes)
+        shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
+        warnings = [*absences.warnings(run, context), *self.ending.warnings]
+        self._summary = Summary(run, shown, changes, self._problems, context.hints, warnings)
+        self._write_outputs(self._summary)
+        if self._problems and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _run(self, session: pytest.Session) -> Run:
+        context, gap = self._context, self._gap(session)
         committed, subject = context.repo.facts(context.commit) if context.repo and context.commit else (None, None)
-        gap = self._gap(session)
-        run = Run(
+        return Run(
             run_id=context.run_id,
             started=context.started,
             commit=context.commit,
@@ -113,49 +127,38 @@ class Controller:
             unmeasured=self._results.unmeasured,
             results=self._results.results,
         )
-        run = absences.with_absences(run, context)
+
+    def _problems_of(self, run: Run, changes: list[entries.Change] | None) -> Iterator[str]:
+        """What fails the run, and is no one test's failure."""
+        context = self._context
+        yield from dict.fromkeys(n.text for each in run.results for n in each.notes if n.code == "report-failed")
         if not context.update:
-            self._problems += absences.problems(run, context.settings.fail_on, self._results.fail_on)
-        with contextlib.suppress(GpuperfError):
-            if (run.results or run.gone) and context.cached_run:
-                runs.save(run, context.cached_run)
-        changes = self._update(run) if context.update and run.results else None
-        self._problems += dict.fromkeys(n.text for each in run.results for n in each.notes if n.code == "report-failed")
-        has_versus = any(each.min_speedup and is_answered(each) for each in run.results)
-        if (
-            context.strict
-            and context.update
-            and not (has_versus or any(each.action != "skipped" for each in changes or ()))
-        ):
-            self._problems.append("--gpuperf-strict: nothing was recorded")
-        elif context.strict and not context.update and not any(map(is_answered, run.results)):
-            self._problems.append("--gpuperf-strict: nothing was judged")
-        shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
-        self._summary = Summary(
-            run,
-            shown,
-            changes,
-            self._problems,
-            context.hints,
-            [*absences.warnings(run, context), *self.ending.warnings],
-        )
-        for name, path in context.outputs.items():
-            text = renderer(name).render(self._summary)
+            yield from absences.problems(run, context, self._results.fail_on)
+            if context.strict and not any(map(is_answered, run.results)):
+                yield "--gpuperf-strict: nothing was judged"
+        elif context.strict:
+            has_versus = any(each.min_speedup and is_answered(each) for each in run.results)
+            if not (has_versus or any(each.action != "skipped" for each in changes or ())):
+                yield "--gpuperf-strict: nothing was recorded"
+
+    def _write_outputs(self, summary: Summary) -> None:
+        for name, path in self._context.outputs.items():
+            text = renderer(name).render(summary)
             with self._reporting_problems():  # One failure must not cost the other files.
                 if str(path) == os.environ.get("GITHUB_STEP_SUMMARY"):
                     writing.append_text(path, f"\n{text}")  # Other commands of the step write there too.
                 else:
                     writing.write_text(path, text)
-        if self._problems and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _update(self, run: Run) -> list[entries.Change] | None:
         repo, path = self._context.repo, self._context.baselines.path
         finder = Finder(repo, path) if repo else None
 
         def is_lost(baseline: Baseline, result: Result) -> bool:
-            if finder is None or baseline.sources == result.sources:
+            if baseline.sources == result.sources:
                 return False
+            if finder is None:  # No race will tell that the code is as quick, so it must count as unchanged.
+                return result.sources is not None
             return finder.is_lost(baseline) or (not run.dirty and finder.lacks_reads(baseline, run.commit))
 
         with self._reporting_problems(), baselines.editing(path) as stored:

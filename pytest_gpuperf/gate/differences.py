@@ -1,0 +1,92 @@
+"""How a measurement differs from its baseline: in what it measures, and in its environment."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from .. import units
+from ..records import Baseline, Finding, Sources, Workload
+from .case import Case, Trial
+
+LIBRARIES = ("torch", "triton", "cuda", "rocm")
+MAX_NAMED = 3
+ABSENT = "(none)"
+IGNORED = "<ignored files>"
+OPTIONS = "<options>"
+
+
+def finding(case: Case) -> Finding | None:
+    """Why there is nothing to compare it with, if that is so."""
+    if case.entry is None:
+        return None if case.against else Finding(kind="time", verdict="new", reason="no-baseline", detail="not gated")
+    changes = "device " + " -> ".join(case.devices) if case.devices else workload(case.entry.workload, case.workload)
+    if not changes:
+        return None
+    return Finding(kind="time", verdict="incomparable", reason="workload-changed", detail=f"not gated; {changes}")
+
+
+def workload(old: Workload, new: Workload) -> str:
+    pairs: list[tuple[str, object, object]] = [("method", old.method, new.method), ("l2", old.l2, new.l2)]
+    if not (old.imported or new.imported):
+        names = {**old.params, **new.params}
+        pairs += [(name, old.params.get(name, ABSENT), new.params.get(name, ABSENT)) for name in names]
+        # An entry that lists no arrays may be from before they were recorded.
+        now = tensors_alone(new).inputs if tensors_alone(old) == old else new.inputs
+        pairs.append(("inputs", " ".join(old.inputs) or ABSENT, " ".join(now) or ABSENT))
+        pairs.append(("threads", old.threads, new.threads))
+    if old.world_size:  # An entry without one may be from before it was recorded.
+        pairs.append(("world size", old.world_size, new.world_size or ABSENT))
+        pairs.append(("back end", old.backend or ABSENT, new.backend or ABSENT))
+    return ", ".join(f"{name} {before} -> {after}" for name, before, after in pairs if before != after)
+
+
+def tensors_alone(workload: Workload) -> Workload:
+    return replace(workload, inputs=tuple(each for each in workload.inputs if ":" not in each))
+
+
+def environment(
+    baseline: Baseline, now_versions: Mapping[str, str], now_settings: Mapping[str, str], now: Sources | None
+) -> dict[str, str]:
+    """Words for all that differs outside the project's tracked files, by name."""
+    found = versions(baseline.all_versions, now_versions)
+    if baseline.environment and now_settings:
+        for name in sorted({*baseline.environment, *now_settings}):
+            before, after = baseline.environment.get(name, ABSENT), now_settings.get(name, ABSENT)
+            if before != after:
+                found[name] = f"{name} {before} -> {after}"
+    then = baseline.sources
+    if then and now and (names := now.changed_ignored(then)):
+        found[IGNORED] = f"{units.some(names, MAX_NAMED)} has changed"
+    if then and now and then.watched and then.options != now.options:
+        found[OPTIONS] = "the project's own options have changed"
+    return found
+
+
+def versions(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """Words for each that differs, torch first. One that only a side knows of may be another test's."""
+    names = sorted((name for name in old if new.get(name, old[name]) != old[name]), key=lambda name: name != "torch")
+    return {name: f"{name} {old[name]} -> {new[name]}" for name in names}
+
+
+def changed_library(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether a library differs, so that the baseline's commit may no longer run."""
+    return not versions(old, new).keys().isdisjoint(LIBRARIES)
+
+
+def shared(case: Case, trial: Trial) -> list[str]:
+    """What has changed, less what the old side of this trial had as the baseline had it."""
+    assert case.entry is not None
+    then = case.entry.baseline.all_versions
+    restored = {name for name, version in (trial.old_versions or {}).items() if then.get(name) == version}
+    if case.settings.build_command and not trial.shared_file:
+        restored.add(IGNORED)
+    return [words for name, words in case.environment.items() if name not in restored]
+
+
+def advice(case: Case) -> str:
+    """What would let a race see the change in the environment."""
+    assert case.entry is not None
+    if not case.environment.keys().isdisjoint(case.entry.baseline.all_versions) and not case.settings.race_python:
+        return "race_python would race the old environment"
+    if IGNORED in case.environment and not case.settings.build_command:
+        return "if that is a build, build_command would race the old one"
+    return "no race can clear that, since both of its sides would share it"

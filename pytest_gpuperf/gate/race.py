@@ -1,0 +1,117 @@
+"""A race: the current code and an old commit, in pairs of fresh processes that take turns.
+
+Each process has a bias of its own that no number of rounds removes: on a CPU, up to 60% from the physical pages that
+its buffers happen to get. Pairs differ from each other only as processes of one side do, since the machine's speed
+cancels within each. So their spread is the measure of that bias, and a change must stand clear of it.
+"""
+
+import functools
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .. import stats
+from . import device_noise, rounds
+from .case import Case, Heading, Lab, Trial
+from .estimate import Estimate
+
+TRIAL_S = 0.4
+MAX_ROUNDS = 60
+STUDENT = {4: 8.05, 5: 5.95, 6: 5.03}
+"""By the number of pairs: how many standard errors equal code exceeds once in 500."""
+
+
+class Plan(NamedTuple):
+    fewest_pairs: int
+    """It takes this many to show a change."""
+    most_pairs: int
+    most_trials: int
+
+
+ON_DEVICE = Plan(2, 2, 8)
+"""A GPU process's bias is known and small, and each process holds a context."""
+ON_HOST = Plan(4, 6, 18)
+THREADED = Plan(6, 6, 18)
+
+
+class Race(NamedTuple):
+    estimate: Estimate
+    old_s: float
+    trials: Sequence[Trial]
+
+    @property
+    def commit(self) -> str:
+        return self.trials[0].commit
+
+    @property
+    def by_pair(self) -> list[float]:
+        return _by_pair(self.trials)
+
+
+def run(case: Case, lab: Lab, limit: float, *, launch: bool = False, commit: str | None = None) -> Race:
+    """Hold trials until they settle it, or no more could. Raises ``NoRace``."""
+    on_device = device_noise.is_device_time(lab.passes[0]) and not launch
+    plan = ON_DEVICE if on_device else _plan_on_host(case)
+    is_over = functools.partial(_trial_is_over, limit)
+    trials: list[Trial] = []
+    while True:
+        together = plan.fewest_pairs if trials else 0
+        trials.append(lab.trial(Heading(len(trials) % plan.most_pairs, is_over, together, launch, commit)))
+        commit = trials[0].commit
+        every_round = [each for trial in trials for each in trial.rounds]
+        old_s = rounds.old_s(every_round)
+        bias = device_noise.race_bias_s(case, lab.launches, old_s) / old_s if on_device else 0.0
+        by_pair = _by_pair(trials)
+        estimate = _across_pairs(rounds.estimate(every_round), by_pair, limit, plan, bias)
+        if estimate.verdict(limit) or len(trials) >= plan.most_trials or _is_no_slowdown(estimate, by_pair, limit):
+            return Race(estimate, old_s, trials)
+
+
+def _plan_on_host(case: Case) -> Plan:
+    return THREADED if (case.workload.threads or 1) > 1 else ON_HOST
+
+
+def _trial_is_over(limit: float, taken: Sequence[rounds.Round], elapsed: float) -> bool:
+    if not rounds.enough(taken, elapsed):
+        return False
+    found = rounds.estimate(taken)
+    is_settled = found.low > limit or (found.high <= limit and found.ratio <= _halfway(limit))
+    return is_settled or elapsed >= TRIAL_S or len(taken) >= MAX_ROUNDS
+
+
+def _halfway(limit: float) -> float:
+    return (1 + limit) / 2
+
+
+def _by_pair(trials: Sequence[Trial]) -> list[float]:
+    pairs = sorted({trial.pair for trial in trials})
+    return [stats.median([rounds.estimate(t.rounds).ratio for t in trials if t.pair == pair]) for pair in pairs]
+
+
+def _across_pairs(pooled: Estimate, by_pair: Sequence[float], limit: float, plan: Plan, bias: float) -> Estimate:
+    """Widen the interval of all rounds by what the pairs leave in doubt."""
+    ratio, low, high = pooled
+    shows_a_change = len(by_pair) >= plan.fewest_pairs and abs(ratio - 1) > bias
+    if not (shows_a_change and _stands_clear(by_pair, limit)):
+        low = min(low, 1)
+    if not (shows_a_change and max(by_pair) < 1 / _halfway(limit)):
+        high = max(high, 1)
+    if len(by_pair) == 1:  # A bias can hide a change too, so one pair clears only what is well inside.
+        high = max(high, ratio * limit / _halfway(limit))
+    elif len(by_pair) not in STUDENT or stats.median(by_pair) > _halfway(limit):
+        high = max(high, *by_pair)
+    return Estimate(ratio, low, high)
+
+
+def _stands_clear(by_pair: Sequence[float], limit: float) -> bool:
+    if len(by_pair) not in STUDENT:
+        return min(by_pair) > limit
+    logs = list(map(math.log, by_pair))
+    error = statistics.stdev(logs) / math.sqrt(len(logs))
+    return stats.median(by_pair) > limit and statistics.fmean(logs) > STUDENT[len(logs)] * error
+
+
+def _is_no_slowdown(estimate: Estimate, by_pair: Sequence[float], limit: float) -> bool:
+    """More trials could at best turn this into a pass, and the benchmarks that get here are the dearest to race."""
+    return len(by_pair) == max(STUDENT) and estimate.ratio <= _halfway(limit)

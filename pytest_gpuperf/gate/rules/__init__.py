@@ -1,1 +1,0 @@
-"""One file a rule, with the reason codes that it gives. Each is registered in ``gate/decide.py``."""

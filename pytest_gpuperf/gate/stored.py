@@ -1,0 +1,79 @@
+"""Fresh readings against the numbers stored in a baseline."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .. import stats
+from ..records import Entry, Launch, Reading
+from . import device_noise, host_noise
+from .case import Case
+from .estimate import Estimate
+from .rounds import MEANS_STRAY
+
+DEVICE_MARGIN = 0.005
+"""Device time this far inside the limit needs no further witness."""
+MOST_EXCUSED = 1.4
+"""A change to the project can slow the probes too, so they then excuse no more than this."""
+
+
+class Comparison(NamedTuple):
+    estimate: Estimate
+    quickest: float
+    """The ratio of the best reading. Every other one is at least this slow."""
+    usual: float
+    """The share by which two undisturbed processes seldom differ."""
+    machine: float = 1.0
+    """How much of the ratio the probes put down to the machine."""
+    resolution: float = 0.0
+    """No change under this share can be told from a process's bias, however it is measured."""
+
+
+def compare(case: Case, readings: Sequence[Reading], traced: Sequence[Launch] | None) -> Comparison:
+    assert case.entry is not None
+    if device_noise.is_device_time(case.entry.baseline, *readings):
+        return _on_device(case, case.entry, readings, traced)
+    return _on_host(case, case.entry, stats.quickest(readings))
+
+
+def ratio(baseline: Reading, reading: Reading) -> float:
+    """A disturbance only adds to the host's time, so there the quickest calls are compared.
+
+    Neither they nor a median show a slowdown that hits only some of the calls. The mean does.
+    """
+    found = by_medians = reading.median_s / baseline.median_s
+    if reading.low_s and baseline.low_s and not device_noise.is_device_time(baseline, reading):
+        found = reading.low_s / baseline.low_s
+    by_means = reading.mean_s / baseline.mean_s if reading.mean_s and baseline.mean_s else by_medians
+    return by_means if by_means > MEANS_STRAY * max(found, 1) else found
+
+
+def _on_host(case: Case, entry: Entry, reading: Reading) -> Comparison:
+    found = ratio(entry.baseline, reading)
+    usual = host_noise.usual(entry, reading)
+    widest = host_noise.widest(entry, reading)
+    machine = host_noise.machine(entry, reading)
+    low = found / (1 + max(usual, widest)) / _excuse(case, host_noise.slowest_probe(entry, reading))
+    high = found * (1 + widest) / min(machine, 1)
+    return Comparison(Estimate(found, low, high), found, usual, machine)
+
+
+def _on_device(case: Case, entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch] | None) -> Comparison:
+    baseline, best = entry.baseline, stats.quickest(readings)
+    found = stats.median([ratio(baseline, each) for each in readings])
+    quickest = ratio(baseline, best)
+    noise = device_noise.total(entry, best, traced)
+    # Unchanged code never gets this far, and a change that is just within the tolerance seldom does.
+    usual = max(noise / 2, noise - case.settings.tolerance)
+    # A kernel follows the clock fully, or not at all if it waits for memory. Either may be so.
+    clock = best.probes_s["clock"] / baseline.probes_s["clock"]
+    low = quickest / _excuse(case, clock) - usual
+    margin = DEVICE_MARGIN if found >= 1 / case.limit else noise
+    estimate = Estimate(found, low, found / min(clock, 1) + margin)
+    return Comparison(estimate, quickest, usual, clock, device_noise.bias_s(entry, traced) / baseline.median_s)
+
+
+def _excuse(case: Case, probe: float) -> float:
+    """A probe excuses nothing that can have slowed the probe too."""
+    if case.environment:
+        return 1.0
+    return max(1.0, min(probe, MOST_EXCUSED) if case.has_changed else probe)

@@ -1,0 +1,151 @@
+"""The finding on time: witnesses are heard in turn, until one settles it."""
+
+from .. import units
+from ..errors import MissingTest, OtherWorkload
+from ..notes import note
+from ..records import Finding, Verdict
+from . import device_noise, differences
+from .case import Case, Lab
+from .estimate import Estimate
+from .witnesses import Witnesses
+
+ONLY_HERE = "slow in this process but not in a fresh one; look at earlier tests and command-line options"
+OUTSIDE_GIT = "so the cause lies outside git: a variable, the machine, or a file elsewhere"
+
+
+def judge(case: Case, lab: Lab, witnesses: Witnesses) -> Finding:
+    for name, witness in witnesses.in_order():
+        estimate = witness()
+        if estimate and (verdict := estimate.verdict(case.limit)):
+            finding = _settled(case, lab, witnesses, name, verdict, estimate)
+            break
+    else:
+        finding = _undecided(case, lab, witnesses) if case.entry else _undecided_against(case, witnesses)
+    if case.entry and witnesses.no_race and case.settings.confirm != "off":
+        lab.notes.append(note("no-race", f"no race: {witnesses.no_race}"))
+    return finding.adding(_resolution(case, lab, witnesses, finding))
+
+
+# What follows only puts the outcome into words.
+
+
+def _settled(case: Case, lab: Lab, witnesses: Witnesses, name: str, verdict: Verdict, estimate: Estimate) -> Finding:
+    if name == "race":
+        return _by_race(case, witnesses, verdict, name, estimate)
+    is_repeated = witnesses.fresh or len(lab.passes) > 1
+    reason = name if is_repeated else "stored"
+    finding = _by_readings(case, verdict, reason, estimate.ratio)
+    if verdict != "slower":
+        return finding
+    return finding.adding(_where(case, lab, witnesses), _cause(case, witnesses), _machine(case, witnesses))
+
+
+def _undecided(case: Case, lab: Lab, witnesses: Witnesses) -> Finding:
+    found, here, race = witnesses.everywhere(), witnesses.here(), witnesses.race
+    if witnesses.race_is_open:
+        return _undecided_race(case, witnesses, found.resolution)
+    ratio = found.estimate.ratio
+    if here.estimate.low > case.limit >= found.quickest:
+        reason, why, ratio = "environment", ONLY_HERE, here.estimate.ratio
+    elif race and not witnesses.shared:
+        raced = units.change(race.estimate.ratio)
+        reason, why = "environment", f"a race against {race.commit[:7]} reads only {raced}, {OUTSIDE_GIT}"
+    elif 1 / case.limit <= ratio <= case.limit:
+        reason, why = "environment", "the machine is faster than at the baseline, which could hide a regression"
+    elif abs(ratio - 1) <= found.resolution:
+        reason, why = "below-resolution", ""
+    elif ratio > case.limit and witnesses.no_race and case.settings.confirm != "off":
+        reason, why = "not-confirmed", "noise could explain it, and there was no race"
+    else:
+        reason, why = "noisy", "noise could explain it"
+    return _by_readings(case, "inconclusive", reason, ratio).adding(why, _machine(case, witnesses))
+
+
+def _undecided_against(case: Case, witnesses: Witnesses) -> Finding:
+    cause = witnesses.no_race
+    if witnesses.race:
+        return _undecided_race(case, witnesses, 0.0)
+    if cause is None:
+        return Finding(
+            kind="time", verdict="unchanged", reason="stored", detail=f"no file differs from {case.against:.7}"
+        )
+    if isinstance(cause, MissingTest):
+        return Finding(kind="time", verdict="new", reason="no-baseline", detail=f"not gated; {cause}")
+    if isinstance(cause, OtherWorkload):
+        return Finding(kind="time", verdict="incomparable", reason="workload-changed", detail=f"not gated; {cause}")
+    return Finding(kind="time", verdict="inconclusive", reason="not-confirmed", detail=f"no race: {cause}")
+
+
+def _undecided_race(case: Case, witnesses: Witnesses, resolution: float) -> Finding:
+    assert witnesses.race is not None
+    estimate, by_pair = witnesses.race.estimate, witnesses.race.by_pair
+    reason = "below-resolution" if case.limit < estimate.ratio <= 1 + resolution else "noisy"
+    why = "too close to the limit to call"
+    if max(by_pair) / min(by_pair) > case.limit:
+        why = "pairs of processes disagree: " + ", ".join(f"{ratio - 1:+.0%}" for ratio in by_pair)
+    return _by_race(case, witnesses, "inconclusive", reason, estimate).adding(why)
+
+
+def _by_race(case: Case, witnesses: Witnesses, verdict: Verdict, reason: str, estimate: Estimate) -> Finding:
+    race = witnesses.race
+    assert race is not None
+    old_s, detail = race.old_s, f"raced against {race.commit[:7]}"
+    if case.entry and estimate.ratio > race.estimate.ratio:
+        old_s, reason = case.entry.baseline.median_s, "remeasure"
+        detail += f", which shows {units.change(race.estimate.ratio)} of that; the rest lies outside git"
+    return Finding(
+        kind="time",
+        verdict=verdict,
+        reason=reason,
+        detail=detail,
+        old=old_s,
+        new=old_s * estimate.ratio,
+        interval=(estimate.low, estimate.high),
+        limit=case.limit,
+    )
+
+
+def _by_readings(case: Case, verdict: Verdict, reason: str, ratio: float) -> Finding:
+    assert case.entry is not None
+    old_s = case.entry.baseline.median_s
+    named = units.some(list(case.environment.values()), differences.MAX_NAMED) if verdict != "unchanged" else ""
+    return Finding(
+        kind="time", verdict=verdict, reason=reason, detail=named, old=old_s, new=old_s * ratio, limit=case.limit
+    )
+
+
+def _where(case: Case, lab: Lab, witnesses: Witnesses) -> str:
+    if witnesses.everywhere().quickest <= case.limit:
+        return ONLY_HERE
+    if witnesses.fresh:
+        return f"in {len(witnesses.fresh) + 1} processes"
+    return f"in {len(lab.passes)} passes" if len(lab.passes) > 1 else ""
+
+
+def _cause(case: Case, witnesses: Witnesses) -> str:
+    """Where to look, or what would let a race speak."""
+    race = witnesses.race
+    if witnesses.shared:
+        return differences.advice(case)
+    if not case.has_changed:
+        return f"nothing in the project has changed, {OUTSIDE_GIT}"
+    if race and race.estimate.ratio <= case.limit < witnesses.everywhere().quickest:
+        return f"the baseline's own commit {race.commit[:7]} is now as slow, {OUTSIDE_GIT}"
+    return f"a race against {race.commit[:7]} reads {units.change(race.estimate.ratio)}" if race else ""
+
+
+def _machine(case: Case, witnesses: Witnesses) -> str:
+    found = witnesses.everywhere()
+    is_worth_saying = found.machine > case.limit and found.estimate.ratio > case.limit
+    return f"the machine's own probes read {units.change(found.machine)}" if is_worth_saying else ""
+
+
+def _resolution(case: Case, lab: Lab, witnesses: Witnesses, finding: Finding) -> str:
+    """Say where a GPU process's bias is larger than the tolerance, and what would see more."""
+    reading = lab.passes[0]
+    if finding.verdict not in ("unchanged", "inconclusive") or not device_noise.is_device_time(reading):
+        return ""
+    old_s = case.entry.baseline.median_s if case.entry else reading.median_s
+    seen = device_noise.race_bias_s(case, lab.launches, old_s) / old_s
+    advice = "a larger input" if case.workload.method == "profiler" else "method='profiler'"
+    return f"sees changes from {seen:.0%}, {advice} sees more" if round(seen, 2) > case.settings.tolerance else ""

@@ -1,0 +1,136 @@
+"""The two things that keep a finding from failing its test: an allowance, and a main that had it already."""
+
+from dataclasses import replace
+
+from .. import stats, units
+from ..errors import NoRace
+from ..records import Allowance, Entry, Finding, Unapproved
+from . import allowances, differences, race
+from .case import Case, Lab, Main
+from .estimate import Estimate
+
+_RACED = ("race", "launch")
+_SAME = Estimate(1, 1, 1)
+
+
+def apply(case: Case, lab: Lab, finding: Finding) -> Finding:
+    if finding.verdict in ("new", "incomparable"):
+        return _not_compared(case, lab, finding)
+    if finding.verdict == "slower" and finding.kind not in ("budget", "speedup"):  # Those limits are in the test.
+        return _slower(case, lab, finding)
+    return finding
+
+
+def _slower(case: Case, lab: Lab, finding: Finding) -> Finding:
+    """A branch answers for its own change, and main's allowances are for main's changes."""
+    given = [each for each in _unused(case, finding) if not each.of_main]
+    if allowances.covers(given, finding):
+        return _allowed(finding, given)
+    main = lab.main() if case.entry else None
+    own = _own_part(case, lab, main, finding) if main else None
+    if not (main and own):
+        return finding.adding(_why_not_allowed(case, finding, given))
+    if finding.ratio is None or finding.limit is None:
+        return replace(finding, waiver="inherited").adding(f"as on main since {main.since}")
+    limit, mains_part = finding.limit, finding.ratio / own.ratio
+    if mains_part <= limit:
+        return finding.adding(_why_not_allowed(case, finding, given))
+
+    finding = replace(finding, main_ratio=stats.rounded(mains_part)).adding(_already(case, main, finding, own))
+    on_top = [each for each in given if not each.with_main]
+    if own.ratio <= limit:
+        return replace(finding, waiver="inherited")
+    if allowances.covers(on_top, finding, mains_part):
+        return _allowed(finding, on_top)
+    if own.low <= limit:
+        return replace(finding, verdict="inconclusive", reason="noisy")
+    return finding.adding(_why_not_allowed(case, finding, given))
+
+
+def _own_part(case: Case, lab: Lab, main: Main, finding: Finding) -> Estimate | None:
+    """The work tree over main. None if nothing says that main has any part in the finding."""
+    assert case.entry is not None
+    recorded = _known_of_main(case, case.entry, finding)
+    # A race with main shares the environment, which the branch may have changed.
+    is_in_code = finding.reason in _RACED or not case.environment
+    is_suspected = main.moved or recorded > 1 or (finding.reason in _RACED and main.same_tree)
+    if is_in_code and is_suspected:
+        is_timed = finding.kind in ("time", "launch")
+        if main.same_tree if is_timed else main.same_files:
+            return _SAME
+        if is_timed and (raced := _race_with_main(case, lab, main, finding)):
+            return raced
+    if recorded == 1 or finding.ratio is None:
+        return None
+    own = max(finding.ratio / recorded, 1)
+    return Estimate(own, own, own)
+
+
+def _race_with_main(case: Case, lab: Lab, main: Main, finding: Finding) -> Estimate | None:
+    assert finding.limit is not None
+    try:
+        return race.run(case, lab, finding.limit, launch=finding.kind == "launch", commit=main.commit).estimate
+    except NoRace:
+        return None
+
+
+def _known_of_main(case: Case, entry: Entry, finding: Finding) -> float:
+    """How far main was from the baseline when it was last recorded, and what it has been allowed since."""
+    unapproved, level = entry.unapproved or Unapproved(), 1.0
+    if finding.kind == "time" and unapproved.ratio:
+        level = unapproved.ratio
+    if finding.kind == "memory" and unapproved.peak_bytes and finding.old:
+        level = unapproved.peak_bytes / finding.old
+    mains = [each for each in _unused(case, finding) if each.of_main]
+    on_top = [each for each in mains if not each.with_main]
+    return max(level * allowances.bound(on_top, finding.kind), allowances.bound(mains, finding.kind))
+
+
+def _not_compared(case: Case, lab: Lab, finding: Finding) -> Finding:
+    if given := allowances.admitting(allowances.unused(case.allowances, case.entry), finding.verdict):
+        return replace(finding, waiver="allowed").adding(f"allowed: {allowances.reasons(given)}")
+    main = None if case.against else lab.main()
+    if main and case.entry is None and main.same_files and main.moved:
+        return replace(finding, waiver="inherited").adding(f"main has it too, and {main.since} is not recorded yet")
+    seen = case.entry.unapproved if main and case.entry else None
+    if seen and seen.workload and not differences.workload(seen.workload, case.workload):
+        return replace(finding, waiver="inherited").adding(f"main has been so since {str(seen.since)[:7]}")
+    last = case.allowances[-1] if case.allowances and case.entry is None else None
+    if last and last.spent:
+        return finding.adding(f"{last.file} is used up")
+    return finding.adding(f"{last.file} finds no entry for {last.was}" if last and last.was else "")
+
+
+def _unused(case: Case, finding: Finding) -> list[Allowance]:
+    return allowances.with_bound(allowances.unused(case.allowances, case.entry), finding.kind)
+
+
+def _allowed(finding: Finding, given: list[Allowance]) -> Finding:
+    most = units.percent(allowances.bound(given, finding.kind) - 1)
+    return replace(finding, waiver="allowed").adding(f"allowed up to {most}: {allowances.reasons(given)}")
+
+
+def _already(case: Case, main: Main, finding: Finding, own: Estimate) -> str:
+    assert case.entry and finding.ratio
+    unapproved = case.entry.unapproved
+    since = unapproved.since[:7] if unapproved and unapproved.since else main.since
+    approved = allowances.reasons(each for each in _unused(case, finding) if each.of_main)
+    text = f"main is already {units.change(finding.ratio / own.ratio)}"
+    if since:
+        text += f" since {since}"
+    if approved:
+        text += f" ({approved})"
+    return text if own.ratio == 1 else f"{text}, and this change adds {units.change(own.ratio)}"
+
+
+def _why_not_allowed(case: Case, finding: Finding, given: list[Allowance]) -> str:
+    """Say why an allowance that names it has not helped."""
+    named = [each for each in case.allowances if not each.of_main]
+    if not named or finding.kind not in ("time", "memory"):
+        return ""
+    if given:
+        most = units.percent(allowances.bound(given, finding.kind) - 1)
+        return f"{given[-1].file} allows up to {most} more {finding.kind}"
+    if fresh := allowances.unused(named, case.entry):
+        return f"{fresh[-1].file} gives no {'up_to' if finding.kind == 'time' else 'memory'}"
+    return f"{named[-1].file} is used up"

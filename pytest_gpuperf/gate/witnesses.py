@@ -1,0 +1,156 @@
+"""The witnesses of a benchmark's time. Each returns an estimate, or None if it has nothing to say."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from ..errors import NoRace
+from ..records import Reading
+from . import device_noise, differences, race, stored
+from .case import Case, Lab
+from .estimate import Estimate
+
+MOST_PASSES = 6
+CALM_PASSES = 2
+"""In one process. A time that is still over the limit after this many is not put down to a slow moment."""
+FRESH_ON_HOST = 3
+"""Processes. Each has a bias of its own, which on a GPU is known and small, so there one will do."""
+ONLY_HERE = 2.5
+"""In units of the usual noise: what it takes, on top of the widest, for one process to outweigh fresh ones."""
+
+Witness = Callable[[], Estimate | None]
+
+
+class Witnesses:
+    def __init__(self, case: Case, lab: Lab) -> None:
+        self._case, self._lab = case, lab
+        self._on_device = device_noise.is_device_time(lab.passes[0])
+        self.fresh: list[list[Reading]] = []
+        """The passes of each fresh process."""
+        self.race: race.Race | None = None
+        self.no_race: NoRace | None = None
+        self.shared: Sequence[str] = list(case.environment.values())
+        """What has changed, and is the same on both sides of a race."""
+
+    def in_order(self) -> list[tuple[str, Witness]]:
+        """From cheap to dear. On the host a fresh process settles less than a race does, and takes as long."""
+        stored, remeasure, race = ("stored", self._stored), ("remeasure", self._remeasure), ("race", self._race)
+        last = ("remeasure", self._as_read)
+        if self._case.entry is None:
+            return [race]
+        if self._case.settings.confirm == "race":
+            return [race, remeasure, last]
+        return [stored, remeasure, race, last] if self._on_device else [stored, race, remeasure, last]
+
+    def here(self) -> stored.Comparison:
+        """The test's own process."""
+        return self._compare(self._lab.passes)
+
+    def everywhere(self) -> stored.Comparison:
+        return self._compare([*self._lab.passes, *(each for passes in self.fresh for each in passes)])
+
+    def _stored(self) -> Estimate | None:
+        """It can only clear: one process may be slow by any amount, and a baseline may be from a slow minute."""
+        case = self._case
+        is_as_recorded = case.same_files and not case.environment
+        if is_as_recorded and not case.exact_calls:
+            self._repeat_while_over(case.limit)
+        found = self.here().estimate
+        if is_as_recorded:  # A race would be the code against itself, so the reading stands.
+            found = found._replace(high=found.ratio)
+        return found if found.verdict(case.limit) == "unchanged" else None
+
+    def _race(self) -> Estimate | None:
+        case = self._case
+        if not is_worth_racing(case):
+            return None
+        try:
+            self.race = race.run(case, self._lab, case.limit)
+        except NoRace as cause:
+            self.no_race = cause.with_traceback(None)
+            return None
+        found = self.race.estimate
+        if case.entry is None:
+            return found
+        self.shared = differences.shared(case, self.race.trials[-1])
+        is_lost = found.low > case.limit
+        if self.shared and not is_lost:
+            return None
+        # It cannot see what slows both sides, or only the test run. That is added to a loss, and voids a pass.
+        rest = self._unexplained_by(found.ratio)
+        return found.times(rest) if is_lost or rest == 1 else None
+
+    def _remeasure(self) -> Estimate:
+        """Fresh processes are started only where they can lead to a verdict."""
+        limit = self._case.limit
+        if self._must_fail_closed or self.here().estimate.low > limit:
+            self._repeat_while_over(limit)
+        here = self.here()
+        for process in range(1 if self._on_device else FRESH_ON_HOST):
+            if not self._wants_fresh(here) or not (passes := self._lab.remeasure(process, self._enough_for(limit))):
+                break
+            self.fresh.append(passes)
+        found = self.everywhere().estimate
+        if found.low <= limit < here.estimate.low:  # They did not reproduce the test run, so they clear nothing.
+            low = here.estimate.low / (1 + ONLY_HERE * here.usual) if self._case.has_changed else found.low
+            return here.estimate._replace(low=low)
+        return found._replace(high=math.inf) if self.race_is_open else found
+
+    def _as_read(self) -> Estimate:
+        """Fail closed. With no witness left, the readings are taken as they are, with no excuse made for them."""
+        found, here = self.everywhere(), self.here()
+        ratio = found.estimate.ratio
+        low = found.quickest if self.fresh else found.quickest / (1 + found.usual)
+        is_repeated = len(self._lab.passes) > 1 or self.fresh
+        if not (self._must_fail_closed and is_repeated) or found.quickest - 1 <= found.resolution:
+            low = 0.0
+        hidden = ratio / found.machine / (1 + found.usual)  # By a machine that is faster than it was.
+        high = max(ratio, hidden, here.estimate.low, 1.0)
+        return Estimate(ratio, low, math.inf if self.race_is_open else high)
+
+    @property
+    def race_is_open(self) -> bool:
+        """A race that counted and could not tell is not overruled by a weaker witness."""
+        return bool(self.race and not self.shared and not self.race.estimate.verdict(self._case.limit))
+
+    @property
+    def _must_fail_closed(self) -> bool:
+        """Something has changed, and no race speaks for it."""
+        race_is_level = self.race and not self.shared and self.race.estimate.ratio <= self._case.limit
+        return self._case.has_changed and not race_is_level
+
+    def _wants_fresh(self, here: stored.Comparison) -> bool:
+        limit, found = self._case.limit, self.everywhere()
+        if self.fresh and (found.estimate.low > limit or found.quickest <= limit):
+            return False
+        return here.estimate.low > limit or (self._must_fail_closed and (self._on_device or here.quickest > limit))
+
+    def _unexplained_by(self, raced: float) -> float:
+        """How much slower the test run is than a race says, or 1 if noise and the machine account for that."""
+        self._repeat_while_over(self._most_explained(raced))
+        quickest = self.here().quickest
+        return quickest / raced if quickest > self._most_explained(raced) else 1.0
+
+    def _most_explained(self, raced: float) -> float:
+        here = self.here()
+        machine = 1.0 if self.shared else max(here.machine, 1)
+        return max(raced, 1) * self._case.limit * (1 + here.usual) * machine
+
+    def _repeat_while_over(self, most: float) -> None:
+        self._lab.repeat(self._enough_for(most))
+
+    def _enough_for(self, most: float) -> Callable[[Sequence[Reading]], bool]:
+        def enough(passes: Sequence[Reading]) -> bool:
+            calm = sum(map(self._lab.is_calm, passes))
+            return self._compare(passes).quickest <= most or calm >= CALM_PASSES or len(passes) >= MOST_PASSES
+
+        return enough
+
+    def _compare(self, readings: Sequence[Reading]) -> stored.Comparison:
+        return stored.compare(self._case, readings, self._lab.launches)
+
+
+def is_worth_racing(case: Case) -> bool:
+    """Not if the two sides would be the same code in the same environment."""
+    settings = case.settings
+    has_other_python = settings.race_python and (case.against or case.environment)
+    return settings.confirm == "race" or bool(has_other_python) or not case.same_tree

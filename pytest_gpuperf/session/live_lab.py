@@ -1,0 +1,184 @@
+"""The gate's lab in a live run. It works inside the fixture call, so the test's autocast and no_grad still hold."""
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..errors import NoRace
+from ..gate import rounds
+from ..gate.case import Case, Enough, Heading, Lab, Main, Traces, Trial
+from ..gate.judgement import Judgement
+from ..lab.protocol import Open
+from ..lab.racer import Entrant
+from ..notes import note
+from ..records import Finding, Note, Reading
+from ..store.codec import from_json
+from ..timing import turns
+from ..timing.sampler import Sampler, sampling
+from .changes import Found
+from .confirming import Confirming
+from .request import Request
+
+__tracebackhide__ = True
+CALM = 1.2
+"""The most that the probe of the interpreter may read, over its quickest, in a pass that counts as undisturbed."""
+SCATTERED = 0.25
+"""Jitter above this is taken for a disturbance."""
+
+
+class LiveLab(Lab):
+    def __init__(
+        self,
+        run: Confirming,
+        request: Request,
+        sampler: Sampler,
+        case: Case,
+        found: Found,
+        first: Reading,
+        notes: Sequence[Note] = (),
+        *,
+        has_ranks: bool = False,
+    ) -> None:
+        super().__init__(first, notes)
+        self._run = run
+        self._request = request
+        self._sampler = sampler
+        self._case = case
+        self._found = found
+        self._lockstep = request.subject.lockstep
+        self._has_ranks = has_ranks
+        self._note_probe(first)
+        run.progress.begin(request.id)
+
+    def in_step(self, judge: Callable[[], Judgement]) -> Judgement:
+        """Of ranks in step, the first judges. The others make the calls that it needs, and are told its findings."""
+        if self._lockstep.leads:
+            judgement = judge()
+            self._lockstep.lead("done")
+            self._lockstep.lead(judgement.findings)
+            return judgement
+        while (order := self._lockstep.lead("")) != "done":
+            if order == "pass":
+                self._take_pass()
+            else:
+                self._take_turns(lambda taken, elapsed: False)
+        return Judgement(from_json(tuple[Finding, ...], self._lockstep.lead(None)))
+
+    def repeat(self, enough: Enough) -> None:
+        if self._case.settings.confirm != "off":
+            self.take_passes(enough)
+
+    def take_passes(self, enough: Enough) -> None:
+        with contextlib.suppress(NoRace):
+            while not enough(self.passes):
+                with self._run.spending():
+                    self._lockstep.lead("pass")
+                    self._take_pass()
+
+    def _take_pass(self) -> None:
+        self._run.context.device.wake()
+        taken = self._sampler.take_pass()
+        self.passes.append(taken.reading)
+        self.notes += taken.notes
+        self._note_probe(taken.reading)
+
+    def _note_probe(self, reading: Reading) -> None:
+        self._run.quickest_probe_s = min(self._run.quickest_probe_s, reading.probes_s.get("python", math.inf))
+
+    def is_calm(self, reading: Reading) -> bool:
+        """A whole run may be slow, so before a change is blamed, the baseline's probe has to be met too."""
+        entry, calm_s = self._case.entry, self._run.quickest_probe_s
+        if entry and self._case.has_changed and not self._run.context.update:
+            calm_s = min(calm_s, entry.baseline.probes_s.get("python", math.inf))
+        return reading.probes_s.get("python", 0.0) <= CALM * calm_s and (reading.jitter or 0.0) <= SCATTERED
+
+    def versus(self, is_over: rounds.IsOver) -> list[rounds.Round]:
+        self._lockstep.lead("versus")
+        return self._take_turns(is_over)
+
+    def _take_turns(self, is_over: rounds.IsOver) -> list[rounds.Round]:
+        assert self._request.versus is not None
+        with sampling(self._request.versus, self._run.context.device, self._sampler.plan) as theirs:
+            taken = turns.take_rounds(theirs.turn_samples, self._sampler.turn_samples, is_over, lockstep=self._lockstep)
+            found = theirs.timer.notes(rounds.old_s(taken))
+        self.notes += (replace(each, text=f"{each.text}; that is the versus function") for each in found)
+        return taken
+
+    @property
+    def _why_alone(self) -> str:
+        """Why its test may not be run in another process, if that is so."""
+        if self._has_ranks:
+            return "ranks of a job are never raced"
+        confirm = self._case.settings.confirm
+        return f"confirm is {confirm}" if confirm in ("rerun", "off") else ""
+
+    def remeasure(self, process: int, enough: Enough) -> list[Reading]:
+        """On a GPU it is traced too, which says how large a process's bias can be."""
+        if self._why_alone:
+            return []
+        try:
+            with self._run.spending(), self._run.remeasurer.opened(self._entrant(), process) as fresh:
+                passes = fresh.passes(enough)
+                if self.launches is None and self._run.context.device.asynchronous:
+                    self._keep_trace(fresh.trace())
+                return passes
+        except NoRace as cause:
+            self.notes.append(note("no-remeasure", f"not remeasured: {cause}"))
+            return []
+
+    def trace(self) -> None:
+        """Find out what it launches."""
+        try:
+            with self._run.spending(), self._run.remeasurer.opened(self._entrant().untimed(), 0) as fresh:
+                self._keep_trace(fresh.trace())
+        except NoRace as cause:
+            self._keep_trace(Traces(failure=str(cause)))
+
+    def _keep_trace(self, traces: Traces) -> None:
+        self.launches = traces.new
+        if traces.failure:
+            self.notes.append(note("no-trace", f"no trace: {traces.failure}"))
+
+    def trial(self, heading: Heading) -> Trial:
+        if self._why_alone:
+            raise NoRace(self._why_alone)
+        case, sources = self._case, self._found.sources
+        with self._run.spending():
+            racer = self._run.racer
+            if sources is None:
+                raise NoRace("git failed")
+            commit = heading.commit or case.against
+            if not commit:
+                assert case.entry is not None
+                commit = racer.opponent(case.entry.baseline, sources)
+            return racer.trial(self._entrant(), commit, heading)
+
+    def traces(self, commit: str) -> Traces:
+        try:
+            with self._run.spending():
+                traces = self._run.racer.traces(self._entrant(), commit)
+        except NoRace as cause:
+            return Traces(failure=str(cause))
+        self.launches = self.launches or traces.new or None
+        return traces
+
+    def main(self) -> Main | None:
+        context, entry = self._run.context, self._case.entry
+        if context.update or not context.branch.base(entry):
+            return None
+        return self._run.changes.main(entry, self._found.sources)
+
+    def _entrant(self) -> Entrant:
+        case, device = self._case, self._run.context.device
+        # Both sides are timed the parent's way, whatever the old commit's markers say.
+        timing = case.settings.timing(method=case.workload.method, l2=case.workload.l2)
+        device.make_room()
+        return Entrant(
+            request=Open([self._request.id, *(case.entry.was if case.entry else ())], timing),
+            workload=replace(case.workload, world_size=None, backend=None),  # A helper does not watch a group of one.
+            call_s=max(self.passes[0].median_s, case.host_s or 0.0),
+            timeout_s=case.settings.race_timeout,
+            on_cpu=not device.asynchronous,
+            read=self._found.read,
+        )
