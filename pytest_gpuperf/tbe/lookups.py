@@ -36,11 +36,13 @@ def _read_bag(
     if input.is_nested:
         indices, offsets = input.values(), input.offsets()
     elif offsets is None:
-        indices, offsets = input.reshape(-1), torch.arange(len(input) + 1, dtype=input.dtype) * input.shape[-1]
+        indices = input.reshape(-1)
+        offsets = torch.arange(len(input) + 1, dtype=input.dtype) * input.shape[-1]
     elif module.include_last_offset:
         indices = input[: int(offsets[-1])]
     else:
-        indices, offsets = input, torch.cat([offsets, offsets.new_tensor([input.numel()])])
+        indices = input
+        offsets = torch.cat([offsets, offsets.new_tensor([input.numel()])])
     rows, dim = module.num_embeddings, module.embedding_dim
     weights = None if per_sample_weights is None else indices.numel()
     return Batch(indices, offsets, [rows], [dim], weights, None, [(rows, dim)], [0])

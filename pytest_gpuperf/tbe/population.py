@@ -15,15 +15,19 @@ import numpy as np
 from .estimator import MAX_HEAVY, MAX_STEP, NO_FIT, Q_PENALTY, RANK_SHIFT, Floats
 from .traffic import IndicesParams
 
-ROUNDS, TRIED, KEPT = 7, 100, 12
+ROUNDS = 7
+TRIED = 100
+KEPT = 12
 KIND_COSTS = np.array([0, 1, 4, 14])
 WORST_MISFIT = 40
 BINS = 24
 CHANCY = 16
 """Above this count, chance hardly changes an id's rank."""
-GROUPS, GROUP_ERRORS = np.array([2, 5, 10, MAX_HEAVY]), np.array([0.4, 0.2, 0.05])
-"""The ranks that bound groups of heavy hitters, and how far real traffic may leave a Zipf law in each."""
-S_GRID, Q_GRID = 0.01, 0.1
+GROUPS = np.array([2, 5, 10, MAX_HEAVY])
+GROUP_ERRORS = np.array([0.4, 0.2, 0.05])
+"""How far real traffic may leave a Zipf law in each group of heavy hitters, whose bounding ranks are GROUPS."""
+S_GRID = 0.01
+Q_GRID = 0.1
 STEEPEST = 3.0
 WIDEST_Q = 1e5
 
