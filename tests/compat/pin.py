@@ -1,5 +1,6 @@
 """Have a release write one file of each kind: `python -m tests.compat.pin FOLDER`, in a checkout of that release."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -14,13 +15,30 @@ from tests.compat import sample, surface
 from tests.project import CHECKOUT
 
 
-def pin(out, project):
-    def run(*args, code=0):
-        env = {**os.environ, "PYTHONPATH": str(CHECKOUT), "PYTHONDONTWRITEBYTECODE": "1"}
-        done = subprocess.run([sys.executable, "-m", *map(str, args)], cwd=project, env=env, capture_output=True)
-        assert code is None or done.returncode == code, done.stdout + done.stderr
-        return done.stdout
+def run_in(project, *args, code=0):
+    env = {**os.environ, "PYTHONPATH": str(CHECKOUT), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run([sys.executable, "-m", *map(str, args)], cwd=project, env=env, capture_output=True)
+    assert code is None or done.returncode == code, done.stdout + done.stderr
+    return done.stdout
 
+
+def pin_verdicts(out, project):
+    """A run with a result of every kind, on the simulated card, whose numbers are no real GPU's."""
+    args = ("pytest", "-p", "tests.sim.plugin", "--gpuperf-confirm=rerun", "--gpuperf-max-iters=12")
+    (project / "pytest.ini").write_text("[pytest]\ngpuperf_device_key = box\n")
+    (project / "test_k.py").write_text(sample.EVERY_VERDICT.format(later=0))
+    run_in(project, *args, "--gpuperf-update")
+    shutil.copytree(project / "baselines", out / "simulated")
+    (project / "gpuperf-allowances").mkdir()
+    (project / "gpuperf-allowances/a.toml").write_text(
+        'reason = "A workspace"\nbenchmarks = ["test_larger_allowed"]\nmemory = "110%"\n'
+    )
+    (project / "test_k.py").write_text(sample.EVERY_VERDICT.format(later=1))
+    run_in(project, *args, "--gpuperf", f"--gpuperf-json={out}/simulated.json", code=1)
+
+
+def pin(out, project):
+    run = functools.partial(run_in, project)
     history = f"--history={out}/history"
     sample.commit(project, 1)
     run("pytest", "--gpuperf-update", f"--gpuperf-json={out}/first.json", f"--benchmark-json={project}/stock.json")
@@ -54,3 +72,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(sys.argv[1]).resolve()).mkdir(parents=True)
         pin(folder, Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        pin_verdicts(folder, Path(scratch))

@@ -47,6 +47,24 @@ def test_all_reduce(gpuperf):
     gpuperf(lambda x: (time.sleep(0.005 * dist.get_rank()), dist.all_reduce(x)), torch.zeros(8))
     dist.destroy_process_group()
 """
+EVERY_VERDICT = """\
+import torch
+from tests import sim
+
+LATER = {later}
+def call(us=100, mib=1): return lambda: (sim.machine().kernel(us), torch.empty(mib << 18, device="cuda"))
+
+def test_same(gpuperf): gpuperf(call())
+def test_slower(gpuperf): gpuperf(call(us=100 + 50 * LATER))
+def test_faster(gpuperf): gpuperf(call(us=100 - 50 * LATER))
+def test_larger(gpuperf): gpuperf(call(mib=1 + LATER))
+def test_larger_allowed(gpuperf): gpuperf(call(mib=1 + LATER))
+def test_both(gpuperf): gpuperf(call(us=100 + 50 * LATER, mib=1 + LATER))
+def test_budget(gpuperf): gpuperf.measure(call(us=100 + 50 * LATER), budget="120us")
+def test_speedup(gpuperf): gpuperf.measure(call(us=100 + 100 * LATER), versus=call(us=300), min_speedup=2)
+def test_changed(gpuperf): gpuperf.measure(call(), l2="warm" if LATER else "cold")
+def test_idle(gpuperf): gpuperf((lambda: None) if LATER else call())
+"""
 
 
 def commit(folder, ms):
