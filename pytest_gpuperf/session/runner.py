@@ -22,7 +22,7 @@ from .attempt import ATTEMPT, Attempt
 from .context import Context
 from .figures import measurement_of
 from .measuring import Measuring
-from .output.payload import Payload
+from .payload import Payload
 from .progress import announce
 from .ranks.job import Job
 from .request import Request

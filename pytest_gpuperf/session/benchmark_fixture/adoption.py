@@ -12,7 +12,7 @@ import pytest
 
 from ...settings import Given
 from .. import selection
-from ..output.payload import Payload
+from ..payload import Payload
 from ..request import submit, unique_name
 from . import publishing
 from .flags import session_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from ...records import Result, Unmeasured
-from .payload import Payload
+from ..payload import Payload
 
 NOT_RUN = "not run"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from ...records import Result
-from ...store.codec import from_json, to_json
+from ..records import Result
+from ..store.codec import from_json, to_json
 
 
 @dataclass(frozen=True)
