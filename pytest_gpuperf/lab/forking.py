@@ -22,7 +22,12 @@ from typing import IO, NoReturn
 from .. import clock
 from . import serving
 
-PRELOADED = ("torch", "pytest_gpuperf.plugin", "pytest_gpuperf.session.helper.server", "pytest_gpuperf.timing.sampler")
+PRELOADED = (
+    "torch",
+    "pytest_gpuperf.plugin",
+    "pytest_gpuperf.session.helper.server",
+    "pytest_gpuperf.session.helper.jobs",
+)
 PATIENCE_S = 120.0
 _padding: list[bytes] = []
 

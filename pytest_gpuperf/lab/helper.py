@@ -18,15 +18,14 @@ MAX_DEATHS = 3
 
 
 class Helper:
-    """With ``shares_tuning`` it takes the kernels that Inductor's autotuner picked for the test run."""
-
-    def __init__(self, starter: Starter, side: Side, *, shares_tuning: bool = False) -> None:
+    def __init__(self, starter: Starter, side: Side) -> None:
         self.label = side.label
+        self.advice = side.advice
+        self.is_live = side.root == starter.origin.live
         self.files: set[str] = set()
         """Every file that it has loaded code from, or has read outside an environment."""
         self._starter = starter
         self._side = side
-        self._shares_tuning = shares_tuning
         self._running = contextlib.ExitStack()
         self._start(may_fork=True)
         starter.cleanup.callback(self.stop)
@@ -34,7 +33,7 @@ class Helper:
     def _start(self, *, may_fork: bool) -> None:
         try:
             self._folder = self._starter.new_folder()
-            self._child = self._starter.launch(self._side, self._folder, may_fork, self._shares_tuning)
+            self._child = self._starter.launch(self._side, self._folder, may_fork)
             start = self._starter.first_message(self._side, self._folder)
         except OSError as error:
             advice = "it needs free memory, and room in $TMPDIR"
@@ -59,9 +58,9 @@ class Helper:
             return self.ask(asked, kind, timeout_s)
         if isinstance(reply, protocol.Failed):
             error = MissingTest if reply.missing else RaceBroke
-            raise error(f"{self.label} {reply.why}; {reply.advice or self._side.advice}")
+            raise error(f"{self.label} {reply.why}; {reply.advice or self.advice}")
         if not isinstance(reply, kind):
-            raise RaceBroke(f"{self.label} {self._obituary()}; {self._side.advice}")
+            raise RaceBroke(f"{self.label} {self._obituary()}; {self.advice}")
         self.files.update(map(loaded.real, getattr(reply, "files", ())))
         return reply
 

@@ -99,12 +99,13 @@ class Pool:
     def _old_side(self, commit: str, tree: Path) -> Side:
         origin = self._starter.origin
         side = Side(f"the old commit {commit[:7]}", tree, is_raced=True, advice=_FOR_A_BROKEN_COMMIT)
-        if not origin.race_python:
+        given = origin.settings.race_python
+        if not given:
             return side
-        python = self._starter.place(origin.rootdir, tree) / Path(origin.race_python).expanduser()
+        python = self._starter.place(origin.rootdir, tree) / Path(given).expanduser()
         if not python.is_file():
             advice = "give an absolute path, or have build_command make it"
-            raise RaceBroke(f"race_python {origin.race_python} is not in the export of {commit[:7]}; {advice}")
+            raise RaceBroke(f"race_python {given} is not in the export of {commit[:7]}; {advice}")
         return side._replace(python=python)
 
     def _held(self, commit: str) -> _Commit:
@@ -121,7 +122,7 @@ class Pool:
 
     @functools.cached_property
     def _builds(self) -> Builds | None:
-        command = self._starter.origin.build_command
+        command = self._starter.origin.settings.build_command
         return Builds(self._repo, self._starter, command) if command else None
 
     def _exported(self, commit: str) -> Path:

@@ -11,6 +11,10 @@ from typing import IO, NamedTuple
 from ..records import Launch, Reading, Workload
 from ..settings import Timing
 
+Seeds = Mapping[str, Mapping[str, bytes]]
+"""By step of the test run, the state of each generator that everything shares."""
+THIS_TEST = ""
+
 
 class Invocation(NamedTuple):
     """How to run pytest as the parent was run."""
@@ -22,6 +26,7 @@ class Invocation(NamedTuple):
     files: Sequence[str]
     options: Mapping[str, bytes]
     """Those that the parent was given. Each is pickled apart, since its class may not exist in an old commit."""
+    seeds: Seeds
 
 
 class Start(NamedTuple):
@@ -42,22 +47,43 @@ class Restart(NamedTuple):
     """In place of a forked helper's first answer, if it has to import torch for itself."""
 
 
+class Conditions(NamedTuple):
+    """What a time may depend on, besides the code and the workload."""
+
+    flags: Mapping[str, str]
+    variables: Mapping[str, str]
+    indices: Mapping[str, str]
+    """A digest of each input that holds some."""
+    compiled: Sequence[tuple[str, str]]
+    """For each version that ``torch.compile`` has made, the function and the test."""
+
+
+class Left(NamedTuple):
+    """What other tests had left for this one in the test run."""
+
+    flags: Mapping[str, str] = {}
+    variables: Mapping[str, str | None] = {}
+    tests: Sequence[str] | None = None
+    """Unless None, all that was compiled is forgotten, and these are run first."""
+
+
 class Open(NamedTuple):
     """Run a test as far as its measurement. Answered by ``Ready``."""
 
     ids: Sequence[str]
     timing: Timing
+    seeds: Seeds
     timed: bool = True
+    left: Left = Left()
 
 
 class Ready(NamedTuple):
     workload: Workload
-    spoiled: str
+    unreliable: str
     peak_bytes: int | None
-    files: Sequence[str]
-    """Those that it has read since it last said."""
-    versions: Mapping[str, str] | None = None
-    graph_breaks: tuple[str, ...] = ()
+    conditions: Conditions
+    versions: Mapping[str, str] | None
+    graph_breaks: tuple[str, ...]
 
 
 class Pass(NamedTuple):
@@ -66,7 +92,7 @@ class Pass(NamedTuple):
 
 class Passed(NamedTuple):
     reading: Reading
-    spoiled: str
+    unreliable: str
 
 
 class Turn(NamedTuple):
@@ -96,6 +122,7 @@ class Close(NamedTuple):
 
 class Closed(NamedTuple):
     files: Sequence[str]
+    """Those that it has read since it last said."""
 
 
 class Failed(NamedTuple):

@@ -7,8 +7,8 @@ from ..errors import NoRace
 from ..gate.case import Enough, Traces
 from ..records import Reading
 from .helper import MAX_DEATHS, Helper
-from .protocol import Close, Closed, Pass, Passed, Ready, Trace, Traced
-from .racer import Entrant
+from .opening import Entrant, opened, refuse_unreliable
+from .protocol import Pass, Passed, Trace, Traced
 from .starting import Side, Starter
 
 
@@ -17,7 +17,7 @@ class Remeasurer:
 
     def __init__(self, starter: Starter) -> None:
         self._starter = starter
-        self._helpers: dict[int, Helper] = {}
+        self._helpers: dict[tuple[int, bool], Helper] = {}
         self._deaths: list[str] = []
         self.no_traces = ""
         """A trace that has killed one helper would kill the next."""
@@ -27,20 +27,19 @@ class Remeasurer:
         """Have the process of that number run the test as far as the measurement."""
         if len(self._deaths) >= MAX_DEATHS:
             raise NoRace(self._deaths[-1])
-        helper = self._helpers.get(number)
+        # One that only traces is to show the test run's very kernels. One that times is to be a second opinion on them.
+        only_traces = not entrant.request.timed
+        helper = self._helpers.get((number, only_traces))
         if not (helper and helper.alive):
-            helper = self._helpers[number] = Helper(
-                self._starter, Side("the helper process", self._starter.origin.live)
-            )
+            side = Side("the helper process", self._starter.origin.live, shares_tuning=only_traces)
+            helper = self._helpers[number, only_traces] = Helper(self._starter, side)
         try:
-            entrant.check(helper, helper.ask(entrant.request, Ready, entrant.timeout_s))
-            yield Opened(self, helper, entrant.timeout_s)
+            with opened(entrant, [helper]):
+                yield Opened(self, helper, entrant.timeout_s)
         except NoRace as error:
             if not helper.alive:
                 self._deaths.append(str(error))
             raise
-        finally:
-            _leave(helper, entrant.timeout_s)
 
 
 class Opened:
@@ -53,8 +52,7 @@ class Opened:
         readings: list[Reading] = []
         while not (readings and enough(readings)):
             passed = self._helper.ask(Pass(), Passed, self._timeout_s)
-            if passed.spoiled:
-                raise NoRace(f"{self._helper.label} cannot be timed: {passed.spoiled}")
+            refuse_unreliable(self._helper, passed.unreliable)
             readings.append(passed.reading)
         return readings
 
@@ -68,11 +66,3 @@ class Opened:
             self._owner.no_traces = "" if self._helper.alive else str(error)
             return Traces(failure=str(error))
         return Traces(new=traced.launches, failure=traced.failure)
-
-
-def _leave(helper: Helper, timeout_s: float) -> None:
-    try:
-        if helper.alive:
-            helper.ask(Close(), Closed, timeout_s)
-    except NoRace:
-        helper.stop()

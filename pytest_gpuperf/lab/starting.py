@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..provenance import loaded
-from ..settings import TABLE
+from ..settings import TABLE, Settings
 from . import forking, lending, process, protocol, redirect
 from .janitor import Janitor
 
@@ -40,9 +40,7 @@ class Origin:
     rootdir: Path
     path: Sequence[str]
     env: Mapping[str, str]
-    build_command: str | None
-    race_python: str | None
-    race_caches: Sequence[str]
+    settings: Settings
     invocation: Callable[[], protocol.Invocation]
 
 
@@ -51,6 +49,8 @@ class Side(NamedTuple):
     root: Path
     is_raced: bool = False
     """It then has compile caches of its own. The parent's are right only for the very code that the parent runs."""
+    shares_tuning: bool = False
+    """It takes the kernels that Inductor's autotuner picked for the test run."""
     python: Path | None = None
     advice: str = "the test must pass when it is run alone"
     """What to do if it breaks."""
@@ -92,7 +92,7 @@ class Starter:
 
     def prepare(self) -> None:
         """Have torch imported while there is other work to do."""
-        if CAN_FORK and not self.origin.race_python:
+        if CAN_FORK and not self.origin.settings.race_python:
             with contextlib.suppress(OSError):
                 _ = self._fork_server
 
@@ -125,19 +125,19 @@ class Starter:
         key = (side.root, side.python)
         if key not in self._caches:
             self._caches[key] = self.new_folder()
-        folders = {name: self._caches[key] / name.lower() for name in (*_OF_A_SIDE, *self.origin.race_caches)}
+        folders = {name: self._caches[key] / name.lower() for name in (*_OF_A_SIDE, *self.origin.settings.race_caches)}
         for folder in folders.values():
             folder.mkdir(exist_ok=True)
         return {name: str(folder) for name, folder in folders.items()}
 
-    def launch(self, side: Side, folder: Path, may_fork: bool, shares_tuning: bool) -> process.Child:
+    def launch(self, side: Side, folder: Path, may_fork: bool) -> process.Child:
         cwd = self.place(self.origin.cwd, side.root)
         env = self.environment(side)
-        if not shares_tuning:
+        if not side.shares_tuning:
             env[_OF_A_PROCESS] = str(folder / "inductor")
         servers = self.environment(Side("", self.origin.live))
         loads_alike = all(env.get(name) == servers.get(name) for name in _FOR_THE_LOADER)
-        if CAN_FORK and may_fork and loads_alike and not self.origin.race_python:
+        if CAN_FORK and may_fork and loads_alike and not self.origin.settings.race_python:
             with contextlib.suppress(OSError, EOFError):
                 return forking.fork(self._fork_server, cwd, env, folder / "log", self.waiting)
         return process.spawn("serving", cwd, env, folder / "log", python=side.python)

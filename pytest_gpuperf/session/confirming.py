@@ -12,6 +12,7 @@ from ..lab.starting import Starter
 from ..provenance.git import GitError
 from .changes import Changes
 from .context import Context
+from .helper import conditions, seeds
 from .helper.origin import origin
 from .progress import Progress
 
@@ -31,7 +32,11 @@ class Confirming:
         self.progress = Progress(context.config)
         self.quickest_probe_s = math.inf
         """The least that the probe of the interpreter has taken, which is the machine at its calmest."""
-        self._starter = Starter(origin(context, test_files), self._waiting)
+        self.seeds = seeds.Noting(context.device.torch)
+        self.compiles = conditions.Compiles()
+        context.config.pluginmanager.register(self.seeds)
+        context.config.pluginmanager.register(self.compiles)
+        self._starter = Starter(origin(context, test_files, self.seeds), self._waiting)
         self.remeasurer = Remeasurer(self._starter)
         self._racer = None
         if context.repo and changes.finder:

@@ -9,8 +9,8 @@ from ..errors import NoRace
 from ..gate import rounds
 from ..gate.case import Case, Enough, Heading, Lab, Main, Traces, Trial
 from ..gate.judgement import Judgement
+from ..lab.opening import Entrant
 from ..lab.protocol import Open
-from ..lab.racer import Entrant
 from ..notes import note
 from ..records import Finding, Note, Reading
 from ..store.codec import from_json
@@ -18,6 +18,7 @@ from ..timing import turns
 from ..timing.sampler import Sampler, sampling
 from .changes import Found
 from .confirming import Confirming
+from .helper import conditions
 from .request import Request
 
 __tracebackhide__ = True
@@ -173,9 +174,11 @@ class LiveLab(Lab):
         case, device = self._case, self._run.context.device
         # Both sides are timed the parent's way, whatever the old commit's markers say.
         timing = case.settings.timing(method=case.workload.method, l2=case.workload.l2)
+        ids = [self._request.id, *(case.entry.was if case.entry else ())]
         device.make_room()
         return Entrant(
-            request=Open([self._request.id, *(case.entry.was if case.entry else ())], timing),
+            request=Open(ids, timing, self._run.seeds.of(self._request.item)),
+            conditions=conditions.read(self._request, self._run.compiles),
             workload=replace(case.workload, world_size=None, backend=None),  # A helper does not watch a group of one.
             call_s=max(self.passes[0].median_s, case.host_s or 0.0),
             timeout_s=case.settings.race_timeout,

@@ -52,6 +52,7 @@ class Measuring:
         """There are several requests in a ``compare``, whose implementations take turns."""
         self._context.device.wait_until_free(self._say_waiting)
         with contextlib.ExitStack() as stack:
+            stack.callback(self.confirming.seeds.measured, requests[0].id)
             begun = [self._begin(request, settings, stack) for request in requests]
             passes = take_passes([each.sampler for each in begun])
             reference_s = _reference_s(requests, passes)

@@ -1,6 +1,11 @@
 """Telling helper processes how this pytest run was started, and no more than they need."""
 
 import contextlib
+import functools
+import os
+from pathlib import Path
+
+import pytest
 
 from ...lab import protocol
 from ...lab.starting import Origin
@@ -8,34 +13,48 @@ from ...settings import TABLE
 from .. import options, project_options, watch
 from ..benchmark_fixture import flags
 from ..context import Context
+from .seeds import Noting
 
 
-def origin(context: Context, test_files: set[str]) -> Origin:
+def origin(context: Context, test_files: set[str], seeds: Noting) -> Origin:
     config = context.config
-
-    def invocation() -> protocol.Invocation:
-        # Only what decides which tests exist. Any other option might name a file to clobber, or hold a token.
-        ours = tuple(f"{setting.key}=" for setting in TABLE.values())
-        overrides = [each for each in config.getoption("override_ini") or () if not each.startswith(ours)]
-        args = [word for name in config.getoption("plugins") for word in ("-p", name)]
-        args += [word for override in overrides for word in ("-o", override)]
-        args += [f"--import-mode={config.getoption('importmode')}", f"--gpuperf-device={context.device.torch}"]
-        args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
-        former = {str(config.rootpath / key.partition("::")[0]) for e in context.baselines.values() for key in e.was}
-        ini = str(config.inipath) if config.inipath else None
-        return protocol.Invocation(f"{__package__}.server", args, ini, sorted(test_files | former), values())
-
-    def values() -> dict[str, bytes]:
-        given = {name: getattr(config.option, name, None) for name in ("markexpr", *flags.FOR_HELPERS)}
-        given |= project_options.given(config, watch.begun(config).options.names)
-        found = {}
-        for name, value in given.items():
-            with contextlib.suppress(Exception):  # A value that cannot travel keeps its default in the helper.
-                found[name] = protocol.dumps(value)
-        return found
-
     env, path = options.pristine(config)
-    cwd = config.invocation_params.dir
-    live = context.repo.root if context.repo else config.rootpath.resolve()
-    given = (context.settings.build_command, context.settings.race_python, context.settings.race_caches)
-    return Origin(live, cwd, config.rootpath, path, env, *given, invocation)
+    return Origin(
+        live=context.repo.root if context.repo else config.rootpath.resolve(),
+        cwd=config.invocation_params.dir,
+        rootdir=config.rootpath,
+        path=path,
+        env=env,
+        settings=context.settings,
+        invocation=functools.partial(_invocation, context, test_files, seeds),
+    )
+
+
+def _invocation(context: Context, test_files: set[str], seeds: Noting) -> protocol.Invocation:
+    """Only what decides which tests exist. Any other option might name a file to clobber, or hold a token."""
+    config = context.config
+    ours = tuple(f"{setting.key}=" for setting in TABLE.values())
+    overrides = [each for each in config.getoption("override_ini") or () if not each.startswith(ours)]
+    args = [word for name in config.getoption("plugins") for word in ("-p", name)]
+    args += [word for override in overrides for word in ("-o", override)]
+    args += [f"--import-mode={config.getoption('importmode')}", f"--gpuperf-device={context.device.torch}"]
+    args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
+    former = {str(config.rootpath / key.partition("::")[0]) for e in context.baselines.values() for key in e.was}
+    return protocol.Invocation(
+        entry=f"{__package__}.server",
+        args=args,
+        ini=str(config.inipath) if config.inipath else None,
+        files=sorted(test_files | former),
+        options=_options(config),
+        seeds=seeds.at(Path(os.path.relpath(file, config.rootpath)).as_posix() for file in test_files),
+    )
+
+
+def _options(config: pytest.Config) -> dict[str, bytes]:
+    given = {name: getattr(config.option, name, None) for name in ("markexpr", *flags.FOR_HELPERS)}
+    given |= project_options.given(config, watch.begun(config).options.names)
+    found = {}
+    for name, value in given.items():
+        with contextlib.suppress(Exception):  # A value that cannot travel keeps its default in the helper.
+            found[name] = protocol.dumps(value)
+    return found

@@ -1,0 +1,97 @@
+"""Having helpers run a test as far as its measurement, under the conditions of the test run, and leave it again."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from ..errors import NoRace, OtherWorkload
+from ..gate import differences
+from ..provenance.sources import Read
+from ..records import Workload
+from . import reproducing
+from .helper import Helper
+from .protocol import Close, Closed, Conditions, Left, Open, Ready, Reply, Request
+
+R = TypeVar("R", bound=Reply)
+
+
+class Entrant(NamedTuple):
+    """The benchmark, as the test run has it."""
+
+    request: Open
+    workload: Workload
+    conditions: Conditions
+    call_s: float
+    timeout_s: float
+    on_cpu: bool
+    read: Read | None = None
+
+    def untimed(self) -> "Entrant":
+        return self._replace(request=self.request._replace(timed=False))
+
+
+@contextlib.contextmanager
+def opened(entrant: Entrant, helpers: Sequence[Helper]) -> Iterator[dict[Helper, Ready]]:
+    """Each opening allocates the inputs anew. A helper that is left in an unknown state is stopped."""
+    try:
+        yield _reproduced(entrant, helpers)
+    except NoRace:
+        with contextlib.suppress(NoRace):
+            _close(entrant, helpers)
+        raise
+    except BaseException:
+        for helper in helpers:
+            helper.stop()
+        raise
+    _close(entrant, helpers)
+
+
+def _reproduced(entrant: Entrant, helpers: Sequence[Helper]) -> dict[Helper, Ready]:
+    ready = _open(entrant, helpers, Left())
+    # In a bisection neither side runs the code of the test run.
+    for current in (helper for helper in helpers if helper.is_live):
+        left = reproducing.left_by_others(entrant.conditions, ready[current].conditions)
+        if left != Left():
+            _close(entrant, helpers)
+            ready = _open(entrant, helpers, left)
+        reproducing.check(entrant.conditions, ready[current].conditions, left)
+        if changes := differences.workload(entrant.workload, ready[current].workload):
+            raise NoRace(f"the test has another workload when it is run alone: {changes}; {reproducing.OWN_INPUTS}")
+    for helper, reply in ready.items():
+        if changes := differences.workload(reply.workload, entrant.workload):
+            raise OtherWorkload(f"{helper.label} runs another workload: {changes}; {helper.advice}")
+        refuse_unreliable(helper, reply.unreliable)
+    return ready
+
+
+def refuse_unreliable(helper: Helper, why: str) -> None:
+    if why:
+        raise NoRace(f"{helper.label} cannot be timed: {why}")
+
+
+def _open(entrant: Entrant, helpers: Sequence[Helper], left: Left) -> dict[Helper, Ready]:
+    request = entrant.request._replace(left=left)
+    if entrant.on_cpu:
+        return _ask_all(helpers, request, Ready, entrant.timeout_s)
+    # One after the other, since an autotuner that shares the card picks the wrong kernel.
+    return {helper: helper.ask(request, Ready, entrant.timeout_s) for helper in helpers}
+
+
+def _close(entrant: Entrant, helpers: Sequence[Helper]) -> None:
+    _ask_all([helper for helper in helpers if helper.alive], Close(), Closed, entrant.timeout_s)
+
+
+def _ask_all(helpers: Sequence[Helper], request: Request, kind: type[R], timeout_s: float) -> dict[Helper, R]:
+    """Every answer is taken before an error is raised, so that none is left for a later question."""
+    for helper in helpers:
+        helper.send(request)
+    replies = {}
+    errors = []
+    for helper in helpers:
+        try:
+            replies[helper] = helper.receive(kind, timeout_s)
+        except NoRace as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return replies

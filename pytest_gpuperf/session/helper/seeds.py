@@ -1,0 +1,102 @@
+"""Having a helper, which runs a test alone, draw the random numbers that the test drew after all the others."""
+
+import contextlib
+import importlib
+import pickle
+import random
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pytest
+import torch
+
+from ...lab import protocol
+
+_TEST = "<test>"
+"""The step at which a test's own fixtures begin. Wider ones may have been set up for an earlier test."""
+
+
+class _Steps:
+    """A plugin. The steps are a module's import, a wide fixture's set-up, a test's start, and a measurement's end."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._has_begun = False
+        self._others: dict[str, Any] = {"torch": torch.default_generator}
+        with contextlib.suppress(ImportError):  # The environment of race_python may lack it.
+            self._others["numpy"] = importlib.import_module("numpy.random")
+
+    def reach(self, step: str) -> None:
+        raise NotImplementedError
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.Module):
+            self.reach(collector.nodeid)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        self._has_begun = False
+        # Not before the first test, since setting its state can make a context on the device.
+        if self._device.type == "cuda" and torch.cuda.default_generators:
+            self._others["cuda"] = torch.cuda.default_generators[self._device.index or 0]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[object]) -> None:
+        if fixturedef.scope == "function":
+            self.pytest_runtest_call()
+        else:
+            self.reach(fixturedef.argname)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            self.reach(_TEST)
+
+
+class Noting(_Steps):
+    """In the test run. It reads the generators that everything shares, and never moves them."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self._states: dict[str, dict[str, object]] = {}
+        self._measured: list[str] = []
+
+    def reach(self, step: str) -> None:
+        states = {name: generator.get_state() for name, generator in self._others.items()}
+        self._states[step] = {"python": random.getstate(), **states}
+
+    def measured(self, name: str) -> None:
+        """The test run has called the function many times, and a helper calls it once."""
+        self._measured.append(name)
+        self.reach(name)
+
+    def pytest_runtest_teardown(self) -> None:
+        while self._measured:
+            self._states.pop(self._measured.pop(), None)
+
+    def at(self, steps: Iterable[str]) -> protocol.Seeds:
+        """Each state is pickled apart, since another environment may be unable to read it."""
+        return {
+            step: {name: protocol.dumps(state) for name, state in self._states[step].items()}
+            for step in steps
+            if step in self._states
+        }
+
+    def of(self, item: pytest.Item) -> protocol.Seeds:
+        return self.at([*getattr(item, "fixturenames", ()), _TEST, *self._measured])
+
+
+class Setting(_Steps):
+    """In a helper."""
+
+    def __init__(self, device: torch.device, given: protocol.Seeds) -> None:
+        super().__init__(device)
+        self.given = given
+
+    def reach(self, step: str) -> None:
+        states: Mapping[str, bytes] = self.given.get(step, {})
+        for name, state in states.items():
+            with contextlib.suppress(Exception):  # If it matters, the inputs are found to differ.
+                put = random.setstate if name == "python" else self._others[name].set_state
+                put(pickle.loads(state))
