@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import GpuperfError
 from ..records import Run
-from . import formats, imported, reading, writing
+from . import formats, imported, migrations, reading, writing
 from .codec import to_json
 
 IN_CACHE = "d/gpuperf/last-run.json"
@@ -35,7 +36,7 @@ def from_data(data: Any, path: Path) -> Run:
     for key, count in Counter(result.id for result in run.results).most_common(1):
         if count > 1:
             raise reading.BadFile(f"{path} has {count} results for {key}; keep one")
-    return run
+    return replace(run, results=tuple(map(migrations.with_findings, run.results)))
 
 
 def load(path: Path) -> Run:

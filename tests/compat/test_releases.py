@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from pytest_gpuperf import values
 from pytest_gpuperf.history import access
-from pytest_gpuperf.notes import NOT_JUDGED, NOTES, RETIRED
+from pytest_gpuperf.notes import RETIRED
 from pytest_gpuperf.store import formats
 from pytest_gpuperf.store.baselines import Baselines
 from pytest_gpuperf.store.codec import to_json
@@ -72,9 +73,12 @@ def test_every_public_name_remains_and_no_call_needs_more(release):
         assert is_optional or owner not in then or "var_" in parameter, f"{owner} now needs {parameter}"
 
 
-def test_every_code_remains_with_its_verdict(release):
-    released = {line.split()[1] for line in (release / "codes.txt").read_text().splitlines()}
-    assert released <= {*NOT_JUDGED, *NOTES, *RETIRED, "allowed", "inherited"}
+def test_fail_on_takes_every_code_or_names_its_successor(release):
+    for code in {line.split()[1] for line in (release / "codes.txt").read_text().splitlines()}:
+        try:
+            assert values.failures(code) == {code}
+        except ValueError as refusal:
+            assert f"its successor is {RETIRED[code]!r}" in str(refusal)
 
 
 def test_every_file_is_valid_and_a_read_changes_none(release, cli, tmp_path):
@@ -186,3 +190,36 @@ def test_its_runs_can_be_recorded_and_accepted(release, slowed, cli):
     assert slowed.entries["test_jittery"]["unapproved"]["ratio"] == pytest.approx(1.2, abs=0.02)
     cli("accept", release / "slower.json", "-k", "jittery", "--reason=More exact")
     assert slowed.entries["test_jittery"]["anchor"]["median_s"] == pytest.approx(0.0012, rel=0.02)
+
+
+def test_each_result_gets_the_findings_that_its_one_verdict_stood_for(latest, cli, tmp_path):
+    cli("merge", latest / "simulated.json", "-o", tmp_path / "run.json")
+    rows = {row["kernel"]: row for row in json.loads((tmp_path / "run.json").read_text())["results"]}
+    found = {
+        name: ", ".join(f"{each['kind']} {each['waiver'] or each['verdict']}" for each in row["findings"])
+        for name, row in rows.items()
+    }
+    assert found == {
+        "same": "time unchanged",
+        "slower": "time slower",
+        "faster": "time faster",
+        "larger": "time unchanged, memory slower",
+        "larger_allowed": "time unchanged, memory allowed",
+        "both": "time slower, memory slower",
+        "budget": "time inconclusive, budget slower",
+        "speedup": "speedup slower",
+        "changed": "time incomparable",
+        "idle": "time inconclusive",
+    }
+    assert (rows["larger"]["reason"], rows["larger"]["retired"]["reason"]) == ("memory", "more-memory")
+
+
+def test_recording_such_a_run_moves_only_the_baselines_that_it_should(latest, project, cli):
+    before = Baselines(path := latest / "simulated/box.json")
+    cli("record", latest / "simulated.json", f"--baselines={path.parent}")
+    after = Baselines(path).items()
+    moved = {entry.kernel for key, entry in after if key in before and entry.baseline != before[key].baseline}
+    assert moved == {"faster", "larger_allowed"}
+    assert {entry.kernel for _, entry in after if entry.unapproved} >= {"slower", "larger", "both", "changed"}
+    said = cli("allow", latest / "simulated.json", "--reason=Intended")
+    assert "test_larger: up to 110% more memory" in said and "test_budget" not in said

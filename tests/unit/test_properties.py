@@ -12,7 +12,7 @@ from pytest_gpuperf.history.files import Folder
 from pytest_gpuperf.history.layout import History
 from pytest_gpuperf.history.order import Position
 from pytest_gpuperf.history.recording import Recording
-from pytest_gpuperf.records import Note, Sources
+from pytest_gpuperf.records import Finding, Note, Sources
 from pytest_gpuperf.reports.schedule import Schedule
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.store import reading, runs
@@ -96,6 +96,8 @@ def test_runs_baselines_and_histories_round_trip(tmp_path_factory, named, text, 
         records.result(name, ms, detail=text, params=params, notes=(Note(text, text),), sources=Sources(text, ()))
         for name, ms in named.items()
     )
+    findings = (Finding(kind="time", verdict="new", reason="no-baseline", detail=text),)
+    results = tuple(replace(result, findings=findings) for result in results)
     run = records.run(1, {}, results=results, subject=text, run_id=text)
     assert runs.from_data(reading.parse(runs.dumps(run).encode(), "run").data, "run") == run
     recording, entries = Recording(run, Position(run, None), "ratchet"), Baselines.of(None, "")
