@@ -36,13 +36,16 @@ class Branch:
         if self._repo is None or self._main is None or self.on_main:
             return None
         seen = entry and (entry.absence.since if entry.absence else entry.unapproved and entry.unapproved.commit)
-        return self._main.base or (seen if seen and seen != self._repo.head and self._repo.resolve(seen) else None)
+        if base := self._main.fetched_base or self._main.base:
+            return base
+        return self._repo.resolve(seen) if seen and seen != self._repo.head else None
 
     def allowances_for(self, key: str) -> tuple[Allowance, ...]:
         return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.grants(key, self._entries))
 
     def _placed(self, grant: Allowance, entry: Entry | None) -> Allowance:
-        arrived, of_main = self._place(grant.file)
+        is_used = grant.spent or (entry is not None and grant.file in entry.used)
+        arrived, of_main = self._place(grant.file, fetch=not is_used)
         if entry and self._was_used_as_another(grant.file, entry):
             grant = replace(grant, spent=True)
         if entry and entry.unapproved and self.base(entry) and grant.file in self._files_at(entry.unapproved.commit):
@@ -67,10 +70,11 @@ class Branch:
         """Whether this is a branch that has an allowance from main."""
         return self._place(file)[1]
 
-    def _locate(self, file: str) -> tuple[str | None, bool]:
+    def _locate(self, file: str, fetch: bool = False) -> tuple[str | None, bool]:
         if self._main is None or self._folder is None:
             return None, False
-        of_main = file in self._files_at(base := self._against or self._main.base)
+        base = self._against or (self._main.fetched_base if fetch else self._main.base)
+        of_main = file in self._files_at(base)
         return self._main.arrival(self._folder + file) if of_main or (self.on_main and not base) else None, of_main
 
     @functools.cached_property
