@@ -18,11 +18,14 @@ def twin(repo: Repo, modules: Iterable[str]) -> Twin | None:
     """A checkout whose loaded modules mostly lie at the same paths as files of this one."""
     names = defaultdict(list)
     for path in (Path(module).resolve() for module in modules):
+        if path.name == "conftest.py" or path.is_relative_to(OWN_FOLDER):
+            continue
         root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
-        if root and root != repo.root and path.name != "conftest.py" and not path.is_relative_to(OWN_FOLDER):
+        if root and root != repo.root:
             names[root].append(path.relative_to(root).as_posix())
     for root, found in names.items():
         sources = [name for name in found if name.endswith(".py")]
-        if 2 * len(shared := repo.files.intersection(sources)) > len(sources):
+        shared = repo.files.intersection(sources)
+        if 2 * len(shared) > len(sources):
             return Twin(root, min(shared, key=lambda name: (name.endswith("__init__.py"), name)))
     return None

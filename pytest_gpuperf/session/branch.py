@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..gate.entries import renamed
+from ..provenance.commits import Finder
 from ..provenance.git import GitError
 from ..provenance.mainline import Mainline
 from ..provenance.repo import Repo
@@ -20,10 +21,13 @@ class Branch:
         self, root: Path, repo: Repo | None, name: str | None, entries: MutableMapping[str, Entry], against: str | None
     ) -> None:
         """Gives ``entries`` the names that allowances give them."""
-        self._repo, self._entries, self._against = repo, entries, against
+        self._repo = repo
+        self._entries = entries
+        self._against = against
         self._main = Mainline(repo, name) if repo else None
         self.allowances = Allowances(root)
-        self._place, self._files_at = functools.cache(self._locate), functools.cache(self._list)
+        self._place = functools.cache(self._locate)
+        self._files_at = functools.cache(self._list)
         for old, new in self.allowances.renames(entries).items():
             entries[new] = renamed(entries.pop(old), old, new)
 
@@ -52,6 +56,21 @@ class Branch:
             # Main was recorded with it, so its change is part of how slow main is, and must not count on top of that.
             return replace(grant, arrived=arrived, of_main=True, with_main=True)
         return replace(grant, arrived=arrived, of_main=of_main)
+
+    def main_alone_changed(self, entry: Entry, baseline_file: Path) -> bool:
+        """Whether main has changed what a test read since it was last recorded, and this branch has not."""
+        repo, then = self._repo, entry.baseline.sources
+        with contextlib.suppress(GitError):
+            if repo and then and (base := self.base(entry)):
+                finder = Finder(repo, baseline_file)
+                recorded = entry.recorded and entry.recorded.commit and repo.obtain(entry.recorded.commit)
+                before = finder.at(recorded, then) if recorded else then.hash
+                # A new conftest file can take a test away too.
+                conftests = [name for name in repo.files if name.endswith("conftest.py")]
+                wider = replace(then, files=(*then.files, *conftests))
+                is_untouched = finder.hashes.is_current(replace(wider, hash=finder.at(base, wider)))
+                return is_untouched and finder.at(base, then) != before
+        return False
 
     def _was_used_as_another(self, file: str, entry: Entry) -> bool:
         """Whether it is a file that the entry has used, moved to another name."""

@@ -30,7 +30,8 @@ from .branch import Branch
 
 class Context:
     def __init__(self, config: pytest.Config) -> None:
-        self.config, self._from_controller = config, getattr(config, "workerinput", {})
+        self.config = config
+        self._from_controller = getattr(config, "workerinput", {})
         self.settings = options.resolve(config)
         self.update: bool = config.getoption("gpuperf_update")
         self.strict: bool = config.getoption("gpuperf_strict")
