@@ -8,7 +8,7 @@ from ..provenance.repo import Repo
 from ..records import Absence, Entry, Run, Unmeasured
 from ..store.baselines import Baselines
 
-_ON_PURPOSE = ("skipped", "xfailed", "made no measurement")
+ON_PURPOSE = ("skipped", "xfailed", "made no measurement")
 """Any other reason for having no result is an accident of one run."""
 
 
@@ -22,7 +22,7 @@ def take(entries: Baselines, run: Run, repo: Repo | None) -> list[Change]:
         entry = entries[key]
         if found.excuse == "allowed":
             changes.append(Change(key, "removed", None, entries.pop(key).baseline.median_s, "allowed to go"))
-        elif repo and run.commit and not entry.absence and (key in gone or found.why.startswith(_ON_PURPOSE)):
+        elif repo and run.commit and not entry.absence and (key in gone or found.why.startswith(ON_PURPOSE)):
             # Decided once, or any later edit would be taken for the cause.
             in_code = _is_in_code(found, entry, repo, Finder(repo, entries.path), run.commit)
             entries[key] = replace(entry, absence=Absence(run.commit, in_code))

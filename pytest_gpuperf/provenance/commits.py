@@ -81,9 +81,9 @@ class Finder:
 
     def _fetching(self, recorded: str | None) -> Iterator[None]:
         """Each step has more commits to look at than the last."""
-        yield
-        if recorded and not self._repo.resolve(recorded) and self._repo.obtain(recorded):
+        if recorded and not self._repo.resolve(recorded):
             yield
+            self._repo.obtain(recorded)
         yield from self._repo.deepening()
 
     def _candidates(self, recorded: str | None, wanted: Sources) -> Iterator[str]:
@@ -112,8 +112,12 @@ class Finder:
     def changes(self, old: str | None, new: str, sources: Sources) -> list[str]:
         """The commits of main between the two that changed what it reads, oldest first."""
         named = sorted(self.hashes.paths(sources))[:MAX_PATHS]
-        span = f"{old}..{new}" if old and self._repo.resolve(old) else new
-        return self._repo.run("rev-list", "--first-parent", "--reverse", span, "--", *named).split()
+        repo = self._repo
+        for _ in repo.deepening():
+            if not old or repo.descends(new, old):
+                break
+        span = f"{old}..{new}" if old and repo.resolve(old) else new
+        return repo.run("rev-list", "--first-parent", "--reverse", span, "--", *named).split()
 
     def shared(self, commit: str, old: Sources, now: Sources, started: Iterable[str]) -> str:
         """Return a commit that is being raced already and would do as well, or else ``commit``."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import os
 import re
 
@@ -107,7 +106,7 @@ class Mainline:
         if self.is_checked_out or repo.head is None:
             return None
         tips = list(self._found[1].values()) or self._fetch_tip()
-        for _ in itertools.chain([None], repo.deepening()) if tips else ():
+        for _ in repo.deepening() if tips else ():
             if base := self._ask("merge-base", "HEAD", *tips):
                 return None if base == repo.head else base
         return None

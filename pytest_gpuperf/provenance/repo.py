@@ -58,7 +58,8 @@ class Repo(Folder):
         return self.resolve(ref)
 
     def deepening(self) -> Iterator[None]:
-        """Fetches more of a shallow clone's history before each step."""
+        """A step for the history as it is, then one for each fetch that adds to a shallow clone's."""
+        yield
         for depth in DEPTHS:
             if not (ends := self.shallow_ends):
                 return

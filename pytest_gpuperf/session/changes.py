@@ -106,7 +106,7 @@ class Changes:
 
     def _compare_with_baseline(self, recorded: str | None, then: Sources, now: Sources) -> tuple[bool, bool]:
         hashes = self._hashes
-        if not then.watched or not hashes.is_current(then) or not now.same_ignored(then):
+        if not then.watched or not hashes.is_current(then):
             return False, False
         if now.tree and now.tree == then.tree:
             return True, True
@@ -122,21 +122,24 @@ class Changes:
         repo = self._context.repo
         assert self.finder and repo
         gone = repo.tree(commit).keys() - repo.blobs(repo.tracked).keys()
-        same_files = self.finder.holds(commit, now) and not any(map(self._hashes.is_in_tree, gone))
-        return same_files, same_files and self.finder.whole(commit) == now.tree
+        if self._is_installed or not self.finder.holds(commit, now) or any(map(self._hashes.is_in_tree, gone)):
+            return False, False
+        return True, self.finder.whole(commit) == now.tree
 
     def main(self, entry: Entry | None, now: Sources | None) -> Main:
-        commit, repo, then = self._context.branch.base(entry), self._context.repo, entry and entry.baseline.sources
-        assert commit and self.finder and repo
+        """Only for a branch."""
+        commit = self._context.branch.base(entry)
+        assert commit and self.finder
+        then = entry.baseline.sources if entry else None
         with contextlib.suppress(GitError):
             start = self._last_timed(entry) if entry else self._last_recorded
-            if now and (then if entry else start) and repo.obtain(commit):
+            can_compare = then if entry else start
+            if now and can_compare:
                 edits = [each[:7] for each in self.finder.changes(start, commit, now)]
-                left_baseline = not (then and self.finder.holds(commit, then))
-                moved = bool(edits) and (left_baseline or bool(entry and entry.unapproved))
+                is_as_recorded = entry and then and not entry.unapproved and self.finder.holds(commit, then)
                 since = "".join(edits) if len(edits) < 2 else f"one of {edits[0]} to {edits[-1]}"
-                same_files, same_tree = (False, False) if self._is_installed else self._same_as_commit(commit, now)
-                return Main(commit, same_files, same_tree, moved, since)
+                same_files, same_tree = self._compare_with_commit(commit, now)
+                return Main(commit, same_files, same_tree, bool(edits) and not is_as_recorded, since)
         return Main(commit)
 
     def _last_timed(self, entry: Entry) -> str | None:

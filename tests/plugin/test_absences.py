@@ -92,3 +92,13 @@ def test_nor_is_an_edit_that_comes_as_the_runner_loses_a_distribution(on_main, m
     on_main("ALL = [1, 2]", gate=False)
     has(False)
     assert on_main("ALL = [1]").says(f"no longer installed: {lost}").code == 1
+
+
+@pytest.mark.parametrize(("edited", "code"), [("other.py", 0), ("shapes.py", 1), ("conftest.py", 1)])
+def test_a_branch_that_leaves_a_test_alone_inherits_a_removal_that_is_not_recorded_yet(on_main, project, edited, code):
+    on_main("ALL = [1, 2]", gate=False)
+    project.write("shapes.py", "ALL = [1]")
+    project.commit()
+    project.git("checkout", "-qb", "branch")
+    project.write(edited, "ALL = [1]  # Edited.")
+    assert project.run("--gpuperf-fail-on=gone", "-ogpuperf_confirm=off").code == code

@@ -7,38 +7,55 @@ from ... import units
 from ...errors import nearest
 from ...gate import allowances
 from ...gate.differences import LIBRARIES, MAX_NAMED
+from ...history.absent import ON_PURPOSE
 from ...provenance.distributions import ABSENT, Distributions
 from ...records import Baseline, Run, Unmeasured
 from ...render import lines
 from ...store.allowances import names, whole
 from ..context import Context
 
+GONE = "recorded, and no longer in the suite"
+
 
 def with_absences(run: Run, context: Context) -> Run:
-    entries, measured = context.baselines, {result.id for result in run.results}
-    missing, gone, distributions = {each.id: each for each in run.unmeasured}, [], Distributions()
-    for key in (key for key in entries if key not in measured):
+    measured = {result.id for result in run.results}
+    missing = {each.id: each for each in run.unmeasured}
+    gone = []
+    distributions = Distributions()
+    for key in (key for key in context.baselines if key not in measured):
         test = next((each for each in (key, key.rpartition("::")[0]) if each in missing), None)
         if not (test or run.complete):
             continue
-        entry, found = entries[key], missing[test] if test else Unmeasured(key, "recorded, and no longer in the suite")
+        found = missing[test] if test else Unmeasured(key, GONE)
         if found.baseline_s:  # Another measurement of the same test.
             continue
-        lacks = _lacks(entry.baseline, run, distributions)
-        why = found.why + f"; no longer installed: {units.some(lacks, MAX_NAMED)}" * bool(lacks)
-        found = replace(found, why=why, baseline_s=entry.baseline.median_s, lacks=lacks)
-        if given := [
-            each for each in allowances.unused(context.branch.allowances_for(key), entry) if each.admit == "gone"
-        ]:
-            found = replace(found, why=f"{found.why}; allowed: {allowances.reasons(given)}", excuse="allowed")
-        elif entry.absence and entry.absence.in_code and context.branch.base(entry):
-            why = f"{found.why}; as on main" if test else "gone from main"
-            found = replace(found, why=f"{why} since {entry.absence.since[:7]}", excuse="inherited")
+        baseline = context.baselines[key].baseline
+        found = replace(found, baseline_s=baseline.median_s, lacks=_lacks(baseline, run, distributions))
+        if found.lacks:
+            found = replace(found, why=f"{found.why}; no longer installed: {units.some(found.lacks, MAX_NAMED)}")
+        found = _excused(found, key, context)
         if test:
             missing[test] = found
         else:
             gone.append(found)
     return replace(run, unmeasured=tuple(missing.values()), gone=tuple(gone))
+
+
+def _excused(found: Unmeasured, key: str, context: Context) -> Unmeasured:
+    """By an allowance, or because a branch has it from main, whether or not main has been recorded since."""
+    branch, entry = context.branch, context.baselines[key]
+    unused = allowances.unused(branch.allowances_for(key), entry)
+    if given := [each for each in unused if each.admit == "gone"]:
+        return replace(found, why=f"{found.why}; allowed: {allowances.reasons(given)}", excuse="allowed")
+    as_on_main = "gone from main" if found.why.startswith(GONE) else f"{found.why}; as on main"
+    if entry.absence:
+        if entry.absence.in_code and branch.base(entry):
+            return replace(found, why=f"{as_on_main} since {entry.absence.since[:7]}", excuse="inherited")
+        return found
+    may_be_in_code = found.why.startswith((GONE, *ON_PURPOSE)) and not found.lacks
+    if may_be_in_code and branch.main_alone_changed(entry, context.baseline_file):
+        return replace(found, why=f"{as_on_main}, which is not recorded yet", excuse="inherited")
+    return found
 
 
 def _lacks(baseline: Baseline, run: Run, distributions: Distributions) -> tuple[str, ...]:
