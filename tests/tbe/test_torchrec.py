@@ -227,6 +227,7 @@ def test_the_docs_lead_from_a_training_job_to_a_gate(project, cli, monkeypatch):
     for name, value in {"MAX_ITERS": "3", "WARMUP_ITERS": "1", "CONFIRM": "off"}.items():
         monkeypatch.setenv(f"GPUPERF_{name}", value)
     assert "fbgemm, 3 features" in cli(*replay.split()[1:])
-    assert not any(result["notes"] for result in project.record().results.values())
+    notes = {note["code"] for result in project.record().results.values() for note in result["notes"]}
+    assert notes <= {"scattered"}  # Three real samples may be.
     verdicts = project.run("--gpuperf-fail-on=new,incomparable").counts(passed=2).verdicts
     assert sorted(verdicts) == ["test_lookup[films-forward]", "test_lookup[films-training]"]
