@@ -8,7 +8,7 @@ from pytest_gpuperf.provenance.distributions import Distributions
 
 for name in ("torch", "torch._dynamo", "pytest", "tests.scripted", "tests.sim"):
     import_module(name)
-for name in ("runner", "output.controller", "ranks.outcomes", "helper.server", "checking", "fixture"):
+for name in ("runner", "output.controller", "ranks", "helper.server", "checking", "fixture"):
     import_module(f"pytest_gpuperf.session.{name}")
 
 # Each `-p` has pytest read the entry points of every distribution.

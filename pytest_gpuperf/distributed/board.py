@@ -5,7 +5,7 @@ import math
 import selectors
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from .. import clock
@@ -17,16 +17,24 @@ BYE = "bye"
 class Board:
     """It begins as one process's own. What was posted before ``connect`` reaches the others then."""
 
-    def __init__(self, on_news: Callable[[], None] = lambda: None) -> None:
+    def __init__(self) -> None:
         self.rank = 0
         self.links: dict[int, Link] = {}
         self.dead: set[int] = set()
         self._own: dict[str, Any] = {}
         self._heard: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-        self._changed, self._sending, self._on_news = threading.Condition(), threading.Lock(), on_news
+        self._changed = threading.Condition()
+        self._sending = threading.Lock()
+        self.news = threading.Event()
+        """Set whenever there is something for the watchdog to look at."""
+
+    @property
+    def ranks(self) -> list[int]:
+        return sorted([self.rank, *self.links])
 
     def connect(self, rank: int, links: dict[int, Link]) -> None:
-        self.rank, self.links = rank, links
+        self.rank = rank
+        self.links = links
         threading.Thread(target=self._listen, name="gpuperf-ranks", daemon=True).start()
         for topic, value in list(self._own.items()):
             self.post(topic, value)
@@ -45,12 +53,20 @@ class Board:
     def wait(self, is_over: Callable[[], object], timeout_s: float = math.inf) -> bool:
         deadline = clock.real_now() + timeout_s
         with self._changed:
-            while not (over := is_over()) and (left_s := deadline - clock.real_now()) > 0:
+            while not is_over():
+                left_s = deadline - clock.real_now()
+                if left_s <= 0:
+                    return False
                 self._changed.wait(min(left_s, 1.0))
-        return bool(over)
+        return True
 
-    def wait_for_all(self, topic: str, timeout_s: float = math.inf) -> None:
-        self.wait(lambda: all(self.read(rank, topic) is not None for rank in self.links.keys() - self.dead), timeout_s)
+    def wait_for(self, ranks: Collection[int], *topics: str, timeout_s: float = math.inf) -> None:
+        """Until each of these ranks has died, or posted one of the topics."""
+
+        def has_spoken(rank: int) -> bool:
+            return rank in self.dead or any(self.read(rank, topic) is not None for topic in topics)
+
+        self.wait(lambda: all(map(has_spoken, ranks)), timeout_s)
 
     def _listen(self) -> None:
         with selectors.DefaultSelector() as selector:
@@ -67,4 +83,4 @@ class Board:
                         else:
                             self._heard[key.data][topic] = value
                         self._changed.notify_all()
-                self._on_news()
+                self.news.set()

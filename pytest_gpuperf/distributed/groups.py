@@ -25,11 +25,12 @@ def meeting_place() -> tuple[Any, int, int]:
     return dist.distributed_c10d._get_default_store(), dist.get_rank(), dist.get_world_size()
 
 
-def torchruns_meeting_place(timeout_s: float) -> tuple[Any, int, int] | None:
-    """torchrun has a store that is there before any group is."""
-    given = os.environ.get
-    if given("TORCHELASTIC_USE_AGENT_STORE") != "True" or int(given("WORLD_SIZE", "1")) < 2:
-        return None
+def has_torchruns_store() -> bool:
+    """It is there before any group is."""
+    return os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and int(os.environ.get("WORLD_SIZE", "1")) > 1
+
+
+def torchruns_meeting_place(timeout_s: float) -> tuple[Any, int, int]:
     address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
     store = torch._C._distributed_c10d.TCPStore(*address, is_master=False, timeout=timedelta(seconds=timeout_s))
     return store, int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -71,11 +72,12 @@ def close_all() -> None:
             backend.recv_anysource([torch.zeros(1, device="cpu")], _UNUSED_TAG).wait(timedelta(milliseconds=1))
     others = [each for each in backends if each.name() != "gloo"]
     with contextlib.suppress(RuntimeError, AttributeError), contextlib.ExitStack() as stack:
-        if nccl := next((each for each in others if hasattr(each, "_group_start")), None):
+        nccl = next((each for each in others if hasattr(each, "_group_start")), None)
+        if nccl:
             nccl._group_start()  # Communicators that are aborted one by one can wait for each other.
             stack.callback(nccl._group_end)
         for backend in others:
-            (getattr(backend, "abort", None) or backend._shutdown)()  # Its name before torch 2.6.
+            backend.abort()
 
 
 def waits_on_device() -> bool:

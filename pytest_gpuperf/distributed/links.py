@@ -72,19 +72,20 @@ def connect(store: Any, rank: int, size: int, timeout_s: float) -> dict[int, Lin
         keys = [f"{meeting}/{topic}/{each}" for each in range(size)]
         store.set(keys[rank], json.dumps(value))
         while not store.check(keys):
-            if clock.real_now() > deadline and (missing := [at for at in range(size) if not store.check([keys[at]])]):
+            missing = [at for at in range(size) if not store.check([keys[at]])] if clock.real_now() > deadline else []
+            if missing:
                 raise Absent(f"rank {missing[0]} did not show up as a pytest run with --gpuperf in {timeout_s:g} s")
             clock.real_sleep(0.005)
         return [json.loads(store.get(key)) for key in keys]
 
-    is_local, secret = len(set(gather("host", socket.gethostname()))) == 1, secrets.token_hex(16)
+    is_local = len(set(gather("host", socket.gethostname()))) == 1
+    secret = secrets.token_hex(16)
     found: dict[tuple[int, int], Channel] = {}
     try:
         family, host = (socket.AF_INET, LOOPBACK) if is_local else _own_address()
         with socket.create_server((LOOPBACK if is_local else "", 0), family=family, backlog=2 * size) as server:
-            for other, (*address, theirs) in enumerate(
-                gather("address", [host, server.getsockname()[1], secret])[:rank]
-            ):
+            addresses = gather("address", [host, server.getsockname()[1], secret])
+            for other, (*address, theirs) in enumerate(addresses[:rank]):
                 for kind in range(2):
                     connected = socket.create_connection(tuple(address), timeout_s)
                     connected.sendall(_GREETING.pack(theirs.encode(), rank, kind))

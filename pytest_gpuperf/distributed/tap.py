@@ -38,26 +38,33 @@ class Operation(NamedTuple):
 
 
 class Tap:
-    def __init__(self, listener: Callable[[Operation], None]) -> None:
-        self._listener, self._library = listener, torch.library.Library("c10d", "IMPL")
+    _library: torch.library.Library | None = None
+
+    def open(self, listener: Callable[[Operation], None]) -> None:
+        self._library = torch.library.Library("c10d", "IMPL")
         for operator in _operators():
-            kernel: Any = functools.partial(self._pass_on, operator)
+            kernel: Any = functools.partial(_pass_on, listener, operator)
             kernel = torch.compiler.disable(kernel) if "torch._dynamo" in sys.modules else kernel
             self._library.impl(operator, kernel, _KEY, with_keyset=True)
 
     def close(self) -> None:
-        self._library._destroy()
+        if self._library:
+            self._library._destroy()
+            self._library = None
 
-    def _pass_on(self, operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip((each.name for each in operator._schema.arguments), args, strict=False)) | kwargs
-        group, name = dist.ProcessGroup.unbox(given["process_group"]), operator.__name__.lstrip("_")
-        ranks = groups.ranks_of(group)
-        if (partner := given.get("dst", given.get("src"))) is not None:
-            ranks = [dist.get_rank(), ranks[partner]]
-        device = torch.device("cuda" if keys.has(torch._C.DispatchKey.CUDA) else "cpu")
-        kind = next((kind for start, kind in _KINDS.items() if name.startswith(start)), None)
-        self._listener(Operation(kind, ranks, groups.backend_of(group, device)))
-        return operator.redispatch(keys.remove(getattr(torch._C.DispatchKey, _KEY)), *args, **kwargs)
+
+def _pass_on(listener: Callable[[Operation], None], operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    given = dict(zip((each.name for each in operator._schema.arguments), args, strict=False)) | kwargs
+    group = dist.ProcessGroup.unbox(given["process_group"])
+    ranks = groups.ranks_of(group)
+    partner = given.get("dst", given.get("src"))
+    if partner is not None:
+        ranks = [dist.get_rank(), ranks[partner]]
+    device = torch.device("cuda" if keys.has(torch._C.DispatchKey.CUDA) else "cpu")
+    name = operator.__name__.lstrip("_")
+    kind = next((kind for start, kind in _KINDS.items() if name.startswith(start)), None)
+    listener(Operation(kind, ranks, groups.backend_of(group, device)))
+    return operator.redispatch(keys.remove(getattr(torch._C.DispatchKey, _KEY)), *args, **kwargs)
 
 
 @functools.cache

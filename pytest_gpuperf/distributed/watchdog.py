@@ -1,94 +1,80 @@
 """Releasing a rank that is blocked on another, which has failed, skipped or died and will never answer."""
 
-import ctypes
 import os
-import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable
 
 import torch
 
 from .. import clock
 from . import groups
+from .departures import Departure
+from .shared_test import SharedTest
 
-BLOCKED_S, RELEASED_S, LOOK_EVERY_S = 3.0, 5.0, 0.25
+BLOCKED_S = 3.0
+RELEASED_S = 5.0
+LOOK_EVERY_S = 0.25
 IDLE_SHARE = 0.1
 LOOKS_FOR_A_HANG = 8
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _MEETINGS = {"init_process_group", "new_group"}
 
 
-class Gone(NamedTuple):
-    rank: int
-    cause: str
-    has_failed: bool
-    counts: Mapping[str, int] | None
-    """How many operations it began in each group during this test, where that can be compared."""
+class _Lasting:
+    """How long something has stayed the same."""
 
+    what: object = None
+    since = cpu_s = 0.0
 
-class Situation(NamedTuple):
-    rank: int
-    timeout_s: float
-    closed: str | None
-    """The cause for which the groups must be closed at once."""
-    phase: Literal["test", "teardown", None] = None
-    """None while none of the user's code is running."""
-    gone: Sequence[Gone] = ()
-    counts: Mapping[str, int] = {}
-    partners: Collection[int] = ()
-    calls: int = 0
-    """Those of the measurement that it has with these partners."""
-
-
-class _Moment(NamedTuple):
-    what: object
-    at: float
-    cpu_s: float
-
-    def until(self, what: object) -> "_Moment":
-        return self if what == self.what else _Moment(what, clock.real_now(), clock.real_cpu())
+    def see(self, what: object) -> None:
+        if what != self.what:
+            self.what = what
+            self.since = clock.real_now()
+            self.cpu_s = clock.real_cpu()
 
     @property
     def age_s(self) -> float:
-        return clock.real_now() - self.at
+        return clock.real_now() - self.since
 
 
 class Watchdog:
     """While every rank is there, its thread wakes only a few times in each ``rank_timeout``."""
 
-    def __init__(
-        self, situation: Callable[[], Situation], on_closing: Callable[[str], None], give_up: Callable[[str], None]
-    ) -> None:
-        self._situation, self._on_closing, self._give_up = situation, on_closing, give_up
-        self._main, self._news = threading.get_ident(), threading.Event()
-        self.wake = self._news.set
+    def __init__(self, current: Callable[[], SharedTest], give_up: Callable[[str], None]) -> None:
+        self._current = current
+        self._give_up = give_up
+        self._main = threading.get_ident()
+        self._still, self._failure, self._closed = _Lasting(), _Lasting(), _Lasting()
 
     def start(self) -> None:
         threading.Thread(target=self._watch, name="gpuperf-watchdog", daemon=True).start()
 
     def _watch(self) -> None:
-        still = doomed = closed = _Moment(None, 0.0, 0.0)
+        news = self._current().job.board.news
         while True:
-            self._news.clear()
-            found = self._situation()
-            is_uneasy = found.phase and (found.gone or found.closed)
-            still = still.until((self._stack(), groups.counts(), found.calls) if is_uneasy or found.partners else None)
-            doomed = doomed.until(next((each.cause for each in found.gone if each.has_failed), None))
-            cause = found.closed or (
-                found.phase and (self._blocked_on(found, still) or self._hung(found, still, doomed))
-            )
-            if cause and cause != closed.what:
-                self._on_closing(cause)
-                # In a thread of its own, since NCCL's abort can block too.
-                threading.Thread(target=groups.close_all, daemon=True).start()
-            closed = closed.until(cause)
-            is_stuck = found.phase == "teardown" and still.age_s >= RELEASED_S and self._is_waiting(still)
-            if cause and closed.age_s >= RELEASED_S and (found.phase == "test" or is_stuck):
-                self._give_up(cause)
-            self._news.wait(LOOK_EVERY_S if is_uneasy or cause else found.timeout_s / LOOKS_FOR_A_HANG)
+            news.clear()
+            test = self._current()
+            is_uneasy = self._look(test)
+            news.wait(LOOK_EVERY_S if is_uneasy else test.timeout_s / LOOKS_FOR_A_HANG)
+
+    def _look(self, test: SharedTest) -> bool:
+        gone = _gone(test)
+        cause = test.why_closed()
+        team = test.team
+        has_partners = bool(team and team.partners)
+        is_watched = test.phase and (gone or cause or has_partners)
+        self._still.see((self._stack(), groups.counts(), team and team.calls) if is_watched else None)
+        self._failure.see(next((each.cause for each in gone.values() if each.outcome == "failed"), None))
+        cause = cause or self._blocked_on(test, gone) or self._hung(test, has_partners)
+        if cause and cause != self._closed.what:
+            test.announce_closing(cause)
+            threading.Thread(target=groups.close_all, daemon=True).start()  # NCCL's abort can block too.
+        self._closed.see(cause)
+        if cause and self._closed.age_s >= RELEASED_S and self._is_stuck(test):
+            self._give_up(cause)
+        return bool(gone or cause)
 
     def _stack(self) -> list[tuple[str, str, int]]:
         """The main thread's, innermost first."""
@@ -98,36 +84,53 @@ class Watchdog:
     def _is_communicating(self) -> bool:
         return self._stack()[0][0].startswith(f"{_TORCH}distributed")
 
-    def _is_waiting(self, still: _Moment) -> bool:
-        is_idle = clock.real_cpu() - still.cpu_s < IDLE_SHARE * still.age_s
+    def _is_waiting(self) -> bool:
+        is_idle = clock.real_cpu() - self._still.cpu_s < IDLE_SHARE * self._still.age_s
         return groups.waits_on_device() or (is_idle and self._stack()[0][0].startswith(_TORCH))
 
-    def _hung(self, found: Situation, still: _Moment, doomed: _Moment) -> str | None:
-        if doomed.what and found.phase == "test" and doomed.age_s >= found.timeout_s:
-            return str(doomed.what)
+    def _is_stuck(self, test: SharedTest) -> bool:
+        if test.phase == "teardown":
+            return self._still.age_s >= RELEASED_S and self._is_waiting()
+        return test.phase is not None
+
+    def _hung(self, test: SharedTest, has_partners: bool) -> str | None:
+        if self._failure.what and test.phase in ("setup", "call") and self._failure.age_s >= test.timeout_s:
+            return str(self._failure.what)
         # One that merely waits speaks later, so that the one which it waits for is named.
-        if found.partners and still.age_s >= found.timeout_s * (1.25 if self._is_communicating() else 1):
+        if has_partners and self._still.age_s >= test.timeout_s * (1.25 if self._is_communicating() else 1):
             file, name, _ = self._stack()[0]
             where = f"in {name} of {os.path.basename(file)}"
-            return f"rank {found.rank} has hung {where} for {found.timeout_s:g} s, which is rank_timeout"
+            return f"rank {test.job.board.rank} has hung {where} for {test.timeout_s:g} s, which is rank_timeout"
         return None
 
-    def _blocked_on(self, found: Situation, still: _Moment) -> str | None:
-        if not found.gone or still.age_s < BLOCKED_S:
+    def _blocked_on(self, test: SharedTest, gone: dict[int, Departure]) -> str | None:
+        if not gone or self._still.age_s < BLOCKED_S:
             return None
-        stack, ranks = self._stack(), {name: each for name, (each, _) in groups.counts().items()}
-        is_meeting = any(file.startswith(_TORCH) and name in _MEETINGS for file, name, _ in stack)
-        for rank, cause, has_failed, theirs in found.gone:
-            is_ahead = theirs is not None and any(
-                rank in ranks.get(name, ()) and count > theirs.get(name, 0) for name, count in found.counts.items()
-            )
-            is_unanswered = (is_ahead or rank in found.partners) and self._is_waiting(still)
-            if is_meeting or is_unanswered or (has_failed and self._is_communicating()):
-                return cause
+        is_meeting = any(file.startswith(_TORCH) and name in _MEETINGS for file, name, _ in self._stack())
+        for rank, departure in gone.items():
+            is_unanswered = _is_needed(test, rank, departure) and self._is_waiting()
+            if is_meeting or is_unanswered or (departure.outcome == "failed" and self._is_communicating()):
+                return departure.cause
         return None
 
 
-def outlive_torchrun() -> None:
-    """It ends every rank as soon as one has ended badly, before any could say why."""
-    # The signal module works in the main thread only.
-    ctypes.pythonapi.PyOS_setsig(int(signal.SIGTERM), ctypes.c_void_p(int(signal.SIG_IGN)))
+def _gone(test: SharedTest) -> dict[int, Departure]:
+    """The ranks that this one could be waiting for in vain."""
+    found = {}
+    for rank in test.job.board.links if test.phase else ():
+        departure = test.job.departure(rank, test.visit)
+        if departure is None:
+            continue
+        if test.phase == "call" or test.job.has_ended(rank) or (test.phase, departure.outcome) == ("setup", "failed"):
+            found[rank] = departure
+    return found
+
+
+def _is_needed(test: SharedTest, rank: int, departure: Departure) -> bool:
+    """Whether it is a partner in the measurement, or has left out an operation that this rank has begun."""
+    team = test.team
+    if team and rank in team.partners:
+        return True
+    begun = test.begun() if test.phase == "call" else {}
+    shared = [name for name, (ranks, _) in groups.counts().items() if rank in ranks]
+    return any(begun.get(name, 0) > departure.counts.get(name, 0) for name in shared)

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from .. import stats
-from ..checks import bus, ceilings, operators
+from ..checks import ceilings, operators
 from ..records import Measurement, Note
 from ..timing import inputs
 from ..timing.sampler import Sampler
@@ -30,8 +30,8 @@ def rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[str
     in_memory = None if lockstep.active else request.nbytes  # Else it is the links that bind.
     share = ceilings.share(device, median_s, sampler.plan.l2, in_memory, flops, dtype)
     found = {"tflops": flops and flops / 1e12 / median_s, "gbps": request.nbytes and request.nbytes / 1e9 / median_s}
-    if found["gbps"] and lockstep.active and (collective := lockstep.collective(request.subject)):
-        found["bus_gbps"] = found["gbps"] * bus.factor(*collective)
+    if found["gbps"] and (bus_factor := lockstep.bus_factor(request.subject)):
+        found["bus_gbps"] = found["gbps"] * bus_factor
     rounded = {name: rate and stats.rounded(rate) for name, rate in found.items()}
     return {**rounded, "peak_share": share.share, "bound": share.bound}, [*notes, *share.notes]
 

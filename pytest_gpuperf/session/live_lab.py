@@ -38,8 +38,6 @@ class LiveLab(Lab):
         found: Found,
         first: Reading,
         notes: Sequence[Note] = (),
-        *,
-        has_ranks: bool = False,
     ) -> None:
         super().__init__(first, notes)
         self._run = run
@@ -47,24 +45,23 @@ class LiveLab(Lab):
         self._sampler = sampler
         self._case = case
         self._found = found
-        self._lockstep = request.subject.lockstep
-        self._has_ranks = has_ranks
+        self.lockstep = request.subject.lockstep
         self._note_probe(first)
         run.progress.begin(request.id)
 
     def in_step(self, judge: Callable[[], Judgement]) -> Judgement:
         """Of ranks in step, the first judges. The others make the calls that it needs, and are told its findings."""
-        if self._lockstep.leads:
+        if self.lockstep.leads:
             judgement = judge()
-            self._lockstep.lead("done")
-            self._lockstep.lead(judgement.findings)
+            self.lockstep.lead("done")
+            self.lockstep.lead(judgement.findings)
             return judgement
-        while (order := self._lockstep.lead("")) != "done":
+        while (order := self.lockstep.lead("")) != "done":
             if order == "pass":
                 self._take_pass()
             else:
                 self._take_turns(lambda taken, elapsed: False)
-        return Judgement(from_json(tuple[Finding, ...], self._lockstep.lead(None)))
+        return Judgement(from_json(tuple[Finding, ...], self.lockstep.lead(None)))
 
     def repeat(self, enough: Enough) -> None:
         if self._case.settings.confirm != "off":
@@ -74,7 +71,7 @@ class LiveLab(Lab):
         with contextlib.suppress(NoRace):
             while not enough(self.passes):
                 with self._run.spending():
-                    self._lockstep.lead("pass")
+                    self.lockstep.lead("pass")
                     self._take_pass()
 
     def _take_pass(self) -> None:
@@ -95,13 +92,13 @@ class LiveLab(Lab):
         return reading.probes_s.get("python", 0.0) <= CALM * calm_s and (reading.jitter or 0.0) <= SCATTERED
 
     def versus(self, is_over: rounds.IsOver) -> list[rounds.Round]:
-        self._lockstep.lead("versus")
+        self.lockstep.lead("versus")
         return self._take_turns(is_over)
 
     def _take_turns(self, is_over: rounds.IsOver) -> list[rounds.Round]:
         assert self._request.versus is not None
         with sampling(self._request.versus, self._run.context.device, self._sampler.plan) as theirs:
-            taken = turns.take_rounds(theirs.turn_samples, self._sampler.turn_samples, is_over, lockstep=self._lockstep)
+            taken = turns.take_rounds(theirs.turn_samples, self._sampler.turn_samples, is_over, lockstep=self.lockstep)
             found = theirs.timer.notes(rounds.old_s(taken))
         self.notes += (replace(each, text=f"{each.text}; that is the versus function") for each in found)
         return taken
@@ -109,7 +106,7 @@ class LiveLab(Lab):
     @property
     def _why_alone(self) -> str:
         """Why its test may not be run in another process, if that is so."""
-        if self._has_ranks:
+        if self.lockstep.needs_others:
             return "ranks of a job are never raced"
         confirm = self._case.settings.confirm
         return f"confirm is {confirm}" if confirm in ("rerun", "off") else ""

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import stats, units
-from ..distributed import groups
 from ..gate import differences, rule, witnesses
 from ..gate.case import Case
 from ..gate.device_noise import is_device_time
@@ -14,7 +13,7 @@ from ..gate.judgement import Judgement
 from ..notes import note
 from ..records import Note, Result, Workload
 from ..settings import Settings
-from ..timing import across, launch_time
+from ..timing import launch_time
 from ..timing.sampler import Pass, Sampler, sampling, take_passes
 from . import figures, selection, workloads
 from .changes import Changes, Found
@@ -23,7 +22,6 @@ from .context import Context
 from .iterations import IterationReports
 from .live_lab import SCATTERED, LiveLab
 from .progress import announce
-from .ranks.job import Job
 from .renames import Guess, Renames
 from .request import Request
 
@@ -39,9 +37,8 @@ class _Begun(NamedTuple):
 
 
 class Measuring:
-    def __init__(self, context: Context, job: Job) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._job = job
         self._said_waiting = False
         self.renames = Renames(context.baselines, context.config.rootpath)
         self.changes = Changes(context)
@@ -70,13 +67,12 @@ class Measuring:
     def _finish(self, begun: _Begun, first: Pass, notes: tuple[Note, ...], reference_s: float | None) -> Result:
         request, _, _, sampler, reports = begun
         lockstep = request.subject.lockstep
-        checked = across.notes(lockstep, _checked(request, sampler))
+        checked = lockstep.notes(_checked(request, sampler))
         entry = self._context.baselines.get(request.id)
         found = self.changes.of(request.item, entry.baseline if entry else None)
         own_notes = (*first.notes, *found.notes, *request.notes(), *checked)
         case = self._case(begun, first, found)
-        has_ranks = bool(lockstep.active or (groups.is_distributed() and self._job.board.links))
-        lab = LiveLab(self.confirming, request, sampler, case, found, first.reading, own_notes, has_ranks=has_ranks)
+        lab = LiveLab(self.confirming, request, sampler, case, found, first.reading, own_notes)
         judgement = lab.in_step(lambda: self._judge(begun, case, lab))
 
         median_s = stats.rounded(first.reading.median_s, 7)
@@ -124,8 +120,8 @@ class Measuring:
             against=context.against,
             min_speedup=request.min_speedup,
             exact_calls=sampler.plan.exact,
-            peak_bytes=across.most(lockstep, sampler.timer.peak_bytes),
-            host_s=across.most(lockstep, launch_time.measure(sampler, first.reading.median_s)),
+            peak_bytes=lockstep.most_known(sampler.timer.peak_bytes),
+            host_s=lockstep.most_known(launch_time.measure(sampler, first.reading.median_s)),
             graph_breaks=request.subject.graph_breaks,
             same_files=found.same_files,
             same_tree=found.same_tree if context.repo else found.same_files,  # With no git, no more can be known.
@@ -150,7 +146,7 @@ class Measuring:
     def _wants_launches(self, case: Case, lab: LiveLab, judgement: Judgement) -> bool:
         """Whether this is device time that is likely to become a baseline."""
         context, timed = self._context, judgement.timed
-        if groups.is_distributed() or not is_device_time(lab.passes[0]):
+        if lab.lockstep.in_group or not is_device_time(lab.passes[0]):
             return False
         if case.entry is None or timed.verdict == "incomparable":
             return context.update or "json" in context.outputs

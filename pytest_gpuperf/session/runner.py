@@ -10,12 +10,11 @@ from typing import Any
 import pytest
 
 from ..devices.lock import DeviceLock
-from ..distributed import groups
-from ..distributed.team import BeginAgain
 from ..errors import GpuperfError
 from ..gate.judgement import fails
 from ..records import Measurement, Result
 from ..render.summary import failure
+from ..timing.lockstep import BeginAgain
 from ..timing.sampler import trace_once
 from . import options, params, selection
 from .attempt import ATTEMPT, Attempt
@@ -24,14 +23,13 @@ from .figures import measurement_of
 from .measuring import Measuring
 from .payload import Payload
 from .progress import announce
-from .ranks.job import Job
 from .request import Request
 
 
 class Runner:
-    def __init__(self, context: Context, job: Job) -> None:
-        self._context, self._job = context, job
-        self._measuring = Measuring(context, job)
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._measuring = Measuring(context)
         waiting = functools.partial(announce, context.config, f"waiting for another run to free {context.device.torch}")
         self._lock = DeviceLock(context.device.identity, None if hasattr(context.config, "workerinput") else waiting)
 
@@ -95,11 +93,10 @@ class Runner:
                 trace_once(request.subject, context.device, request.plan(settings, context.device), request.id)
             return [Measurement(request.subject.result) for request in requests]
         context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
-        # The ranks of a distributed test wait for each other, so none of them can wait for the device alone.
-        has_ranks = groups.is_distributed() or self._job.board.links
-        with contextlib.nullcontext(self._job.notes()) if has_ranks else self._lock.measuring() as notes:
+        lockstep = requests[0].subject.lockstep
+        with lockstep.having_device(self._lock.measuring) as notes:
             results = self._measuring.measure(requests, settings, notes)
-        own = results if requests[0].subject.lockstep.leads else []
+        own = results if lockstep.leads else []
         attempt.results += own
         if not context.update:  # An update replaces the baseline that the verdict is about.
             attempt.fail_on |= settings.fail_on

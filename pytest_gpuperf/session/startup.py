@@ -35,7 +35,7 @@ class Startup:
             from .device_errors import DeviceErrors
             from .output.collection import Collection
             from .output.controller import Controller
-            from .ranks.outcomes import Ranks
+            from .ranks import Ranks
             from .runner import Runner
 
             context = Context(config)
@@ -46,14 +46,12 @@ class Startup:
         if other := config.stash.get(IN_PLACE_OF_THE_GATE, None):
             config.pluginmanager.register(other(context))
             return
-        config.pluginmanager.register(ranks := Ranks(context), "gpuperf-ranks")  # Inside the runner's too.
-        ranks.job.begin()
-        runner = Runner(context, ranks.job)
-        config.stash[MEASURER], config.stash[IN_STEP] = runner, ranks.in_step
+        ranks = Ranks(context)
+        config.pluginmanager.register(ranks, "gpuperf-ranks")  # Inside the runner's too.
+        config.stash[IN_STEP] = ranks.in_step
+        runner = config.stash[MEASURER] = Runner(context)
         config.pluginmanager.register(runner, "gpuperf-runner")
-        config.pluginmanager.register(collection := Collection(config), "gpuperf-collection")
+        collection = Collection(config)
+        config.pluginmanager.register(collection, "gpuperf-collection")
         if not hasattr(config, "workerinput"):
-            config.pluginmanager.register(
-                controller := Controller(context, collection, ranks.job), "gpuperf-controller"
-            )
-            config.pluginmanager.register(controller.ending, "gpuperf-ending")
+            config.pluginmanager.register(Controller(context, collection, ranks), "gpuperf-controller")

@@ -1,12 +1,18 @@
 """Deciding with the other ranks. Whatever changes the number of calls must be agreed: one more would hang them all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from ..records import Note, RankTime, Reading
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
+Lock = Callable[[], AbstractContextManager[tuple[Note, ...]]]
+
+
+class BeginAgain(Exception):
+    """The function communicated only after several calls, which the ranks had made at their own pace."""
 
 
 class Lockstep:
@@ -18,12 +24,22 @@ class Lockstep:
     backend: str | None = None
     """These two are known once the function has communicated."""
     leads = True
+    in_group = False
+    """This process is in a process group with others, whether or not the function uses it."""
     waited_s = 0.0
     """For the others, inside the first call."""
 
     @property
     def active(self) -> bool:
         return len(self.members) > 1
+
+    @property
+    def needs_others(self) -> bool:
+        """Whether a helper process that ran the test would wait in vain for other ranks."""
+        return False
+
+    def having_device(self, lock: Lock) -> AbstractContextManager[tuple[Note, ...]]:
+        return lock()
 
     def share(self, value: T) -> list[T]:
         """Every member's value, once all have given theirs. It travels as JSON."""
@@ -38,8 +54,8 @@ class Lockstep:
     def turn_of(self, subject: object) -> None:
         """Whatever is communicated from now on is this subject's, or with None its setup's."""
 
-    def collective(self, subject: object) -> tuple[str, int] | None:
-        """The one kind of collective that a call makes, and the size of its group."""
+    def bus_factor(self, subject: object) -> float | None:
+        """What turns a call's bandwidth into that of the links, if it makes one kind of collective."""
         return None
 
     def slowest(
@@ -63,6 +79,9 @@ class Lockstep:
 
     def most(self, number: Number) -> Number:
         return max(self.share(number))
+
+    def most_known(self, figure: Number | None) -> Number | None:
+        return max((each for each in self.share(figure) if each is not None), default=None)
 
     def lead(self, value: T) -> T:
         return self.share(value)[0]

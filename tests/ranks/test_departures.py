@@ -151,9 +151,8 @@ def test_different_orders_are_refused(job):
 
 
 def test_ranks_that_are_not_pytest_runs(job):
-    """The first release allowed this with fixed limits."""
     job.tests("""
-        @pytest.mark.parametrize("limits", [dict(warmup_iters=1, max_iters=3), {}])
+        @pytest.mark.parametrize("limits", [dict(ranks="alone", warmup_iters=1, max_iters=3), {}])
         def test_k(gpuperf, group, limits): gpuperf.measure(talk, **limits)
     """)
     job.project.write("conftest.py", """

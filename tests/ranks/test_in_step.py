@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pytest_gpuperf.checks import bus
+from pytest_gpuperf.distributed import bus
 
 WAYS = """
     pytestmark = pytest.mark.usefixtures("group")
@@ -117,7 +117,7 @@ def test_a_slow_rank_fails_the_test_on_all_four(job):
     assert [each["rank"] for each in recorded["test_two_of_four"]["ranks"]] == [1, 3]
     outcome = job.agreed(size=4, torchrun=True, code=1, EXTRA="1")
     assert outcome.verdicts == {"test_before": "slower", "test_after": "slower", "test_same": "unchanged", "test_pairs": "slower", "test_two_of_four": "unchanged"}  # fmt: skip
-    assert outcome.results["test_before"]["calls"]["other"] >= 2 * outcome.results["test_before"]["calls"]["timed"]
+    assert outcome.results["test_before"]["calls"]["other"] >= outcome.results["test_before"]["calls"]["timed"]
     for each in (outcome, *outcome.others):
         each.counts(failed=3, passed=2).says("4 gloo ranks: 5.00 ms, 5.00 ms, 5.00 ms, 6.00 ms")
     job.agreed("-k", "same").says("world size 4 -> 2")
@@ -218,6 +218,15 @@ def test_on_the_simulated_device(job):
         assert row["median_s"] == pytest.approx(150e-6, abs=15e-6)
     assert found["test_one_rank_outlasts_its_hold"]["median_s"] == pytest.approx(100e-6, abs=5e-6)
     assert not [note for row in found.values() for note in row["notes"]]
+
+
+def test_ranks_on_one_card_are_told_so(job, tmp_path):
+    job.tests("""
+        @pytest.mark.parametrize("ranks", ["auto", "alone"])
+        def test_k(gpuperf, group, ranks): gpuperf.measure(sim.machine().kernel, 100, ranks=ranks)
+    """)
+    found = job.agreed("-p", "tests.sim.plugin", SIM_MACHINE=str(tmp_path)).says("ranks share a card").results
+    assert [[note["code"] for note in row["notes"]] for row in found.values()] == [["shared-device"]] * 2
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,6 @@ class BenchmarkRequest(Request):
         return settings.overlay({name: Given(defaults[name], "pytest-benchmark") for name in unset})
 
     def plan(self, timing: Timing, device: Device) -> Plan:
-        from ...distributed import groups
         from ...timing import methods
 
         own = self.fixture._timer
@@ -54,7 +53,7 @@ class BenchmarkRequest(Request):
             plan = super().plan(timing, device)
         else:
             name = getattr(own, "__name__", type(own).__name__)
-            timer = _timer(own, 0 if pedantic or groups.is_distributed() else self.fixture._min_time)
+            timer = _timer(own, 0 if pedantic or self.subject.lockstep.in_group else self.fixture._min_time)
             plan = methods.choose(replace(timing, method=f"timer:{name}"), device, lambda _: timer)
         return replace(plan, least=self.rounds, exact=pedantic, batch=self.subject.iterations)
 

@@ -20,20 +20,19 @@ from ...store import baselines, runs, writing
 from .. import selection
 from ..benchmark_fixture import publishing
 from ..context import Context
-from ..ranks.ending import Ending
-from ..ranks.job import Job
+from ..ranks import Ranks
 from . import absences
 from .collection import Collection
 from .results import Results
 
 
 class Controller:
-    def __init__(self, context: Context, collection: Collection, job: Job) -> None:
+    def __init__(self, context: Context, collection: Collection, ranks: Ranks) -> None:
         self._context, self._config = context, context.config
         self._results, self._collection = Results(functools.partial(selection.plain_id, context.config)), collection
-        self.ending = Ending(job, self._results)
+        self._ranks = ranks
         self._summary: Summary | None = None
-        self._problems = self.ending.problems
+        self._problems: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -47,7 +46,7 @@ class Controller:
         self._collection.take(getattr(node, "workeroutput", {}))
 
     def pytest_report_header(self) -> list[str]:
-        if not self.ending.writes:
+        if not self._ranks.writes:
             return []
         context = self._context
         header = [f"gpuperf: {context.device.name}; {context.baselines_shown}; run {context.run_id}"]
@@ -74,17 +73,18 @@ class Controller:
         self._announce(self._results.add(report))
 
     def _announce(self, results: Iterable[Result]) -> None:
-        for result in results if self.ending.writes else ():
+        for result in results if self._ranks.writes else ():
             self._config.hook.pytest_gpuperf_result(config=self._config, result=result)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_sessionfinish")
     def pytest_sessionfinish_around_benchmark(self, session: pytest.Session) -> Generator[None, None, None]:
-        self._announce(self.ending.gather(session))
+        adopted, self._problems = self._ranks.gather(session, self._results)
+        self._announce(adopted)
         self._expect_all()
         # pytest-benchmark saves at the very start of this hook.
         publishing.publish(
             self._config,
-            self._results.results * self.ending.writes,
+            self._results.results * self._ranks.writes,
             self._context.run_id,
             self._context.device_info.key,
         )
@@ -93,7 +93,7 @@ class Controller:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         publishing.hide_table(self._config)
         dry = any(self._config.getoption(name, False) for name in ("collectonly", "setuponly", "showfixtures"))
-        if dry or not self.ending.writes or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+        if dry or not self._ranks.writes or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         context = self._context
         run = absences.with_absences(self._run(session), context)
@@ -103,7 +103,7 @@ class Controller:
         changes = self._update(run) if context.update and run.results else None
         self._problems += self._problems_of(run, changes)
         shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
-        warnings = [*absences.warnings(run, context), *self.ending.warnings]
+        warnings = [*absences.warnings(run, context), *self._ranks.warnings]
         self._summary = Summary(run, shown, changes, self._problems, context.hints, warnings)
         self._write_outputs(self._summary)
         if self._problems and session.exitstatus == pytest.ExitCode.OK:

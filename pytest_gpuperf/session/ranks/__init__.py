@@ -1,1 +1,0 @@
-"""One pytest run in each rank of a job, acting as one."""
