@@ -66,7 +66,7 @@ def _allowances(allowances: Allowances, devices: Mapping[str, Mapping[str, Entry
     for device, entries in devices.items():
         renames = allowances.renames(entries)
         for key, entry in entries.items():
-            for allowance in allowances.grants(renames.get(key, key), entries):
+            for allowance in allowances.naming(renames.get(key, key), entries):
                 if allowance.file in entry.used:
                     used.add(allowance.file)
                 else:

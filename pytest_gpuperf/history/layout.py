@@ -2,15 +2,15 @@
 
 import gzip
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath, PurePosixPath
-from typing import Any
 
 from ..errors import GpuperfError
 from ..records import Run
 from ..reports.sink import slug
 from ..store import formats, reading
 from ..store.baselines import Baselines
+from ..store.codec import to_json
 from .files import Files
 from .summaries import RunSummary
 
@@ -76,10 +76,12 @@ class History:
     def has_run(self, run: Run) -> bool:
         return self._files.exists(_run_name(run))
 
-    def put_run(self, run: Run, summary: Mapping[str, Any]) -> None:
-        head = json.dumps({key: value for key, value in summary.items() if key != "points"})[:-1]
-        rows = ",\n".join(f"{json.dumps(key)}: {json.dumps(point)}" for key, point in summary["points"].items())
-        self._files.written[_run_name(run)] = f'{head},\n"points": {{\n{rows}\n}}}}\n'.encode()
+    def put_run(self, run: Run, summary: RunSummary) -> None:
+        head = {"format": formats.NUMBERS["history"], **to_json(summary)}
+        del head["points"]
+        points = to_json(summary.points, sparse=True)
+        rows = ",\n".join(f"{json.dumps(key)}: {json.dumps(point)}" for key, point in points.items())
+        self._files.written[_run_name(run)] = f'{json.dumps(head)[:-1]},\n"points": {{\n{rows}\n}}}}\n'.encode()
 
     def runs(self) -> Iterator[RunSummary]:
         """Every run summary that can be read. The others are named in ``damaged``."""

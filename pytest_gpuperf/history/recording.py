@@ -3,25 +3,24 @@
 import hashlib
 import json
 from dataclasses import replace
-from typing import Any
 
 from .. import stats
 from ..gate import differences, offline, ratchet
 from ..gate.entries import RUNS_KEPT, Change, Move, typical_s
 from ..provenance.commits import Finder
-from ..records import Entry, Recorded, Result, Run
-from ..store import formats
+from ..records import DeviceInfo, Entry, Recorded, Result, Run, Verdict
 from ..store.baselines import Baselines
 from ..store.codec import to_json
 from . import absent, acceptance
 from .layout import History
 from .order import Position
+from .summaries import Point, RunSummary
 
 
 class Recording:
     def __init__(self, run: Run, position: Position, policy: str) -> None:
         self._run, self._position, self._policy = run, position, policy
-        self._verdicts: dict[str, str] = {}
+        self._verdicts: dict[str, Verdict] = {}
         self._versions: dict[str, str] = {}
         self.late = False
         """A newer commit has been recorded already."""
@@ -109,40 +108,37 @@ class Recording:
             history.put_baselines(key, entries)
         history.put_run(run, self._summary(entries))  # Last: once this is there, the run counts as recorded.
 
-    def _summary(self, entries: Baselines) -> dict[str, Any]:
+    def _summary(self, entries: Baselines) -> RunSummary:
         run, position = self._run, self._position
-        return {
-            "format": formats.NUMBERS["history"],
-            "run_id": run.run_id,
-            "started": run.started,
-            "commit": run.commit,
-            "subject": position.subject,
-            "time": position.time,
-            "depth": position.depth,
-            "device": {"key": run.device.key, "name": run.device.name},
-            "versions": dict(run.versions),
-            "points": {each.id: self._point(each, entries.get(each.id)) for each in run.results if not each.unreliable},
-        }
+        return RunSummary(
+            run_id=run.run_id,
+            started=run.started,
+            commit=run.commit,
+            subject=position.subject,
+            time=position.time,
+            depth=position.depth,
+            device=DeviceInfo(run.device.key, run.device.name),
+            versions=run.versions,
+            points={each.id: self._point(each, entries.get(each.id)) for each in run.results if not each.unreliable},
+        )
 
-    def _point(self, result: Result, entry: Entry | None) -> dict[str, Any]:
+    def _point(self, result: Result, entry: Entry | None) -> Point:
         workload = json.dumps(to_json(differences.tensors_alone(result.workload), sparse=True), sort_keys=True)
-        point = {
-            "kernel": result.kernel,
-            "median_s": stats.rounded(typical_s(result)),
-            "verdict": self._verdicts.get(result.id, result.verdict),
-            "versions_changed": self._versions.get(result.id) or None,
-            "tolerance": result.tolerance,
-            "metrics": {name: value for name, value in result.metrics.items() if value is not None} or None,
-            "workload": None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],
-        }
+        point = Point(
+            kernel=result.kernel,
+            median_s=stats.rounded(typical_s(result)),
+            verdict=self._verdicts.get(result.id, result.verdict),
+            versions_changed=self._versions.get(result.id) or None,
+            tolerance=result.tolerance,
+            metrics={name: value for name, value in result.metrics.items() if value is not None},
+            workload=None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],
+        )
         if entry:
-            point |= {
-                "baseline_s": entry.baseline.median_s,
-                "accepted": entry.baseline.reason,
-                "accepted_commit": entry.baseline.commit if entry.baseline.reason else None,
-                "was": list(entry.was) or None,
-            }
-        return {key: value for key, value in point.items() if value is not None}
+            point.baseline_s = entry.baseline.median_s
+            point.accepted = entry.baseline.reason
+            point.accepted_commit = entry.baseline.commit if entry.baseline.reason else None
+            point.was = entry.was
+        return point
 
 
 def _placed(entry: Entry, recorded: Recorded) -> Entry:

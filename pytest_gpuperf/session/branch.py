@@ -45,7 +45,7 @@ class Branch:
         return self._repo.resolve(seen) if seen and seen != self._repo.head else None
 
     def allowances_for(self, key: str) -> tuple[Allowance, ...]:
-        return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.grants(key, self._entries))
+        return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.naming(key, self._entries))
 
     def _placed(self, grant: Allowance, entry: Entry | None) -> Allowance:
         is_used = grant.spent or (entry is not None and grant.file in entry.used)

@@ -58,8 +58,8 @@ class Allowances:
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root / ALLOWANCES).as_posix()
 
-    def grants(self, key: str, recorded: Mapping[str, Entry]) -> list[Allowance]:
-        """With ``was`` as the whole of that benchmark's old id."""
+    def naming(self, key: str, recorded: Mapping[str, Entry]) -> list[Allowance]:
+        """Those that name a benchmark, with ``was`` as the whole of its old id."""
         found = []
         for name, rest in names(key, recorded):
             for each in self._by_name.get(name, ()):

@@ -62,7 +62,9 @@ class Saved:
 def from_data(data: Any, path: Path) -> Run:
     saved = formats.read(Saved, data, _KIND, path)
     counts = Counter[str]()
-    devices, results, unmeasured = set(), [], []
+    devices = set()
+    results = []
+    unmeasured = []
     for row in saved.benchmarks:
         counts[row.fullname] += 1  # A test that resets the fixture has several.
         key = row.fullname if counts[row.fullname] == 1 else f"{row.fullname}::{counts[row.fullname]}"

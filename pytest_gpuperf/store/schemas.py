@@ -110,7 +110,8 @@ def _place(data: Any, steps: Iterable[str | int]) -> str:
     for step in steps:
         data = data[step]
         name = data.get("id", data.get("fullname")) if isinstance(data, dict) else None
-        place += f".{step}" if isinstance(step, str) else f"[{name if isinstance(name, str) else step}]"
+        label = name if isinstance(name, str) else step
+        place += f".{step}" if isinstance(step, str) else f"[{label}]"
     return place.removeprefix(".") or "it"
 
 
