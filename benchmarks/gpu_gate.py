@@ -82,7 +82,7 @@ def stages(project: Project) -> Iterator[Row]:
 
     project.edit("CHANGE = False", "CHANGE = False  # A comment.")
     run = project.run("comment")
-    steady = len(run.having("reason", "steady"))
+    steady = len(run.having("reason", "stored"))
     met = not run.having("verdict", "slower") and steady >= 0.9 * len(run.results)
     yield target("unchanged: none fail, and stored numbers settle 90%", met, **run.figures())
     yield target("no helper without a suspect", steady < len(run.results) or not run.helpers)
@@ -103,7 +103,7 @@ def stages(project: Project) -> Iterator[Row]:
 
     few = (f"test_kernels.py::test_kernel[{name}]" for name in (f"{SLOWER_LAUNCH}-16", "add-16", "sum-16", "norm-16"))
     run = project.run("raced", *few, "--gpuperf-confirm=race", "--gpuperf-launch-tolerance=100%")
-    met = run.having("verdict", "slower") == run.having("reason", "launch-slower") == [f"{SLOWER_LAUNCH}-16"]
+    met = run.having("verdict", "slower") == run.having("reason", "launch") == [f"{SLOWER_LAUNCH}-16"]
     ratios = [row["ratio"] for row in run.results.values()]
     yield target("a race fails the slower launch, and no tiny kernel", met, ratios=ratios, **run.figures())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import forked, sim
+from tests import forked, scripted, sim
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PRELUDE = "import os, pytest, torch\nfrom tests import sim\nfrom tests.scripted import nap, time, work\n"
@@ -78,7 +78,8 @@ class Project:
 
         `fresh` does so in a process of its own, which has torch loaded, or with "cold" in a new interpreter.
         """
-        if sim.active():  # Helper processes would not be on this simulated machine; `tests.sim.plugin` puts them there.
+        # Helper processes would not share this clock or simulated machine. A conftest or `tests.sim.plugin` does that.
+        if sim.active() or scripted.active():
             args = ("-ogpuperf_confirm=rerun", *args)
         if fresh is True:
             (log := self.run_file.with_suffix(".log")).write_text("")

@@ -37,6 +37,10 @@ def nap(ms=1.0):
     time.sleep(ms / 1000 * time.random.lognormvariate(0, 0.02))
 
 
+def active():
+    return clock.sleep == time.sleep
+
+
 @contextlib.contextmanager
 def installed():
     time.__init__()

@@ -45,7 +45,7 @@ def _undecided(case: Case, lab: Lab, witnesses: Witnesses) -> Finding:
     if witnesses.race_is_open:
         return _undecided_race(case, witnesses, found.resolution)
     ratio = found.estimate.ratio
-    if here.estimate.low > case.limit >= found.quickest:
+    if here.estimate.low > case.limit and (witnesses.is_only_here or found.quickest <= case.limit):
         reason, why, ratio = "environment", ONLY_HERE, here.estimate.ratio
     elif race and not witnesses.shared:
         raced = units.change(race.estimate.ratio)
@@ -115,7 +115,7 @@ def _by_readings(case: Case, verdict: Verdict, reason: str, ratio: float) -> Fin
 
 
 def _where(case: Case, lab: Lab, witnesses: Witnesses) -> str:
-    if witnesses.everywhere().quickest <= case.limit:
+    if witnesses.is_only_here:
         return ONLY_HERE
     if witnesses.fresh:
         return f"in {len(witnesses.fresh) + 1} processes"
@@ -129,7 +129,7 @@ def _cause(case: Case, witnesses: Witnesses) -> str:
         return differences.advice(case)
     if not case.has_changed:
         return f"nothing in the project has changed, {OUTSIDE_GIT}"
-    if race and race.estimate.ratio <= case.limit < witnesses.everywhere().quickest:
+    if race and race.estimate.ratio <= case.limit and not witnesses.is_only_here:
         return f"the baseline's own commit {race.commit[:7]} is now as slow, {OUTSIDE_GIT}"
     return f"a race against {race.commit[:7]} reads {units.change(race.estimate.ratio)}" if race else ""
 

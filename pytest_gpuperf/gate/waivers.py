@@ -5,7 +5,7 @@ from dataclasses import replace
 from .. import stats, units
 from ..errors import NoRace
 from ..records import Allowance, Entry, Finding, Unapproved
-from . import allowances, differences, race
+from . import allowances, differences, race, stored
 from .case import Case, Lab, Main
 from .estimate import Estimate
 
@@ -50,20 +50,16 @@ def _slower(case: Case, lab: Lab, finding: Finding) -> Finding:
 def _own_part(case: Case, lab: Lab, main: Main, finding: Finding) -> Estimate | None:
     """The work tree over main. None if nothing says that main has any part in the finding."""
     assert case.entry is not None
-    recorded = _known_of_main(case, case.entry, finding)
+    by_record = _over_known_main(case, lab, case.entry, finding)
+    is_raced = finding.reason in _RACED
+    is_as_recorded = by_record and by_record.low <= (finding.limit or 1)
+    could_be_mains = main.moved or is_as_recorded or (is_raced and (by_record or main.same_tree))
     # A race with main shares the environment, which the branch may have changed.
-    is_in_code = finding.reason in _RACED or not case.environment
-    is_suspected = main.moved or recorded > 1 or (finding.reason in _RACED and main.same_tree)
-    if is_in_code and is_suspected:
-        is_timed = finding.kind in ("time", "launch")
-        if main.same_tree if is_timed else main.same_files:
-            return _SAME
-        if is_timed and (raced := _race_with_main(case, lab, main, finding)):
-            return raced
-    if recorded == 1 or finding.ratio is None:
-        return None
-    own = max(finding.ratio / recorded, 1)
-    return Estimate(own, own, own)
+    if not could_be_mains or (case.environment and not is_raced):
+        return by_record
+    if finding.kind in ("time", "launch"):
+        return _SAME if main.same_tree else _race_with_main(case, lab, main, finding) or by_record
+    return _SAME if main.same_files else by_record
 
 
 def _race_with_main(case: Case, lab: Lab, main: Main, finding: Finding) -> Estimate | None:
@@ -74,16 +70,22 @@ def _race_with_main(case: Case, lab: Lab, main: Main, finding: Finding) -> Estim
         return None
 
 
-def _known_of_main(case: Case, entry: Entry, finding: Finding) -> float:
-    """How far main was from the baseline when it was last recorded, and what it has been allowed since."""
-    unapproved, level = entry.unapproved or Unapproved(), 1.0
+def _over_known_main(case: Case, lab: Lab, entry: Entry, finding: Finding) -> Estimate | None:
+    """By how far main was from the baseline when it was last recorded, and what it has been allowed since."""
+    unapproved = entry.unapproved or Unapproved()
+    level = 1.0
     if finding.kind == "time" and unapproved.ratio:
         level = unapproved.ratio
     if finding.kind == "memory" and unapproved.peak_bytes and finding.old:
         level = unapproved.peak_bytes / finding.old
     mains = [each for each in _unused(case, finding) if each.of_main]
     on_top = [each for each in mains if not each.with_main]
-    return max(level * allowances.bound(on_top, finding.kind), allowances.bound(mains, finding.kind))
+    known = max(level * allowances.bound(on_top, finding.kind), allowances.bound(mains, finding.kind))
+    if known == 1 or finding.ratio is None:
+        return None
+    own = max(finding.ratio / known, 1)
+    noise = stored.compare(case, lab.passes, lab.launches).usual if finding.kind == "time" else 0.0
+    return Estimate(own, own / (1 + noise), own)
 
 
 def _not_compared(case: Case, lab: Lab, finding: Finding) -> Finding:

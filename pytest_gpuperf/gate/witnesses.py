@@ -14,8 +14,6 @@ CALM_PASSES = 2
 """In one process. A time that is still over the limit after this many is not put down to a slow moment."""
 FRESH_ON_HOST = 3
 """Processes. Each has a bias of its own, which on a GPU is known and small, so there one will do."""
-ONLY_HERE = 2.5
-"""In units of the usual noise: what it takes, on top of the widest, for one process to outweigh fresh ones."""
 
 Witness = Callable[[], Estimate | None]
 
@@ -26,6 +24,8 @@ class Witnesses:
         self._on_device = device_noise.is_device_time(lab.passes[0])
         self.fresh: list[list[Reading]] = []
         """The passes of each fresh process."""
+        self.is_only_here = False
+        """A fresh process was far quicker than the test run."""
         self.race: race.Race | None = None
         self.no_race: NoRace | None = None
         self.shared: Sequence[str] = list(case.environment.values())
@@ -84,32 +84,38 @@ class Witnesses:
         limit = self._case.limit
         if self._must_fail_closed or self.here().estimate.low > limit:
             self._repeat_while_over(limit)
-        here = self.here()
+        here = self.here().estimate
         for process in range(1 if self._on_device else FRESH_ON_HOST):
-            if not self._wants_fresh(here) or not (passes := self._lab.remeasure(process, self._enough_for(limit))):
+            if not self._wants_fresh() or not (passes := self._lab.remeasure(process, self._enough_for(limit))):
+                break
+            if self._compare(passes).estimate.high < here.low:  # It did not reproduce the test run.
+                self.is_only_here = True
                 break
             self.fresh.append(passes)
         found = self.everywhere().estimate
-        if found.low <= limit < here.estimate.low:  # They did not reproduce the test run, so they clear nothing.
-            low = here.estimate.low / (1 + ONLY_HERE * here.usual) if self._case.has_changed else found.low
-            return here.estimate._replace(low=low)
-        return found._replace(high=math.inf) if self.race_is_open else found
+        if self.is_only_here and not self._case.has_changed:  # Earlier tests can slow this process.
+            found = found._replace(low=0.0)
+        return self._if_it_may_clear(found)
 
     def _as_read(self) -> Estimate:
         """Fail closed. With no witness left, the readings are taken as they are, with no excuse made for them."""
-        found, here = self.everywhere(), self.here()
+        found = self.everywhere()
         ratio = found.estimate.ratio
         low = found.quickest if self.fresh else found.quickest / (1 + found.usual)
         is_repeated = len(self._lab.passes) > 1 or self.fresh
         if not (self._must_fail_closed and is_repeated) or found.quickest - 1 <= found.resolution:
             low = 0.0
         hidden = ratio / found.machine / (1 + found.usual)  # By a machine that is faster than it was.
-        high = max(ratio, hidden, here.estimate.low, 1.0)
-        return Estimate(ratio, low, math.inf if self.race_is_open else high)
+        return self._if_it_may_clear(Estimate(ratio, low, max(ratio, hidden, 1.0)))
+
+    def _if_it_may_clear(self, found: Estimate) -> Estimate:
+        """Readings overrule neither a race that could not tell, nor a test run that is slow beyond noise."""
+        may_clear = not self.race_is_open and self.here().estimate.low <= self._case.limit
+        return found if may_clear else found._replace(high=math.inf)
 
     @property
     def race_is_open(self) -> bool:
-        """A race that counted and could not tell is not overruled by a weaker witness."""
+        """It counted, and could not tell."""
         return bool(self.race and not self.shared and not self.race.estimate.verdict(self._case.limit))
 
     @property
@@ -118,8 +124,9 @@ class Witnesses:
         race_is_level = self.race and not self.shared and self.race.estimate.ratio <= self._case.limit
         return self._case.has_changed and not race_is_level
 
-    def _wants_fresh(self, here: stored.Comparison) -> bool:
-        limit, found = self._case.limit, self.everywhere()
+    def _wants_fresh(self) -> bool:
+        limit = self._case.limit
+        here, found = self.here(), self.everywhere()
         if self.fresh and (found.estimate.low > limit or found.quickest <= limit):
             return False
         return here.estimate.low > limit or (self._must_fail_closed and (self._on_device or here.quickest > limit))

@@ -170,7 +170,7 @@ def test_a_test_stands_for_its_cases_but_one_measurement_not_for_another(project
 def test_memory_has_a_bound_of_its_own(project, gpu, cli):
     call = "gpuperf(lambda: (sim.machine().kernel(50), torch.empty({}, device='cuda')))"
     project.one(call.format(2**20)).record()
-    assert project.one(call.format(2**21)).run().only["reason"] == "more-memory"
+    assert project.one(call.format(2**21)).run().only["reason"] == "memory"
     assert "more memory" in cli("allow", "--reason=A workspace")
     project.run().counts(passed=1)
     cli("record", project.run_file)
@@ -211,7 +211,7 @@ def test_a_bound_with_a_plain_name_owes_nothing_to_the_last_run(project, cli):
 
 @pytest.mark.parametrize(
     ("reason", "main_ratio", "terms"),
-    [("race-lost", 2, Terms(up_to=0.14)), ("inherited", 2.16, Terms(up_to=1.27, with_main=True))],
+    [("race", 2, Terms(up_to=0.14)), ("inherited", 2.16, Terms(up_to=1.27, with_main=True))],
 )
 def test_on_a_slow_main_it_approves_what_the_branch_adds_or_the_whole(project, cli, reason, main_ratio, terms):
     result = records.result("k", 2.16, verdict="slower", reason=reason, ratio=2.16, main_ratio=main_ratio)

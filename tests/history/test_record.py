@@ -184,7 +184,7 @@ def test_an_edit_that_main_has_timed_since_explains_nothing(project, scripted, c
         cli("record", project.run_file)
     project.git("checkout", "-qb", "flags")
     monkeypatch.setenv("MS", "2")
-    assert project.run().only["reason"] == "slower-beyond-noise"
+    assert project.run().only["reason"] == "remeasure"
 
 
 def test_in_a_fork_the_main_that_others_share_is_upstreams(project):

@@ -39,8 +39,8 @@ def test_a_note_can_fail_a_test_and_its_row_is_never_folded_away(project, monkey
     project.tests(SUITE.format(0.25, "")).run("--gpuperf-markdown=out.md").counts(passed=2)
     text = (project.path / "out.md").read_text()
     assert "<details>" not in text and "Geometric mean of 2 changes: **-50.0%**" in text
-    project.run("--gpuperf-fail-on=versions-changed").counts(failed=2)
-    project.run("--gpuperf-fail-on=version-changed").refused("did you mean 'versions-changed'")
+    project.run("--gpuperf-fail-on=environment-changed").counts(failed=2)
+    project.run("--gpuperf-fail-on=environment-change").refused("did you mean 'environment-changed'")
 
 
 CASES = "import shapes\n@pytest.mark.parametrize('n', shapes.ALL)\ndef test_k(gpuperf, n): gpuperf(work)\n"

@@ -77,5 +77,5 @@ def test_the_callers_stream_is_the_one_timed(project):
 
 def test_five_percent_more_work_fails_at_a_two_percent_tolerance(project):
     project.one("gpuperf(sim.machine().kernel, 400)", "tolerance='2%'").record()
-    assert project.run().only["reason"] == "steady"
+    assert project.run().only["reason"] == "stored"
     project.one("gpuperf(sim.machine().kernel, 420)", "tolerance='2%'").run().counts(failed=1)

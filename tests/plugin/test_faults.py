@@ -62,7 +62,7 @@ def test_a_spoiled_update_keeps_the_old_entry(project, gpu):
 def test_a_lower_clock_makes_a_slowdown_inconclusive_unless_it_is_larger(project, gpu):
     project.one(KERNEL).record()
     gpu.card.hz /= 1.2
-    assert project.run().only["reason"] == "clocks"
+    assert project.run().only["reason"] == "noisy"
     assert project.one("gpuperf(sim.machine().kernel, 130)").run().only["verdict"] == "slower"
 
 
@@ -285,10 +285,7 @@ def test_memory_is_gated_and_updated(project, gpu):
 
     peak(100).record()
     peak(109).run().counts(passed=1)
-    assert (
-        peak(112).run().counts(failed=1).says("peak memory 100 MiB -> 112 MiB, limit 10%").only["reason"]
-        == "more-memory"
-    )
+    assert peak(112).run().counts(failed=1).says("peak memory 100 MiB -> 112 MiB, limit 10%").only["reason"] == "memory"
     project.run("--gpuperf-memory-tolerance=15%").counts(passed=1)
     project.record()
     project.run().counts(passed=1)

@@ -53,10 +53,9 @@ def test_05_each_device_has_its_own_baselines(project):
 
 def test_06_two_limits_both_count(recorded):
     outcome = suite(recorded, 3, 2).run("--gpuperf-budget=5ms", "--gpuperf-tolerance=10%")
-    assert outcome.results["test_matmul"]["reason"] == "slower-beyond-noise"
+    assert outcome.results["test_matmul"]["reason"] == "remeasure"
     assert (
-        recorded.run("--gpuperf-budget=2.5ms", "--gpuperf-tolerance=900%").results["test_matmul"]["reason"]
-        == "over-budget"
+        recorded.run("--gpuperf-budget=2.5ms", "--gpuperf-tolerance=900%").results["test_matmul"]["reason"] == "budget"
     )
 
 
@@ -90,7 +89,7 @@ def test_12_baselines_outside_the_project(project, tmp_path):
     suite(project).record(f"--gpuperf-baselines={tmp_path}")
     (path,) = tmp_path.glob("*.json")
     path.write_text(path.read_text().replace('"python": "', '"python": "0.'))
-    project.run(f"--gpuperf-baselines={tmp_path}").counts(passed=2).says("compared across versions")
+    project.run(f"--gpuperf-baselines={tmp_path}").counts(passed=2).says("since the baseline: python")
 
 
 def test_13_a_failed_test_is_not_saved(project):
@@ -123,7 +122,7 @@ def test_16_a_change_is_one_line_of_one_file(recorded):
     before = recorded.baseline.read_text().splitlines()
     suite(recorded, 3).record("-k", "matmul")
     after = recorded.baseline.read_text().splitlines()
-    assert len(after) < 20 and sum(a != b for a, b in zip(before, after, strict=True)) == 1
+    assert len(after) < 25 and sum(a != b for a, b in zip(before, after, strict=True)) == 1
 
 
 def test_17_forward_and_backward_in_one_test(project):

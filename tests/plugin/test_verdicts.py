@@ -17,7 +17,7 @@ def test_steady_verdicts(recorded, scripted, ms, verdict, code):
     outcome = recorded.one(f"gpuperf(work, {ms})").run()
     assert (outcome.only["verdict"], outcome.only["ratio"], outcome.code) == (verdict, pytest.approx(ms), code)
     assert sum(outcome.only["calls"].values()) == scripted.calls
-    assert (outcome.only["calls"]["other"] == 0) == (verdict == "unchanged")
+    assert (outcome.only["calls"]["other"] == 0) == (verdict != "slower")
     assert recorded.baseline.read_bytes() == before
 
 
@@ -64,7 +64,14 @@ def test_reruns_happen_inside_the_tests_context(recorded):
 
 @pytest.mark.parametrize(
     ("ms", "machine", "verdict"),
-    [(1, 1, "unchanged"), (1.2, 1, "inconclusive"), (1, 1.7, "inconclusive"), (2, 1, "slower"), (2, 1.7, "slower")],
+    [
+        (1, 1, "unchanged"),
+        (1.1, 1, "inconclusive"),
+        (1.3, 1, "slower"),
+        (1, 1.7, "inconclusive"),
+        (2, 1, "slower"),
+        (2, 1.7, "slower"),
+    ],
 )
 def test_noisy_verdicts(project, scripted, ms, machine, verdict):
     project.one("gpuperf(work, 1, jitter=0.05)").record()
@@ -84,19 +91,19 @@ def test_a_baseline_from_a_slow_minute_does_not_pass_a_regression_as_unchanged(p
     scripted.machine = 2
     project.one("gpuperf(work, 1, jitter=0.05)").record()
     scripted.machine = 1
-    assert project.one("gpuperf(work, 2, jitter=0.05)").run().only["reason"] == "machine-faster"
+    assert project.one("gpuperf(work, 2, jitter=0.05)").run().only["reason"] == "environment"
 
 
 def test_a_budget_needs_no_baseline(project):
     assert (
         project.one("gpuperf(work, 0.4)", "budget='500us'").run("--gpuperf-strict").counts(passed=1).only["reason"]
-        == "within-budget"
+        == "budget"
     )
     project.one("gpuperf(work, 0.6)", "budget='500us'").run().counts(failed=1).says("600 us  over its budget of 500 us")
 
 
 def test_a_budget_that_is_met_does_not_excuse_a_regression(recorded):
-    assert recorded.one("gpuperf(work, 2)", "budget='1s'").run().only["reason"] == "slower-beyond-noise"
+    assert recorded.one("gpuperf(work, 2)", "budget='1s'").run().only["reason"] == "remeasure"
 
 
 def test_strict(project):
@@ -127,7 +134,7 @@ def test_another_thread_count_is_incomparable(recorded, monkeypatch):
 
 def test_a_new_torch_is_compared_and_labelled(recorded, monkeypatch):
     monkeypatch.setattr("torch.__version__", "99.0")
-    recorded.one("gpuperf(work, 2)").run().counts(failed=1).says("compared across versions: torch", "-> 99.0")
+    recorded.one("gpuperf(work, 2)").run().counts(failed=1).says("since the baseline: torch", "-> 99.0")
 
 
 def test_a_renamed_test_is_new_with_a_hint(project):
@@ -177,3 +184,40 @@ def test_random_tensor_parameters_and_edited_lambdas_with_ids_are_still_compared
     """
     project.tests(source.format(1)).record()
     assert sorted(project.tests(source.format(2)).run().verdicts.values()) == ["slower"] * 2 + ["unchanged"] * 2
+
+
+def test_noisy_benchmarks_fold_into_one_line_when_nothing_has_changed(project, scripted):
+    project.tests("@pytest.mark.parametrize('n', range(5))\ndef test_k(gpuperf, n): gpuperf(work, jitter=0.05)")
+    project.record()
+    scripted.machine = 1.5
+    outcome = project.run("--gpuperf-strict").counts(passed=5).says("5 noisy", "test_k[0], test_k[1], test_k[2] and 2")
+    assert (outcome.code, outcome.text.count("INCONCLUSIVE")) == (0, 1)
+
+
+def test_a_slowdown_of_every_third_call_fails(project):
+    project.one("gpuperf(lambda: work(1, jitter=0.02))").record()
+    project.one("gpuperf(lambda: work(1 if time.calls % 3 else 10, jitter=0.02))").run().counts(failed=1)
+
+
+def test_a_disturbed_pass_does_not_become_the_baseline(project, scripted):
+    project.one("gpuperf(lambda: work(5 if time.calls < 60 and time.calls % 5 < 2 else 1, jitter=0.02))").record()
+    assert project.entries["test_k"]["anchor"]["jitter"] < 0.05
+
+
+def test_a_baseline_that_stays_scattered_is_said_to_be_and_still_gates(project):
+    project.one("gpuperf(lambda: work(5 if time.calls % 5 < 2 else 1))").record().says("its samples scatter")
+    project.one("gpuperf(work, 1.5)").run().counts(failed=1)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"), [("def test_b(gpuperf): pytest.skip()", "gave no result"), ("", "left the suite")]
+)
+def test_strict_fails_a_recorded_benchmark_that_is_skipped_or_gone(project, source, words):
+    kept = "def test_a(gpuperf): gpuperf(work)\n"
+    project.tests(kept + "def test_b(gpuperf): gpuperf(work)").record()
+    assert project.tests(kept + source).run().code == 0
+    assert project.run("--gpuperf-strict").says(f"1 recorded benchmark {words}: test_k.py::test_b").code == 1
+
+
+def test_a_retired_code_is_refused_with_its_successor(project):
+    project.one("gpuperf(work)").run("--gpuperf-fail-on=slower,race-blind").refused("retired", "'environment-changed'")

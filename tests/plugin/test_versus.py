@@ -3,9 +3,7 @@ import pytest
 pytestmark = pytest.mark.usefixtures("scripted")
 
 
-@pytest.mark.parametrize(
-    ("ms", "reason", "code"), [(0.5, "speedup-met", 0), (0.8, "speedup-missed", 1), (1 / 1.5, "speedup-undecided", 0)]
-)
+@pytest.mark.parametrize(("ms", "reason", "code"), [(0.5, "speedup", 0), (0.8, "speedup", 1), (1 / 1.5, "noisy", 0)])
 def test_versus_gates_on_the_ratio_without_a_baseline(project, ms, reason, code):
     wobble = "(1.1 if time.now * 7 % 1 < 0.5 else 0.9)"
     project.one(
