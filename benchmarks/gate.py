@@ -1,13 +1,15 @@
 """How often the gate cries wolf, and how much it catches, beside pytest-benchmark's rules and PyTorch's.
 
 ``python -m benchmarks.gate LOG [CASE ...] [--busy]`` appends each run's verdicts to LOG, and prints the totals in it.
-Every case records a baseline of its own, and uses default settings.
+Every case records baselines of its own, and uses default settings. With ``--beside=COMMIT`` each case is also run
+with that commit of the plugin, in turns.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import itertools
 import json
 import math
@@ -26,7 +28,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-CHECKOUT = Path(__file__).resolve().parent.parent
+from . import release
+from .release import CHECKOUT
+
 NEIGHBOUR = "import numpy, os\nx, parent = numpy.ones(1 << 23), os.getppid()\nwhile os.getppid() == parent: x += 1"
 Row = dict[str, Any]
 Stats = dict[str, float]
@@ -38,8 +42,10 @@ PEER_RULES: dict[str, Callable[[Stats, Stats], bool]] = {
 
 
 class Project:
-    def __init__(self, folder: Path, source: str, *, git: bool, **env: str) -> None:
-        self.folder, self.env = folder, env
+    def __init__(self, folder: Path, source: str, *, git: bool, plugin: Path = CHECKOUT, **env: str) -> None:
+        self.folder = folder
+        self.plugin = plugin
+        self.env = {"PYTHONPATH": str(plugin), **env}
         shutil.copytree(CHECKOUT / source, folder, ignore=shutil.ignore_patterns("__pycache__"))
         (folder / "pytest.ini").write_text("[pytest]\n")
         (folder / ".gitignore").write_text("build/\n*.so\n")
@@ -50,8 +56,8 @@ class Project:
     def pytest(self, *args: str, **env: str) -> tuple[Any, float]:
         (out := self.folder.with_suffix(".json")).unlink(missing_ok=True)
         command = [sys.executable, "-B", "-m", "pytest", "-p", "pytest_gpuperf.plugin", *args[:-1], f"{args[-1]}={out}"]
-        began, env = time.monotonic(), {**os.environ, "PYTHONPATH": str(CHECKOUT), **self.env, **env}
-        subprocess.run(command, cwd=self.folder, env=env, capture_output=True)
+        began = time.monotonic()
+        subprocess.run(command, cwd=self.folder, env={**os.environ, **self.env, **env}, capture_output=True)
         return json.loads(out.read_text()), time.monotonic() - began
 
     def record(self, *, edit: bool = True) -> Project:
@@ -73,7 +79,7 @@ class Project:
             "results": [{key: row[key] for key in keys} for row in run["results"]],
         }
 
-    def stock(self, repeats: int) -> Row:
+    def peers(self, repeats: int) -> Row:
         run, seconds = self.pytest("--benchmark-json", REPEATS=str(repeats))
         keys = ("median", "min", "mean", "stddev")
         figures = [{key: row["stats"][key] for key in keys} for row in run["benchmarks"]]
@@ -88,30 +94,48 @@ def install(folder: Path, version: int, repeats: int) -> None:
     (folder / "dependency.py").write_text(f"REPEATS = {repeats}\n")
 
 
-def upgraded(project: Project, runs: int) -> Iterator[Row]:
+Make = Callable[..., Project]
+"""Makes a fresh copy of ``benchmarks/gate_project``."""
+
+
+def upgraded(make: Make) -> Iterator[Row]:
+    project, _ = _with_upgrade(make)
+    yield project.gate("dependency 30% slower")
+    install(harmless := project.folder.parent / "harmless/site-packages", 3, 10)
+    yield project.gate("dependency upgraded harmlessly", PYTHONPATH=f"{project.plugin}{os.pathsep}{harmless}")
+
+
+def upgraded_and_raced(make: Make) -> Iterator[Row]:
+    project, python = _with_upgrade(make)
+    yield project.gate("dependency 30% slower, race_python", GPUPERF_RACE_PYTHON=str(python))
+
+
+def _with_upgrade(make: Make) -> tuple[Project, Path]:
+    """A project whose dependency has become slower since it was recorded, and a Python that has the old one."""
+    project = make(git=True, DEPENDENCY="1")
     venv.create(old := project.folder.with_name("old"), symlinks=True)
-    (before,), after = old.glob("lib/*/site-packages"), project.folder.with_name("site-packages")
+    (before,) = old.glob("lib/*/site-packages")
+    after = project.folder.with_name("site-packages")
     (before / "shared.pth").write_text(sysconfig.get_path("purelib"))
     install(before, 1, 10)
     install(after, 2, 13)
-    project.env |= {"DEPENDENCY": "1", "PYTHONPATH": f"{CHECKOUT}{os.pathsep}{before}"}
-    project.record(edit=False).env["PYTHONPATH"] = f"{CHECKOUT}{os.pathsep}{after}"
-    for _ in range(runs):
-        yield project.gate("dependency 30% slower")
-        yield project.gate("dependency 30% slower, race_python", GPUPERF_RACE_PYTHON=str(old / "bin/python"))
-    (after / "dependency.py").write_text("REPEATS = 10\n")
-    yield project.gate("dependency upgraded harmlessly")
+    project.env["PYTHONPATH"] = f"{project.plugin}{os.pathsep}{before}"
+    project.record(edit=False)
+    project.env["PYTHONPATH"] = f"{project.plugin}{os.pathsep}{after}"
+    return project, old / "bin/python"
 
 
-def built(folder: Path, runs: int) -> Iterator[Row]:
+def built(make: Make) -> Iterator[Row]:
     """The first race has begun when a second process reaches the test."""
+    project = make("benchmarks/extension_project", git=True)
+    folder = project.folder.parent
     starts, builds = folder / "starts", folder / "builds"
-    project = Project(folder / "dot", "benchmarks/extension_project", git=True, STARTS=str(starts))
+    project.env["STARTS"] = str(starts)
     build = shlex.join([sys.executable, "setup.py", "-q", "build_ext", "--inplace"])
     subprocess.run(build, shell=True, cwd=project.folder, check=True)
     project.env |= {"GPUPERF_BUILD_COMMAND": f"{build} && echo >> {builds}", "XDG_CACHE_HOME": str(folder / "cache")}
     project.record()
-    for number in range(runs + 1):
+    for number in range(3):
         starts.write_text("")
         builds.write_text("")
         row = project.gate(f"extension, {'later' if number else 'first'} run")
@@ -120,75 +144,93 @@ def built(folder: Path, runs: int) -> Iterator[Row]:
         yield row | {"remark": f"{len(builds.read_text())} built, race after {waited:.1f} s"}
 
 
-def run_case(case: str, folder: Path, runs: int) -> Iterator[Row]:
-    def project(*, git: bool, **env: str) -> Project:
-        return Project(folder / f"{git}", "benchmarks/gate_project", git=git, **env)
+def untouched(make: Make) -> Iterator[Row]:
+    project = make(git=True).record(edit=False)
+    for _ in range(2):
+        row = project.gate("git, nothing changed")
+        yield row | {"remark": f"{row['seconds'] / project.recording_s:.2f}x a recording"}
 
-    if case == "example":
-        suite = Project(folder / "suite", "tests/kernels", git=True).record()
-        yield from (suite.gate("example suite, unchanged") for _ in range(5 * runs))
-    elif case == "untouched":
-        for _ in range(runs):
-            shutil.rmtree(folder / "True", ignore_errors=True)
-            repo = project(git=True).record(edit=False)
-            for row in (repo.gate("git, nothing changed") for _ in range(3)):
-                yield row | {"remark": f"{row['seconds'] / repo.recording_s:.2f}x a recording"}
-    elif case == "dependency":
-        yield from upgraded(project(git=True), runs)
-    elif case == "extension":
-        yield from built(folder, runs)
-    elif case == "peers":
-        stock = project(git=False)
-        yield from (stock.stock(repeats) for repeats in [10, 11, 10][: runs + 1])
-    elif case == "steady":
-        for git, label in ((True, "cause outside git"), (False, "no git")):
-            steady = project(git=git, STEADY="1").record(edit=False)
-            yield steady.gate(f"steady, unchanged, {'git' if git else 'no git'}")
-            yield steady.gate(f"steady, 20% slower, {label}", REPEATS="12")
-    elif case == "no-git":
-        plain = project(git=False).record()
-        yield from (plain.gate("no git, unchanged") for _ in range(runs))
-        yield from (plain.gate(f"no git, {times}x", 10 * times) for times in (2, 3))
-    elif case == "outside":
-        repo = project(git=True).record(edit=False)
-        yield from (repo.gate(f"outside git, {times}x", REPEATS=f"{times}0") for times in (2, 3))
-    else:
-        repo = project(git=True, THREADS="2" if case == "threads" else "1").record()
-        label = {
-            "comment": "git, a comment edited",
-            "more-work": "git, 10% more work",
-            "threads": "git, a comment edited, 2 threads",
-        }
-        yield from (repo.gate(label[case], 11 if case == "more-work" else 10) for _ in range(runs))
+
+def edited(make: Make, case: str, repeats: int = 10, **given: Any) -> Iterator[Row]:
+    yield make(**given).record().gate(case, repeats)
+
+
+def without_git(make: Make) -> Iterator[Row]:
+    project = make(git=False).record()
+    yield project.gate("no git, a comment edited")
+    yield project.gate("no git, 40% more work", 14)
+
+
+def outside_git(make: Make) -> Iterator[Row]:
+    yield make(git=True).record(edit=False).gate("twice the work, by a cause outside git", REPEATS="20")
+
+
+def steady(make: Make) -> Iterator[Row]:
+    project = make(git=True, STEADY="1").record(edit=False)
+    yield project.gate("steady, unchanged")
+    yield project.gate("steady, 20% slower by a cause outside git", REPEATS="12")
+
+
+def peers(make: Make) -> Iterator[Row]:
+    project = make(git=False)
+    yield from (project.peers(repeats) for repeats in (10, 11, 10))
+
+
+CASES: dict[str, Callable[[Make], Iterator[Row]]] = {
+    "untouched": untouched,
+    "comment": functools.partial(edited, case="git, a comment edited", git=True),
+    "more-work": functools.partial(edited, case="git, 10% more work", repeats=11, git=True),
+    "no-git": without_git,
+    "dependency": upgraded,
+    "race-python": upgraded_and_raced,
+    "extension": built,
+    "outside": outside_git,
+    "steady": steady,
+    "threads": functools.partial(edited, case="git, a comment edited, 2 threads", git=True, THREADS="2"),
+    "example": functools.partial(edited, case="example suite, a comment edited", source="tests/kernels", git=True),
+    "peers": peers,
+}
+
+
+def run_case(case: str, plugin: Path) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory(prefix="gpuperf-gate-") as scratch:
+
+        def make(source: str = "benchmarks/gate_project", **given: Any) -> Project:
+            return Project(Path(scratch, "project"), source, plugin=plugin, **given)
+
+        yield from CASES[case](make)
 
 
 def report(rows: list[Row]) -> Iterator[str]:
     groups = defaultdict(list)
     for row in rows:
-        groups[row["case"], row["load"]].append(row)
-    yield "| Case | Load | Benchmarks | Failed | Inconclusive | Raced | Runs red | Seconds a run | Each run |"
+        groups[row["case"], row["label"]].append(row)
+    yield "| Case | With | Benchmarks | Failed | Inconclusive | Raced | Runs red | Seconds a run | Each run |"
     yield "|---" * 9 + "|"
-    for (case, load), runs in sorted(groups.items()):
+    for (case, label), runs in sorted(groups.items()):
         seconds = f"{statistics.median(run['seconds'] for run in runs):.0f}"
-        if case != "peers":
-            counts = Counter(result["verdict"] for run in runs for result in run["results"])
-            red = sum(any(result["verdict"] == "slower" for result in run["results"]) for run in runs)
-            raced = sum("raced against" in result["detail"] for run in runs for result in run["results"])
-            verdicts = f"{counts.total()} | {counts['slower']} | {counts['inconclusive']} | {raced}"
-            remarks = "; ".join(run["remark"] for run in runs if "remark" in run)
-            yield f"| {case} | {load} | {verdicts} | {red} of {len(runs)} | {seconds} | {remarks} |"
+        if case == "peers":
+            yield from (f"| {rule} | {label} | {cells} | {seconds} | |" for rule, cells in _by_peers(runs))
             continue
-        for (rule, fails), (label, repeats) in itertools.product(
-            PEER_RULES.items(), (("unchanged", 10), ("10% more work", 11))
-        ):
-            pairs = [
-                (old, new)
-                for old, new in itertools.permutations(runs, 2)
-                if (old["repeats"], new["repeats"]) == (10, repeats)
-            ]
-            failed = [list(map(fails, old["stats"], new["stats"])) for old, new in pairs]
-            verdicts = f"{sum(map(len, failed))} | {sum(map(sum, failed))} | |"
-            yield f"| {rule}, {label} | {load} | {verdicts} | {sum(map(any, failed))} of {len(failed)} | {seconds} | |"
+        results = [result for run in runs for result in run["results"]]
+        counts = Counter(result["verdict"] for result in results)
+        red = sum(any(result["verdict"] == "slower" for result in run["results"]) for run in runs)
+        raced = sum("raced against" in result["detail"] for result in results)
+        verdicts = f"{counts.total()} | {counts['slower']} | {counts['inconclusive']} | {raced}"
+        remarks = "; ".join(run["remark"] for run in runs if "remark" in run)
+        yield f"| {case} | {label} | {verdicts} | {red} of {len(runs)} | {seconds} | {remarks} |"
+
+
+def _by_peers(runs: list[Row]) -> Iterator[tuple[str, str]]:
+    changes = (("unchanged", 10), ("10% more work", 11))
+    for (rule, fails), (change, repeats) in itertools.product(PEER_RULES.items(), changes):
+        failed = [
+            list(map(fails, old["stats"], new["stats"]))
+            for old, new in itertools.permutations(runs, 2)
+            if (old["repeats"], new["repeats"]) == (10, repeats)
+        ]
+        red = f"{sum(map(any, failed))} of {len(failed)}"
+        yield f"{rule}, {change}", f"{sum(map(len, failed))} | {sum(map(sum, failed))} | | | {red}"
 
 
 @contextlib.contextmanager
@@ -201,23 +243,27 @@ def neighbour() -> Iterator[None]:
 
 
 def main() -> None:
-    cases = ("untouched", "comment", "more-work", "dependency", "extension")
-    cases += ("example", "no-git", "outside", "steady", "threads", "peers")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path)
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"by default all: {' '.join(cases)}; `none` only reports"
-    )
+    parser.add_argument("cases", nargs="*", help=f"by default all: {' '.join(CASES)}; `none` only reports")
     parser.add_argument("--busy", action="store_true", help="run beside a process that keeps a core and memory busy")
+    parser.add_argument("--beside", metavar="COMMIT")
     parser.add_argument("--runs", type=int, default=2)
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - {*cases, "none"}:
+    if unknown := set(arguments.cases) - {*CASES, "none"}:
         parser.error(f"no case {unknown.pop()!r}")
-    with neighbour() if arguments.busy else contextlib.nullcontext(), arguments.log.open("a") as log:
-        for case in filter(cases.__contains__, arguments.cases or cases):
-            with tempfile.TemporaryDirectory(prefix="gpuperf-gate-") as scratch:
-                for row in run_case(case, Path(scratch), arguments.runs):
-                    print(json.dumps({**row, "load": "busy" if arguments.busy else "idle"}), file=log, flush=True)
+    cases = [case for case in arguments.cases or CASES if case != "none"]
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context(arguments.log.open("a"))
+        plugins = {"this checkout": CHECKOUT}
+        if arguments.beside:
+            plugins[arguments.beside] = stack.enter_context(release.exported(arguments.beside))
+        if arguments.busy:
+            stack.enter_context(neighbour())
+        for _, case, name in itertools.product(range(arguments.runs), cases, plugins):
+            label = f"{name}, busy" if arguments.busy else name
+            for row in run_case(case, plugins[name]):
+                print(json.dumps({**row, "label": label}), file=log, flush=True)
     print("\n".join(report([json.loads(line) for line in arguments.log.read_text().splitlines()])))
 
 

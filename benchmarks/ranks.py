@@ -17,7 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .gate import CHECKOUT, Project
+from .gate import Project
+from .release import CHECKOUT
 
 LIMIT_S = 600
 Row = dict[str, Any]

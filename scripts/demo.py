@@ -1,4 +1,4 @@
-"""Run the example suite, then show the gate at work in a scratch copy: record, pass, slow a kernel, fail."""
+"""Show the gate at work on a scratch copy of the example suite, in a full clone, a shallow one and a plain folder."""
 
 from __future__ import annotations
 
@@ -9,41 +9,58 @@ import tempfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+PICK = "--gpuperf-kernel=softmax,matmul"
+SOURCE = "kernels/test_memory_bound.py"
 FAST = "gpuperf.measure(torch.softmax, x, -1, nbytes"
-SLOW = "gpuperf.measure(lambda x: [torch.softmax(x, -1) for _ in range(4)][-1], x, nbytes"
+SLOW = "gpuperf.measure(lambda x: [torch.softmax(x, -1) for _ in range(2)][-1], x, nbytes"
 
 
-def pytest(title: str, folder: Path, *args: str) -> int:
-    print(f"\n### {title}\n$ pytest {' '.join(args)}", flush=True)
-    return subprocess.run([sys.executable, "-m", "pytest", "-q", *args], cwd=folder).returncode
+def pytest(title: str, folder: Path, flag: str, expected: int) -> None:
+    print(f"\n### {title}\n$ pytest {flag} {PICK}", flush=True)
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", flag, PICK]
+    code = subprocess.run(command, cwd=folder).returncode
+    if code != expected:
+        sys.exit(f"\nThe demo expected exit code {expected}, and got {code}.")
+
+
+def git(folder: Path, *args: str) -> None:
+    identity = ["-c", "user.name=demo", "-c", "user.email=demo@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
 
 
 def commit(folder: Path, message: str) -> None:
-    if shutil.which("git"):
-        identity = ["-c", "user.name=demo", "-c", "user.email=demo@example.com", "-c", "commit.gpgsign=false"]
-        for args in (["init", "-q"], ["add", "-A"], [*identity, "commit", "-q", "--no-verify", "-m", message]):
-            subprocess.run(["git", *args], cwd=folder, check=True, capture_output=True)
+    git(folder, "add", "-A")
+    git(folder, "commit", "--no-verify", "-m", message)
 
 
-def main() -> int:
-    pytest("The example suite, against this repository's baselines", CHECKOUT, "--gpuperf", "tests/kernels")
+def gate_everywhere(project: Path, change: str, expected: int) -> None:
+    commit(project, change)
     with tempfile.TemporaryDirectory(prefix="gpuperf-demo-") as scratch:
-        project, pick = Path(scratch), "--gpuperf-kernel=softmax,matmul"
+        shallow, plain = Path(scratch, "shallow"), Path(scratch, "plain")
+        git(project, "clone", "--depth=1", project.as_uri(), str(shallow))
+        shutil.copytree(project, plain, ignore=shutil.ignore_patterns(".git", ".pytest_cache"))
+        pytest(f"{change}: in a full clone", project, "--gpuperf", expected)
+        pytest(f"{change}: in a shallow clone", shallow, "--gpuperf", expected)
+        pytest(f"{change}: in a copy with no .git", plain, "--gpuperf", expected)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(prefix="gpuperf-demo-") as scratch:
+        project = Path(scratch)
         shutil.copytree(CHECKOUT / "tests/kernels", project / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
         (project / ".gitignore").write_text("__pycache__/\n")
+        (project / "pytest.ini").write_text("[pytest]\n")
+        git(project, "init", "--initial-branch=main")
         commit(project, "Add benchmarks")
-        codes = [pytest("In a scratch copy: record baselines for this machine", project, "--gpuperf-update", pick)]
+        pytest("Record baselines for this machine", project, "--gpuperf-update", 0)
         commit(project, "Record baselines")
-        codes.append(pytest("Unchanged code passes", project, "--gpuperf", pick))
-        source = project / "kernels/test_memory_bound.py"
+        source = project / SOURCE
+        source.write_text(source.read_text() + "# A comment.\n")
+        gate_everywhere(project, "A comment is added", 0)
         source.write_text(source.read_text().replace(FAST, SLOW))
-        codes.append(pytest("Softmax now does its work four times, and fails", project, "--gpuperf", pick))
-    if codes != [0, 0, 1]:
-        print(f"\nThe demo expected exit codes 0, 0 and 1, and got {codes}.")
-        return 1
-    print("\nThe gate passed the unchanged code and failed the slower kernel, as it should.")
-    return 0
+        gate_everywhere(project, "Softmax does its work twice", 1)
+    print("\nThe gate passed the comment and failed the slower kernel, in all three.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -12,7 +12,8 @@ POLICIES = ("ratchet", "latest")
 
 def against(entry: Entry, result: Result, run: Run) -> Result:
     """The run's own findings, if they were about this baseline. Otherwise what stored numbers say."""
-    return result if result.baseline_s == entry.baseline.median_s else offline.judged(entry, result, run)
+    is_about_it = result.findings and result.baseline_s == entry.baseline.median_s
+    return result if is_about_it else offline.judged(entry, result, run)
 
 
 def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bool) -> Move:

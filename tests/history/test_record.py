@@ -5,7 +5,7 @@ import pytest
 
 from pytest_gpuperf.provenance.mainline import Mainline
 from pytest_gpuperf.provenance.repo import Repo
-from pytest_gpuperf.records import Allowance, Note
+from pytest_gpuperf.records import Allowance, Finding, Note
 from pytest_gpuperf.store.baselines import Baselines
 from tests.unit import records
 
@@ -38,7 +38,7 @@ def test_what_is_not_confirmed_or_comparable_moves_nothing(cli):
     cli("record", records.saved(HERE, 0, {"k": 1}))
     for n, result in enumerate(
         [
-            records.result("k", 0.5, verdict="unchanged", baseline_s=0.001),
+            records.result("k", 0.5, **records.raced("unchanged", 1)),
             records.result("k", 0.5, notes=(Note("throttled", "hot", spoils=True),)),
             records.result("k", 0.5, method="graph"),
         ]
@@ -144,7 +144,7 @@ def test_a_late_commit_keeps_its_own_baselines_whatever_the_dates_say(project, s
 
 
 def test_a_first_pass_that_confirmation_disproved_is_not_stored(cli):
-    cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 3, new_s=0.002),)))
+    cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 3, new_s=0.002, interval=(1.9, 2.1)),)))
     assert entry().baseline.median_s == 0.002
 
 
@@ -162,7 +162,8 @@ def test_an_old_run_prunes_nothing_newer_and_a_typo_is_no_history(cli):
 @pytest.mark.parametrize(("up_to", "ms"), [(None, 1), (0.1, 1), (0.25, 1.5)])
 def test_an_allowance_that_passed_for_memory_moves_the_time_only_within_its_bound(cli, up_to, ms):
     cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 1, peak_bytes=10_000),)))
-    judged = {"verdict": "slower", "reason": "allowed", "baseline_s": 0.001, "ratio": 1.5, "interval": (1.2, 1.8)}
+    memory = Finding(kind="memory", verdict="slower", reason="memory", old=10_000, new=20_000, limit=1.1)
+    judged = records.raced("slower" if up_to == 0.25 else "inconclusive", 1.5, memory, low=1.2)
     given = (Allowance(file="a.toml", reason="why", memory=1.0, up_to=up_to),)
     result = records.result("k", 1.5, peak_bytes=20_000, allowances=given, **judged)
     cli("record", records.saved(HERE, 1, {}, results=(result,)))
@@ -171,7 +172,7 @@ def test_an_allowance_that_passed_for_memory_moves_the_time_only_within_its_boun
 
 def test_an_allowed_race_moves_the_baseline_no_further_than_the_bound(cli):
     cli("record", records.saved(HERE, 0, {"k": 1}))
-    judged = {"verdict": "slower", "reason": "allowed", "baseline_s": 0.001, "ratio": 1.2, "new_s": 0.0017}
+    judged = records.raced("slower", 1.2) | {"new_s": 0.0017}
     result = records.result("k", 1.7, allowances=(Allowance(file="a.toml", reason="why", up_to=0.3),), **judged)
     cli("record", records.saved(HERE, 1, {}, results=(result,)))
     assert entry().baseline.median_s == 0.0013

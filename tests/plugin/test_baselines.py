@@ -81,7 +81,7 @@ def median(text):
         (lambda old: old[:400], "is cut short"),
         (lambda old: "", "is empty"),
         (lambda old: old.replace("\n\n", "\n<<<<<<< HEAD\n", 1), "merge conflict marker at line 5"),
-        (median("NaN"), "line 11 has NaN"),
+        (median("NaN"), "has NaN"),
         (median("1e999"), "anchor.median_s is inf, and must be smaller"),
         (median("0"), "entries.test_k.py::test_a.anchor.median_s is 0, and must be bigger than 0"),
         (median("-1"), "is -1, and must be bigger"),

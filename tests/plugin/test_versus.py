@@ -7,7 +7,7 @@ pytestmark = pytest.mark.usefixtures("scripted")
 def test_versus_gates_on_the_ratio_without_a_baseline(project, ms, reason, code):
     wobble = "(1.1 if time.now * 7 % 1 < 0.5 else 0.9)"
     project.one(
-        f"gpuperf.measure(lambda: work({ms} * {wobble if 'undecided' in reason else 1}), versus=work, min_speedup=1.5)"
+        f"gpuperf.measure(lambda: work({ms} * {wobble if reason == 'noisy' else 1}), versus=work, min_speedup=1.5)"
     )
     outcome = project.run("--gpuperf-fail-on=slower").says("as fast as versus", "needs 1.5x")
     assert (outcome.only["reason"], outcome.code) == (reason, code)

@@ -2,7 +2,8 @@
 
 import uuid
 
-from pytest_gpuperf.records import Calls, DeviceInfo, Result, Run
+from pytest_gpuperf.gate.judgement import Judgement
+from pytest_gpuperf.records import Calls, DeviceInfo, Finding, Result, Run
 from pytest_gpuperf.store import runs
 
 
@@ -21,6 +22,14 @@ def result(name, ms, **fields):
         calls=Calls(timed=5),
         **{**fixed, **fields},
     )
+
+
+def raced(verdict, ratio, *others, low=None):
+    """The fields of a result that was raced against a baseline of 1 ms."""
+    interval = (low or ratio, 2 * ratio - (low or ratio))
+    times = {"old": 0.001, "new": ratio / 1000, "interval": interval, "limit": 1.05}
+    timed = Finding(kind="time", verdict=verdict, reason="race", **times)
+    return {**Judgement([timed, *others]).fields(), "baseline_s": 0.001}
 
 
 def run(number, times, device="h100", prefix="main", **fields):
