@@ -18,6 +18,11 @@ CONFTEST = """
     def pytest_unconfigure(): stack.close()
 """
 TEST = "import {module} as kernel\ndef test_k(gpuperf): gpuperf(kernel.run)\n"
+LOST, LEVEL = ("slower", "race"), ("unchanged", "race")
+
+
+def judged(row):
+    return row["verdict"], row["reason"]
 
 
 def kernel(ms="1", before=""):

@@ -1,4 +1,4 @@
-"""A race that breaks says why, leaves nothing behind (the `repo` fixture checks), and clears no suspect."""
+"""A race that breaks says why, leaves nothing behind (the `repo` fixture checks), and clears nothing."""
 
 import itertools
 import pickle
@@ -11,10 +11,11 @@ import pytest
 
 from pytest_gpuperf import clock
 from pytest_gpuperf.lab import protocol
-from tests.lab.conftest import CONFTEST, kernel, leftovers, touch
+from tests.lab.conftest import CONFTEST, LEVEL, judged, kernel, leftovers, touch
 from tests.project import PLUGINS
 
 IN_OLD_SIDE = "if 'gpuperf-race-' in __file__: "
+ANOTHER_COMMIT = "a race needs a commit in which this test runs"
 
 
 def broken_in_the_old_side(repo, statement):
@@ -26,22 +27,28 @@ def broken_in_the_old_side(repo, statement):
 
 
 @pytest.mark.parametrize(
-    ("statement", "phrase"),
+    ("statement", "phrase", "advice"),
     [
-        ("open(os.environ['HUNG'], 'w'); time.sleep(600)", "did not answer in 120 s"),
-        ("os.abort()", "crashed with SIGABRT"),
-        ("os._exit(3)", "exited with code 3"),
-        ("raise torch.OutOfMemoryError('CUDA out of memory')", "ran out of memory"),
-        ("__import__('pytest').skip('no')", "skipped the test"),
+        ("open(os.environ['HUNG'], 'w'); time.sleep(600)", "did not answer in 120 s", "raise race_timeout"),
+        ("os.abort()", "crashed with SIGABRT", ANOTHER_COMMIT),
+        ("os._exit(3)", "exited with code 3", ANOTHER_COMMIT),
+        ("raise torch.OutOfMemoryError('CUDA out of memory')", "ran out of memory", "needs room"),
+        ("__import__('pytest').skip('no')", "skipped the test", ANOTHER_COMMIT),
     ],
 )
-def test_a_helper_that_breaks(repo, monkeypatch, statement, phrase):
+def test_a_helper_that_breaks(repo, monkeypatch, statement, phrase, advice):
     broken_in_the_old_side(repo, statement)
     monkeypatch.setenv("HUNG", str(repo.path / "hung"))
     if "sleep" in statement:  # The wait ends once the helper hangs, however long it took to get there.
         leaps = itertools.count(1000, 1000)
         monkeypatch.setattr(clock, "real_now", lambda: next(leaps) if (repo.path / "hung").exists() else 0)
-    assert repo.run().says(phrase).only["reason"] == "no-race"
+    assert "no-race" in repo.run().says(phrase, advice).notes
+
+
+def test_a_slowdown_fails_when_the_old_side_is_broken(repo):
+    broken_in_the_old_side(repo, "raise ImportError('no such name')")
+    (path := repo.path / "kernel.py").write_text(path.read_text().replace("work(1,", "work(1.3,"))
+    repo.run().counts(failed=1).says("raised ImportError: no such name", ANOTHER_COMMIT)
 
 
 def test_a_helper_lets_go_of_a_test_that_ran_out_of_memory(repo):
@@ -61,13 +68,16 @@ def test_a_helper_lets_go_of_a_test_that_ran_out_of_memory(repo):
     )
     repo.commit()
     touch(repo)
-    assert [row["reason"] for row in repo.run("--gpuperf-against=HEAD").results.values()] == ["no-race", "race-level"]
+    assert [judged(row) for row in repo.run("--gpuperf-against=HEAD").results.values()] == [
+        ("inconclusive", "not-confirmed"),
+        LEVEL,
+    ]
 
 
 def test_a_test_missing_from_the_old_commit(recorded):
     for path in (recorded.baseline, recorded.path / "test_k.py"):
         path.write_text(path.read_text().replace("::test_k", "::test_new").replace("def test_k", "def test_new"))
-    assert recorded.run().says("has no such benchmark").only["reason"] == "no-race"
+    assert "no-race" in recorded.run().says("has no such benchmark", "gpuperf mv").notes
 
 
 def test_gits_own_refusal_reaches_the_user(recorded, cli, monkeypatch):
@@ -88,7 +98,7 @@ def test_a_failed_export_gives_gits_reason(recorded, fault):
         blob = recorded.git("rev-parse", "HEAD:kernel.py")
         (recorded.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
     outcome = recorded.run().says("could not be exported", "quota exceeded" if fault == "filter" else "kernel.py")
-    assert outcome.only["reason"] == "no-race"
+    assert "no-race" in outcome.notes
 
 
 def test_helpers_are_told_the_projects_options_and_no_secret(repo, monkeypatch):

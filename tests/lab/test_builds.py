@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests import forked
-from tests.lab.conftest import kernel, leftovers
+from tests.lab.conftest import LEVEL, judged, kernel, leftovers
 from tests.lab.test_breakdowns import wait_for
 from tests.project import PLUGINS
 
@@ -26,7 +26,7 @@ def builds(repo, tmp_path, monkeypatch):
 
     def race():
         log.write_text("")
-        assert repo.run(*RACE).only["reason"] == "race-level"
+        assert judged(repo.run(*RACE).only) == LEVEL
         return log.read_text().count("\n")
 
     return race

@@ -10,7 +10,7 @@ import pytest
 from pytest_gpuperf.errors import NoRace
 from pytest_gpuperf.lab.guards import Guards
 from pytest_gpuperf.provenance.repo import Repo
-from tests.lab.conftest import TEST, kernel
+from tests.lab.conftest import LOST, TEST, judged, kernel
 
 PYPROJECT = """
     [build-system]
@@ -22,8 +22,8 @@ PYPROJECT = """
 """
 
 
-def not_acquitted(outcome, *phrases):
-    assert outcome.says(*phrases).only["verdict"] == "inconclusive"
+def fails_closed(outcome, *phrases):
+    assert judged(outcome.counts(failed=1).says(*phrases).only) == ("slower", "remeasure")
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_an_editable_install_is_redirected(package, tmp_path, monkeypatch, finde
     site.addsitedir(str(tmp_path / "site-packages"))
     package.record()
     package.write("src/fastops/__init__.py", kernel("1.15"))
-    assert package.run().only["reason"] == "race-lost"
+    assert judged(package.run().only) == LOST
 
 
 def test_a_plain_install_is_not_raced(package, tmp_path, monkeypatch):
@@ -73,7 +73,7 @@ def test_a_plain_install_is_not_raced(package, tmp_path, monkeypatch):
     package.record(fresh=True)
     package.write("src/fastops/__init__.py", kernel("1.15"))
     shutil.copy(package.path / "src/fastops/__init__.py", tmp_path / "site-packages/fastops")
-    not_acquitted(package.run(fresh=True), "installed copy", "pip install -e")
+    fails_closed(package.run(fresh=True), "installed copy", "pip install -e")
 
 
 def test_a_compiled_module_is_known_by_the_projects_name(package, tmp_path):
@@ -96,14 +96,14 @@ def test_a_kernel_that_git_does_not_hold(repo, ignored):
     repo.write("kernel.py", kernel())
     repo.record()
     repo.write("kernel.py", kernel("1.15"))
-    not_acquitted(repo.run(), "no race: ")
+    fails_closed(repo.run(), "no race: ")
 
 
 def test_a_changed_test_body_is_raced_against_the_old_body(recorded):
     recorded.write(
         "test_k.py", "import kernel\ndef test_k(gpuperf): gpuperf(lambda: (kernel.run(), kernel.work(0.15)))\n"
     )
-    assert recorded.run().only["reason"] == "race-lost"
+    assert judged(recorded.run().only) == LOST
 
 
 def compiled(ms, cache):
@@ -128,9 +128,9 @@ def test_a_shared_compile_cache(repo, tmp_path, monkeypatch, known):
     shutil.rmtree(tmp_path / "cache")
     repo.write("kernel.py", compiled("1.15", cache))
     if known:
-        assert repo.run().only["reason"] == "race-lost"
+        assert judged(repo.run().only) == LOST
     else:
-        not_acquitted(repo.run(), "both sides loaded", "race_caches")
+        fails_closed(repo.run(), "both sides loaded", "race_caches")
 
 
 def test_race_caches_gives_each_side_its_own(repo, tmp_path, monkeypatch):
@@ -138,7 +138,7 @@ def test_race_caches_gives_each_side_its_own(repo, tmp_path, monkeypatch):
     repo.write("kernel.py", compiled("1", "os.environ['MY_CACHE']"))
     repo.commit()
     repo.write("kernel.py", compiled("1.15", "os.environ['MY_CACHE']"))
-    assert repo.run("--gpuperf-against=HEAD", "--gpuperf-race-caches=OTHER, MY_CACHE").only["reason"] == "race-lost"
+    assert judged(repo.run("--gpuperf-against=HEAD", "--gpuperf-race-caches=OTHER, MY_CACHE").only) == LOST
     repo.run("--gpuperf-race-caches=~/.cache").refused("names of environment variables")
 
 
@@ -148,7 +148,7 @@ def test_an_absolute_path_into_the_live_tree(repo):
     repo.commit()
     repo.record()
     repo.write("real.py", kernel("1.15"))
-    not_acquitted(repo.run(), "loaded real.py from the live tree")
+    fails_closed(repo.run(), "loaded real.py from the live tree")
 
 
 def test_build_command_builds_the_old_side(repo):
@@ -158,9 +158,9 @@ def test_build_command_builds_the_old_side(repo):
     repo.commit()
     repo.record()
     shutil.copy(repo.write("kernel.cu", kernel("1.15")), repo.path / "kernel.py")
-    not_acquitted(repo.run(), "so set build_command")
-    not_acquitted(repo.run("--gpuperf-build-command=echo no nvcc; false"), "build_command exited with 1", "no nvcc")
-    assert repo.run("--gpuperf-build-command=cp kernel.cu kernel.py").only["reason"] == "race-lost"
+    fails_closed(repo.run(), "so set build_command")
+    fails_closed(repo.run("--gpuperf-build-command=echo no nvcc; false"), "build_command exited with 1", "no nvcc")
+    assert judged(repo.run("--gpuperf-build-command=cp kernel.cu kernel.py").only) == LOST
 
 
 def test_a_slowdown_switched_on_by_a_variable(repo, monkeypatch):
@@ -168,10 +168,10 @@ def test_a_slowdown_switched_on_by_a_variable(repo, monkeypatch):
     repo.commit()
     repo.record()
     monkeypatch.setenv("DEBUG_KERNELS", "1")
-    assert repo.run().counts(failed=1).says("outside git").only["reason"] == "outside-git"
+    assert repo.run().counts(failed=1).says("outside git").only["verdict"] == "slower"
 
 
 def test_another_torch_does_not_stop_a_race_from_catching_the_projects_own_regression(recorded):
     recorded.baseline.write_text(recorded.baseline.read_text().replace('"torch": "', '"torch": "0.'))
     recorded.write("kernel.py", kernel("1.15"))
-    assert recorded.run().says("compared across versions").only["reason"] == "race-lost"
+    assert judged(recorded.run().says("raced against").only) == LOST

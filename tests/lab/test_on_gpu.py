@@ -1,4 +1,4 @@
-"""The second look and races, with every process on the simulated card, and each with a bias of its own."""
+"""Remeasures and races, with every process on the simulated card, and each with a bias of its own."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from pytest_gpuperf.lab import forking
+from tests.lab.conftest import LOST, judged
 
 SUITE = "import kernel, pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_k(gpuperf, n): gpuperf(kernel.run)\n"
 
@@ -34,13 +35,13 @@ def test_one_helper_fails_and_explains_every_regression_without_git(card, cli):
     (launch,) = card.entries["test_k[0]"]["anchor"]["launches"]
     assert launch == {**launch, "name": "swiglu", "count": 1, "grid": "132", "block": "256", "registers": 47}
     card.started.clear()
-    assert {row["reason"] for row in card.run().results.values()} == {"steady"} and not card.started
+    assert {judged(row) for row in card.run().results.values()} == {("unchanged", "stored")} and not card.started
 
     card.write("kernel.py", kernel("m.kernel(113, name='swiglu', block=32, registers=255, host_us=300)"))
     outcome = (
         card.run().counts(failed=3).says("us; block 256 -> 32, registers 47 -> 255, occupancy 13%", "(launch-bound)")
     )
-    assert ({row["reason"] for row in outcome.results.values()}, len(card.started)) == ({"slower-twice"}, 1)
+    assert ({judged(row) for row in outcome.results.values()}, len(card.started)) == ({("slower", "remeasure")}, 1)
     assert "launch time grew from ~5 us to ~300 us" in outcome.text
     assert "registers 47 -> 255" in cli("compare", card.baseline, card.run_file, code=1)
     cli("accept", card.run_file, "--reason=fewer warps")
@@ -65,15 +66,13 @@ def test_a_trace_that_fails_costs_only_the_explanation(card, fault, phrase):
     card.record("--gpuperf-confirm=rerun")
     card.write("kernel.py", kernel(f"m.trace and {fault}; m.kernel(120, name='swiglu')"))
     outcome = card.run().says("no trace: ", phrase)
-    assert {row["reason"] for row in outcome.results.values()} == {"slower-twice"}
+    assert {judged(row) for row in outcome.results.values()} == {("slower", "remeasure")}
 
 
-def test_without_a_second_look_it_reruns(card):
+def test_without_a_remeasure_it_reruns(card):
     card.record("--gpuperf-confirm=rerun")
     card.write("kernel.py", kernel(f"os.getpid() == {os.getpid()} or os._exit(3); m.kernel(120)"))
-    assert (
-        card.run().says("no second look: the helper process exited with code 3").only["reason"] == "slower-beyond-noise"
-    )
+    card.run().counts(failed=1).says("not remeasured: the helper process exited with code 3")
 
 
 def test_a_tiny_kernel_does_not_lose_a_race_to_itself(card):
@@ -88,7 +87,7 @@ def test_two_pairs_start_in_opposite_orders_and_the_new_kernel_is_named(card):
     card.commit()
     card.write("kernel.py", kernel("m.kernel(90, name='swiglu', registers=47); m.kernel(54, name='copy')"))
     outcome = card.run("--gpuperf-against=HEAD").says("launches 1 -> 2; new: copy, 5")
-    assert outcome.only["reason"] == "race-lost"
+    assert judged(outcome.only) == LOST
     assert [cwd == card.path for cwd in card.started[:4]] in ([False, True, True, False], [True, False, False, True])
 
 
@@ -98,6 +97,6 @@ def test_launch_tolerance_fails_only_after_a_race(card):
     card.write("kernel.py", kernel("m.kernel(90, name='swiglu', host_us=10)"))
     assert card.run().notes == set()
     outcome = card.run("--gpuperf-launch-tolerance=50%").counts(failed=1).says("launch 5.04 us -> 10.0 us")
-    assert outcome.only["reason"] == "launch-slower"
+    assert judged(outcome.only) == ("slower", "launch")
     shutil.rmtree(card.path / ".git")
     assert card.run("--gpuperf-launch-tolerance=50%").says("launch time needs a race").only["verdict"] == "inconclusive"

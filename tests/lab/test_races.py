@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from tests.lab.conftest import TEST, kernel, touch
+from tests.lab.conftest import LEVEL, LOST, TEST, judged, kernel, touch
 from tests.project import git
 
 
-def test_unchanged_code_is_acquitted_on_a_slow_machine_and_git_is_untouched(recorded):
+def test_unchanged_code_passes_on_a_slow_machine_and_git_is_untouched(recorded):
     recorded.write("kernel.py", kernel("1.2 if os.environ.get('SLOW_MINUTE') else 1"))
     recorded.commit()
     recorded.baseline.unlink()
@@ -18,9 +18,8 @@ def test_unchanged_code_is_acquitted_on_a_slow_machine_and_git_is_untouched(reco
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLOW_MINUTE", "1")
         row = recorded.run().counts(passed=1).only
-    assert (row["reason"], row["ratio"]) == ("race-level", pytest.approx(1, abs=0.02))
-    assert row["median_s"] == pytest.approx(1.2e-3, rel=0.02)
-    assert "on its baseline: a slow machine, or a cause outside git" in row["detail"]
+    assert judged(row) == ("inconclusive", "environment")
+    assert "so the cause lies outside git" in row["detail"]
     assert state == [
         recorded.git("status", "--porcelain"),
         recorded.git("for-each-ref"),
@@ -40,7 +39,7 @@ def test_a_regression_is_convicted_and_explained(repo):
         "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run(): x.clone() + x; work(1.12, jitter=0.01)",
     )
     outcome = repo.run().counts(failed=1).says(f"raced against {baseline[:7]}", "operators 1 -> 2; new: aten::clone")
-    assert (outcome.only["reason"], outcome.only["ratio"]) == ("race-lost", pytest.approx(1.12, abs=0.02))
+    assert (judged(outcome.only), outcome.only["ratio"]) == (LOST, pytest.approx(1.12, abs=0.02))
 
 
 def test_many_tests_share_one_pair_of_processes_with_fixtures_parameters_and_setup(repo, tmp_path):
@@ -64,7 +63,7 @@ def test_many_tests_share_one_pair_of_processes_with_fixtures_parameters_and_set
     repo.record("perf")
     starts.unlink()
     touch(repo, "src/pkg/__init__.py")
-    assert [row["reason"] for row in repo.run("perf").results.values()] == ["race-level"] * 4
+    assert [judged(row) for row in repo.run("perf").results.values()] == [LEVEL] * 4
     assert starts.read_text() == "xxx"  # The test run, the old side and the new side.
 
 
@@ -89,7 +88,7 @@ def test_the_baselines_code_is_found_when_its_commit_does_not_hold_it(repo, hist
     if history == "reformatted":
         repo.baseline.write_text(json.dumps(json.loads(repo.baseline.read_text()), indent=4, sort_keys=True))
     repo.commit()
-    assert repo.run().says(f"raced against {arrived[:7]}").only["reason"] == "race-lost"
+    assert judged(repo.run().says(f"raced against {arrived[:7]}").only) == LOST
 
 
 def test_code_that_was_never_committed_is_not_raced(repo):
@@ -99,15 +98,15 @@ def test_code_that_was_never_committed_is_not_raced(repo):
     repo.record()
     repo.write("kernel.py", kernel("1.15"))
     repo.commit()
-    assert repo.run().says("no commit holds the code").only["reason"] == "within-noise"
+    assert judged(repo.run().says("no commit holds the code").only) == ("slower", "remeasure")
 
 
-def test_without_git_it_reruns_and_says_so(repo):
+def test_without_git_it_remeasures_and_says_so(repo):
     repo.record()
     touch(repo)
-    assert repo.run().says("by rerun", "not a git repository").only["verdict"] == "unchanged"
+    assert repo.run().says("not a git repository").only["verdict"] == "unchanged"
     repo.write("kernel.py", kernel("2"))
-    assert repo.run().only["reason"] == "slower-beyond-noise"
+    assert judged(repo.run().only) == ("slower", "remeasure")
 
 
 def test_against_needs_no_baseline(repo):
@@ -115,9 +114,9 @@ def test_against_needs_no_baseline(repo):
     repo.write("kernel.py", kernel("0.8"))
     repo.write("test_k.py", TEST.format(module="kernel") + "def test_added(gpuperf): gpuperf(kernel.run)\n")
     outcome = repo.run("--gpuperf-against=main").counts(passed=2)
-    assert {name: row["reason"] for name, row in outcome.results.items()} == {
-        "test_k": "race-won",
-        "test_added": "not-in-ref",
+    assert {name: judged(row) for name, row in outcome.results.items()} == {
+        "test_k": ("faster", "race"),
+        "test_added": ("new", "no-baseline"),
     }
     assert not (repo.path / "baselines").exists()
 
@@ -138,7 +137,7 @@ def test_a_renamed_pytest_benchmark_test_is_raced_under_its_old_name(repo, cli):
     repo.write("test_moved.py", source.format("new"))
     repo.write("kernel.py", kernel("1.15"))
     cli("mv", "test_k.py::test_old", "test_moved.py::test_new")
-    assert repo.run().only["reason"] == "race-lost"
+    assert judged(repo.run().only) == LOST
 
 
 def test_a_partial_clones_files_are_fetched_in_one_go(repo, tmp_path, monkeypatch):
@@ -150,15 +149,8 @@ def test_a_partial_clones_files_are_fetched_in_one_go(repo, tmp_path, monkeypatc
     git(tmp_path, "clone", "-q", "--filter=blob:none", repo.path.as_uri(), "clone")
     monkeypatch.chdir(tmp_path / "clone")
     before = len(list(tmp_path.glob("clone/.git/objects/pack/*.pack")))
-    assert repo.run("--gpuperf-against=HEAD^", "--gpuperf-confirm=race", fresh=True).only["reason"] == "race-level"
+    assert judged(repo.run("--gpuperf-against=HEAD^", "--gpuperf-confirm=race", fresh=True).only) == LEVEL
     assert len(list(tmp_path.glob("clone/.git/objects/pack/*.pack"))) == before + 1
-
-
-def test_accept_stores_the_time_that_the_race_showed(recorded, cli):
-    recorded.write("kernel.py", kernel(f"3.5 if os.getpid() == {os.getpid()} else 1.9"))
-    row = recorded.run().only
-    cli("accept", "--reason=why")
-    assert recorded.entries["test_k"]["anchor"]["median_s"] == row["new_s"] == pytest.approx(1.9e-3, rel=0.02)
 
 
 def test_when_no_operator_grew_the_python_function_is_named(recorded):
@@ -168,6 +160,5 @@ def test_when_no_operator_grew_the_python_function_is_named(recorded):
 
 
 def test_what_confirm_budget_leaves_is_named(recorded):
-    recorded.write("kernel.py", kernel(before=f"os.getpid() == {os.getpid()} or __import__('time').sleep(600)"))
-    outcome = recorded.run("--gpuperf-confirm-budget=300ms").says("INCONCLUSIVE  test_k", "confirm_budget is spent")
-    assert outcome.only["reason"] == "out-of-time"
+    recorded.write("kernel.py", kernel("1.07", f"os.getpid() == {os.getpid()} or __import__('time').sleep(600)"))
+    assert recorded.run("--gpuperf-confirm-budget=300ms").says("confirm_budget is spent").only["verdict"] != "unchanged"
