@@ -7,9 +7,12 @@ proper shape. ``with_findings`` comes after it.
 from dataclasses import is_dataclass, replace
 from typing import Any, get_args, get_origin
 
+from .. import stats
+from ..gate import device_noise
+from ..gate.entries import DISTURBED
 from ..gate.findings import MEMORY_SLACK, grew
 from ..notes import RETIRED_NOTES, RETIRED_REASONS
-from ..records import EXCUSED, Entry, Finding, Result, Sources
+from ..records import EXCUSED, Entry, Finding, Reading, Result, Sources
 from ..settings import Settings
 from . import schemas
 from .reading import table
@@ -80,7 +83,16 @@ def with_findings(old: Result) -> Result:
     retired |= {f"notes.{index}.code": note.code for index, note in enumerate(old.notes) if note.code in RETIRED_NOTES}
     notes = tuple(replace(note, code=RETIRED_NOTES.get(note.code, note.code)) for note in old.notes)
     result = replace(old, reason=RETIRED_REASONS.get(old.reason, old.reason), notes=notes, retired=retired)
-    return replace(result, findings=_findings(result))
+    return replace(result, findings=_findings(result), best=result.best or _best(result))
+
+
+def _best(result: Result) -> Reading | None:
+    """Where later passes showed the first to have been disturbed, only their time was kept."""
+    if result.interval or not result.new_s or result.median_s <= DISTURBED * result.new_s:
+        return None
+    first = stats.reading_of(result)
+    probes_s = first.probes_s if device_noise.is_device_time(first) else {}  # A CPU's describe the disturbed minute.
+    return Reading(median_s=result.new_s, jitter=first.jitter, cpu_share=first.cpu_share, probes_s=probes_s)
 
 
 def _findings(result: Result) -> tuple[Finding, ...]:

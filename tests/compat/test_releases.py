@@ -223,3 +223,12 @@ def test_recording_such_a_run_moves_only_the_baselines_that_it_should(latest, pr
     assert {entry.kernel for _, entry in after if entry.unapproved} >= {"slower", "larger", "both", "changed"}
     said = cli("allow", latest / "simulated.json", "--reason=Intended")
     assert "test_larger: up to 110% more memory" in said and "test_budget" not in said
+
+
+def test_a_first_pass_that_the_release_found_disturbed_does_not_become_the_baseline(latest, project, cli):
+    run = json.loads((latest / "slower.json").read_text())
+    row = next(row for row in run["results"] if row["kernel"] == "lookup")
+    row |= {"median_s": 0.003, "samples_s": [0.003] * 5, "interval": None}
+    (latest / "disturbed.json").write_text(json.dumps(run))
+    cli("record", latest / "disturbed.json")
+    assert project.entries["test_lookup"]["anchor"]["median_s"] == row["new_s"] == 0.001
