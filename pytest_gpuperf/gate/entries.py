@@ -49,7 +49,11 @@ def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy
             if source and source != result.id:
                 del entries[source]
                 move = move._replace(why="; ".join(filter(None, (f"was {source}", move.why))))
-        new_s = move.entry.baseline.median_s if move.entry and move.action in ("added", "replaced") else result.median_s
+        new_s = typical_s(result)
+        if move.entry and move.action in ("added", "replaced"):
+            new_s = move.entry.baseline.median_s
+        elif old and result.ratio and result.baseline_s == old.baseline.median_s:
+            new_s = old.baseline.median_s * result.ratio  # As it was judged.
         changes.append(Change(result.id, move.action, old.baseline.median_s if old else None, new_s, move.why))
     return changes
 

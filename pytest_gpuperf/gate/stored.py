@@ -1,5 +1,6 @@
 """Fresh readings against the numbers stored in a baseline."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from .rounds import MEANS_STRAY
 DEVICE_MARGIN = 0.005
 """Device time this far inside the limit needs no further witness."""
 MOST_EXCUSED = 1.4
-"""A change to the project can slow the probes too, so they then excuse no more than this."""
+"""Of the probes' slowdown, after a change to the project. After one to the environment, they excuse nothing."""
 
 
 class Comparison(NamedTuple):
@@ -28,11 +29,17 @@ class Comparison(NamedTuple):
     """No change under this share can be told from a process's bias, however it is measured."""
 
 
-def compare(case: Case, readings: Sequence[Reading], traced: Sequence[Launch] | None) -> Comparison:
+def compare(
+    case: Case, readings: Sequence[Reading], traced: Sequence[Launch] | None, *, is_accused: bool = True
+) -> Comparison:
+    """``is_accused`` says that something has changed, and may be what has slowed the probes."""
     assert case.entry is not None
+    most_excused = math.inf
+    if is_accused:
+        most_excused = 1.0 if case.environment else MOST_EXCUSED
     if device_noise.is_device_time(case.entry.baseline, *readings):
-        return _on_device(case, case.entry, readings, traced)
-    return _on_host(case, case.entry, stats.quickest(readings))
+        return _on_device(case, case.entry, readings, traced, most_excused)
+    return _on_host(case.entry, stats.quickest(readings), most_excused)
 
 
 def ratio(baseline: Reading, reading: Reading) -> float:
@@ -47,17 +54,20 @@ def ratio(baseline: Reading, reading: Reading) -> float:
     return by_means if by_means > MEANS_STRAY * max(found, 1) else found
 
 
-def _on_host(case: Case, entry: Entry, reading: Reading) -> Comparison:
+def _on_host(entry: Entry, reading: Reading, most_excused: float) -> Comparison:
     found = ratio(entry.baseline, reading)
     usual = host_noise.usual(entry, reading)
     widest = host_noise.widest(entry, reading)
     machine = host_noise.machine(entry, reading)
-    low = found / (1 + max(usual, widest)) / _excuse(case, host_noise.slowest_probe(entry, reading))
+    excused = min(max(host_noise.slowest_probe(entry, reading), 1), most_excused)
+    low = found / (1 + max(usual, widest)) / excused
     high = found * (1 + widest) / min(machine, 1)
     return Comparison(Estimate(found, low, high), found, usual, machine)
 
 
-def _on_device(case: Case, entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch] | None) -> Comparison:
+def _on_device(
+    case: Case, entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch] | None, most_excused: float
+) -> Comparison:
     baseline, best = entry.baseline, stats.quickest(readings)
     found = stats.median([ratio(baseline, each) for each in readings])
     quickest = ratio(baseline, best)
@@ -66,14 +76,7 @@ def _on_device(case: Case, entry: Entry, readings: Sequence[Reading], traced: Se
     usual = max(noise / 2, noise - case.settings.tolerance)
     # A kernel follows the clock fully, or not at all if it waits for memory. Either may be so.
     clock = best.probes_s["clock"] / baseline.probes_s["clock"]
-    low = quickest / _excuse(case, clock) - usual
+    low = quickest / min(max(clock, 1), most_excused) - usual
     margin = DEVICE_MARGIN if found >= 1 / case.limit else noise
     estimate = Estimate(found, low, found / min(clock, 1) + margin)
     return Comparison(estimate, quickest, usual, clock, device_noise.bias_s(entry, traced) / baseline.median_s)
-
-
-def _excuse(case: Case, probe: float) -> float:
-    """A probe excuses nothing that can have slowed the probe too."""
-    if case.environment:
-        return 1.0
-    return max(1.0, min(probe, MOST_EXCUSED) if case.has_changed else probe)

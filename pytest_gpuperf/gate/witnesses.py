@@ -84,18 +84,24 @@ class Witnesses:
         limit = self._case.limit
         if self._must_fail_closed or self.here().estimate.low > limit:
             self._repeat_while_over(limit)
-        here = self.here().estimate
         for process in range(1 if self._on_device else FRESH_ON_HOST):
             if not self._wants_fresh() or not (passes := self._lab.remeasure(process, self._enough_for(limit))):
                 break
-            if self._compare(passes).estimate.high < here.low:  # It did not reproduce the test run.
-                self.is_only_here = True
-                break
-            self.fresh.append(passes)
+            self._hear(passes)
         found = self.everywhere().estimate
         if self.is_only_here and not self._case.has_changed:  # Earlier tests can slow this process.
             found = found._replace(low=0.0)
         return self._if_it_may_clear(found)
+
+    def _hear(self, passes: list[Reading]) -> None:
+        """A fresh process counts only if it has reproduced the test run."""
+        there = self._compare(passes).estimate
+        if there.ratio < self.here().estimate.low:  # The machine may have recovered since.
+            taken = len(self._lab.passes)
+            self._lab.repeat(lambda so_far: len(so_far) > taken)
+        self.is_only_here = there.high < self.here().estimate.low
+        if not self.is_only_here:
+            self.fresh.append(passes)
 
     def _as_read(self) -> Estimate:
         """Fail closed. With no witness left, the readings are taken as they are, with no excuse made for them."""
@@ -127,7 +133,7 @@ class Witnesses:
     def _wants_fresh(self) -> bool:
         limit = self._case.limit
         here, found = self.here(), self.everywhere()
-        if self.fresh and (found.estimate.low > limit or found.quickest <= limit):
+        if self.is_only_here or (self.fresh and (found.estimate.low > limit or found.quickest <= limit)):
             return False
         return here.estimate.low > limit or (self._must_fail_closed and (self._on_device or here.quickest > limit))
 
@@ -153,7 +159,7 @@ class Witnesses:
         return enough
 
     def _compare(self, readings: Sequence[Reading]) -> stored.Comparison:
-        return stored.compare(self._case, readings, self._lab.launches)
+        return stored.compare(self._case, readings, self._lab.launches, is_accused=self._must_fail_closed)
 
 
 def is_worth_racing(case: Case) -> bool:

@@ -42,22 +42,25 @@ def findings(result: Result) -> str:
     return printable("; ".join(filter(None, (change(result), result.detail))))
 
 
-def figures(result: Result) -> str:
-    parts = [
-        result.tflops and f"{units.three_digits(result.tflops)} TFLOP/s",
-        result.gbps and f"{units.three_digits(result.gbps)} GB/s",
-        result.bus_gbps and f"bus {units.three_digits(result.bus_gbps)} GB/s",
-        result.peak_share and f"{result.peak_share:.0%} of peak" + _bound(result),
-        result.host_s
-        and f"launch {units.roughly(result.host_s)}" + " (launch-bound)" * (result.host_s > result.median_s),
-        result.peak_bytes and f"peak {units.size(result.peak_bytes)}",
-        result.compile_s and f"compiled in {units.seconds(result.compile_s)}",
-        *(
-            f"{printable(name)} {'not finite' if value is None else f'{value:.4g}'}"
-            for name, value in result.metrics.items()
-        ),
-    ]
-    return ", ".join(part for part in parts if isinstance(part, str))
+def figures(result: Result, shown_s: float | None = None) -> str:
+    """Rates are for the time that the row shows, which after further passes or a race is not the first pass's."""
+    scale = result.median_s / (shown_s or result.median_s)
+    parts = []
+    for rate, form in ((result.tflops, "{} TFLOP/s"), (result.gbps, "{} GB/s"), (result.bus_gbps, "bus {} GB/s")):
+        if rate:
+            parts.append(form.format(units.three_digits(rate * scale)))
+    if result.peak_share:
+        parts.append(f"{result.peak_share * scale:.0%} of peak{_bound(result)}")
+    if result.host_s:
+        remark = " (launch-bound)" if result.host_s > result.median_s else ""
+        parts.append(f"launch {units.roughly(result.host_s)}{remark}")
+    if result.peak_bytes:
+        parts.append(f"peak {units.size(result.peak_bytes)}")
+    if result.compile_s:
+        parts.append(f"compiled in {units.seconds(result.compile_s)}")
+    for name, value in result.metrics.items():
+        parts.append(f"{printable(name)} {'not finite' if value is None else f'{value:.4g}'}")
+    return ", ".join(parts)
 
 
 def _bound(result: Result) -> str:

@@ -155,7 +155,7 @@ def _table(table: Sequence[Row]) -> Iterator[Line]:
 def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
     shown = (each for each in run.results if not _is_mere_noise(each))
     for result in sorted(shown, key=lambda result: (_LABELS.index(label(result)), units.in_order(result.id))):
-        rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result))))
+        rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result, result.new_s))))
         yield Row(
             label(result), names[result.id], lines.times(result), rest, lines.explanation(result), _warnings(result)
         )
@@ -164,25 +164,18 @@ def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
 def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[Row]:
     results = {result.id: result for result in run.results}
     for change in sorted(changes, key=lambda change: (_ACTIONS.index(change.action), units.in_order(change.id))):
-        times, parts = units.seconds(change.new_s), [lines.printable(change.why)]
+        times = units.seconds(change.new_s)
+        parts = [lines.printable(change.why)]
         if (result := results.get(change.id)) is None:
             yield Row(change.action, names.get(change.id, lines.printable(change.id)), times, parts[0])
             continue
         if change.old_s:
             times = f"{units.seconds(change.old_s)} -> {times}"
             parts.insert(0, units.change(change.new_s / change.old_s))
-        parts += [
-            result.detail if (result.verdict, result.reason) == ("slower", "budget") else "",
-            lines.figures(result),
-        ]
-        yield Row(
-            change.action,
-            names[change.id],
-            times,
-            "; ".join(filter(None, parts)),
-            lines.ranks(result),
-            _warnings(result),
-        )
+        parts += [each.detail for each in result.findings if each.kind == "budget" and each.verdict == "slower"]
+        parts.append(lines.figures(result, change.new_s))
+        rest = "; ".join(filter(None, parts))
+        yield Row(change.action, names[change.id], times, rest, lines.ranks(result), _warnings(result))
 
 
 def _warnings(result: Result) -> list[str]:

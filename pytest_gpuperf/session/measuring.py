@@ -138,6 +138,8 @@ class Measuring:
             return judgement
         if timed.verdict not in ("unchanged", "inconclusive"):  # It may be accepted or recorded.
             _take_calm_pass(begun, lab)
+        if self._context.update or timed.verdict in ("new", "incomparable"):
+            lab.notes += _scatter(lab)
         may_trace = begun.settings.confirm in ("auto", "race") and lab.launches is None
         if may_trace and self._wants_launches(case, lab, judgement):
             lab.trace()
@@ -182,10 +184,13 @@ def _take_calm_pass(begun: _Begun, lab: LiveLab) -> None:
     plan = begun.sampler.plan
     if not (plan.timing.max_iters or plan.timing.max_ms or plan.exact or begun.settings.confirm == "off"):
         lab.take_passes(lambda passes: any(map(lab.is_calm, passes)) or len(passes) >= witnesses.MOST_PASSES)
-    jitter = stats.quickest(lab.passes).jitter or 0.0
-    if jitter > SCATTERED:
-        text = f"its samples scatter by {units.percent(round(jitter, 2))}, so as a baseline it gates the quickest calls"
-        lab.notes.append(note("scattered", f"{text} best; if the machine was busy, record it again"))
+
+
+def _scatter(lab: LiveLab) -> list[Note]:
+    if (stats.quickest(lab.passes).jitter or 0.0) <= SCATTERED:
+        return []
+    text = f"its samples scatter by over {units.percent(SCATTERED)}, so only its quickest calls are gated closely"
+    return [note("scattered", f"{text}; if the machine was busy, record it again")]
 
 
 def _speedup(first: Pass, judgement: Judgement, reference_s: float | None) -> float | None:
