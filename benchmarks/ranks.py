@@ -25,10 +25,11 @@ Row = dict[str, Any]
 
 
 def job(project: Project, ranks: int, *args: str) -> list[Row]:
-    (out := project.folder.with_suffix(".json")).unlink(missing_ok=True)
+    out = project.folder.with_suffix(".json")
+    out.unlink(missing_ok=True)
     command = [sys.executable, "-B", "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--master-addr=127.0.0.1", "-m", "pytest", "-p", "pytest_gpuperf.plugin", "--gpuperf", *args]
-    env = {"GLOO_SOCKET_IFNAME": "lo", **os.environ, "PYTHONPATH": str(CHECKOUT), "GPUPERF_FAIL_ON": "none"}
+    env = {"GLOO_SOCKET_IFNAME": "lo", **os.environ, "PYTHONPATH": str(project.plugin), "GPUPERF_FAIL_ON": "none"}
     env["PYTHONDONTWRITEBYTECODE"] = "1"
     done = subprocess.run(
         [*command, f"--gpuperf-json={out}"],
@@ -44,7 +45,8 @@ def job(project: Project, ranks: int, *args: str) -> list[Row]:
 
 
 def sizes(project: Project, ranks: int, runs: int) -> Iterator[Row]:
-    found = [job(project, ranks, "-k", "test_sizes", *["--gpuperf-update"] * (not run)) for run in range(runs)]
+    found = [job(project, ranks, "-k", "test_sizes", "--gpuperf-update")]
+    found += [job(project, ranks, "-k", "test_sizes") for _ in range(runs - 1)]
     verdicts = Counter(row["verdict"] for rows in found[1:] for row in rows)
     yield {"target": f"100 sizes in {runs} runs, no hang or crash", "met": {*map(len, found)} == {100}, **verdicts}
 
@@ -75,14 +77,16 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"by default all: {' '.join(cases)}")
     parser.add_argument("--ranks", default="4", help="a number, or gpu for one on each card")
     parser.add_argument("--runs", type=int, default=10)
-    arguments, met = parser.parse_args(), True
+    parser.add_argument("--plugin", type=Path, default=CHECKOUT, help="a tree of another commit, to measure that")
+    arguments = parser.parse_args()
+    met = True
     if arguments.ranks == "gpu":
         import torch
 
         arguments.ranks = torch.cuda.device_count()
     for name in arguments.cases or cases:
         with tempfile.TemporaryDirectory(prefix="gpuperf-ranks-") as scratch:
-            project = Project(Path(scratch, "project"), "benchmarks/ranks_project", git=True)
+            project = Project(Path(scratch, "project"), "benchmarks/ranks_project", git=True, plugin=arguments.plugin)
             for row in cases[name](project, int(arguments.ranks), arguments.runs):
                 print(json.dumps({"ranks": int(arguments.ranks), **row}), flush=True)
                 met &= row["met"]

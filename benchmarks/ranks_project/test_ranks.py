@@ -19,17 +19,20 @@ def test_sizes(gpuperf, gpuperf_device, size):
 @pytest.mark.parametrize("kind", ["waits", "spins", "computes"])
 def test_step(gpuperf, gpuperf_device, kind, case):
     """Work, and an all_reduce after it or before it. Waiting stands for a host whose card does the work."""
-    x, square = torch.zeros(64 << case % 5, device=gpuperf_device), torch.ones(192, 192, device=gpuperf_device)
+    x = torch.zeros(64 << case % 5, device=gpuperf_device)
+    square = torch.ones(192, 192, device=gpuperf_device)
     amount = (50 + 5 * (case // 2)) * (SLOWER if dist.get_rank() == case % dist.get_world_size() else 1)
 
     def work():
         if kind == "waits":
             time.sleep(amount / 5000)
-        until = time.perf_counter() + amount / 5000 * (kind == "spins")
-        while time.perf_counter() < until:
-            pass
-        for _ in range(round(amount) * (kind == "computes")):
-            square @ square
+        elif kind == "spins":
+            until = time.perf_counter() + amount / 5000
+            while time.perf_counter() < until:
+                pass
+        else:
+            for _ in range(round(amount)):
+                square @ square
 
     gpuperf(lambda: (work(), dist.all_reduce(x)) if case // 4 % 2 else (dist.all_reduce(x), work()))
 

@@ -1,4 +1,4 @@
-"""Whether a card is fit to be measured on, and waiting until it is. A process that merely has it open spoils nothing.
+"""Whether a card is fit to be measured on, and waiting until it is. A process that merely has it open does no harm.
 
 A container may hide other processes, so a busy one is found by its effects: a spin that runs long because the card is
 time-sliced, or utilisation that stays high while we rest.

@@ -10,7 +10,7 @@ from ..notes import note
 from ..records import Note
 
 POWER_CAP = 0x4
-"""Normal for a large matmul, so it is reported and spoils nothing."""
+"""Normal for a large matmul, so it is only reported."""
 SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 
 

@@ -110,6 +110,8 @@ class SharedTest:
     def settle(self, own: Departure) -> Departure | None:
         """Leave and wait for the others. Returns how the test must end, if not as it did."""
         self.leave(own)
+        if not self._board.links:
+            return None
         gone = self.wait_for_all(self.visit)
         unanswering = departures.unanswering(gone)
         if unanswering and not self.why_closed():

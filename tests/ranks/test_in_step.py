@@ -24,7 +24,7 @@ WAYS = """
     def test_no_warmup(gpuperf): gpuperf.measure(uneven, warmup_iters=0, max_ms=10)
     def test_in_setup(gpuperf): assert not gpuperf.measure(lambda: work(1 + RANK), setup=lambda: talk(0), nbytes=8).bus_gbps
     def test_named_by_rank(gpuperf): gpuperf.measure(uneven, name=f"rank{RANK}")
-    def test_unseen(gpuperf): gpuperf.measure(lambda: work(1 + RANK), ranks="together")
+    def test_together(gpuperf): gpuperf.measure(lambda: work(1 + RANK), ranks="together")
     def test_adopted(benchmark): benchmark(uneven)
     def test_pedantic(benchmark): benchmark.pedantic(uneven, rounds=4, iterations=2)
     def test_versus(gpuperf): gpuperf.measure(uneven, versus=lambda: talk(20 - RANK), min_speedup=2)
