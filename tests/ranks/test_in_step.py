@@ -64,7 +64,7 @@ WAYS = """
         def mlp(): return torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8))
         models = {
             "ddp": torch.nn.parallel.DistributedDataParallel(mlp()),
-            "fsdp": fully_shard(mlp(), mesh=mesh) if torch.__version__ >= "2.5" else torch.nn.parallel.DistributedDataParallel(mlp()),  # Older ones need a card.
+            "fsdp": fully_shard(mlp(), mesh=mesh),
             "tp": parallelize_module(mlp(), mesh, {"0": ColwiseParallel(), "1": RowwiseParallel()}),
         }
         for name, model in models.items():
