@@ -51,14 +51,15 @@ class Team(Lockstep):
         self._tag = b"%08x" % zlib.crc32(self._key.encode("utf-8", "surrogatepass"))
         self.partners: set[int] = set()
         """Those that this rank itself communicates with."""
-        self.has_joined = self.is_overdue = self._is_late = False
+        self.has_joined = self.is_overdue = self._is_late = self._is_alone = False
         self._turn: object = None
         self._seen: defaultdict[object, set[tuple[str, int]]] = defaultdict(set)
         self._tap = Tap()
 
     def begin(self, mode: str) -> None:
         """Takes the ``ranks`` setting."""
-        if mode != "alone":
+        self._is_alone = mode == "alone"
+        if not self._is_alone:
             self._tap.open(self._before)
         if mode == "together" and (self.in_group or self._board.links):
             self._job.connect()
@@ -78,7 +79,8 @@ class Team(Lockstep):
 
     def close(self, departure: Departure) -> None:
         self._tap.close()
-        self._board.post(f"out {self._key if self.has_joined else self._name}", departure)
+        if not self._is_alone:  # Its name may be that of another measurement on the other ranks.
+            self._board.post(f"out {self._key if self.has_joined else self._name}", departure)
 
     def _before(self, operation: Operation) -> None:
         self.backend = self.backend or operation.backend

@@ -33,6 +33,10 @@ WAYS = """
         if RANK == 0: gpuperf.measure(lambda: nap(), name="k1")
         gpuperf.measure(uneven, name="k2")
 
+    def test_after_unnamed(gpuperf, benchmark):
+        if RANK == 0: gpuperf.measure(lambda: nap(), ranks="alone")
+        benchmark(uneven)
+
     def test_every_third_call(gpuperf):
         gpuperf(lambda: work(1 + RANK) % 3 or dist.all_reduce(torch.zeros(1)))
 
@@ -88,8 +92,9 @@ WAYS = """
 
 def test_any_function_that_communicates_is_called_equally_often_on_each_rank(job):
     outcome = job.tests(WAYS).agreed("--gpuperf-update")
-    assert [name for name, row in outcome.results.items() if len(row["ranks"]) != 2] == ["test_after_one_alone::k1"]
-    assert len(job.project.entries) == 29 and "test_named_by_rank::rank0" in job.project.entries
+    alone = {name for name, row in outcome.results.items() if len(row["ranks"]) != 2}
+    assert alone == {"test_after_one_alone::k1", "test_after_unnamed"}
+    assert len(job.project.entries) == 31 and "test_named_by_rank::rank0" in job.project.entries
     plain = outcome.results["test_plain"]
     assert (plain["median_s"], plain["backend"], plain["bus_gbps"]) == (0.003, "gloo", 1)
     outcome.says("2 gloo ranks: 1.00 ms, 3.00 ms", "bus 1.00 GB/s")
