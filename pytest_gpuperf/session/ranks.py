@@ -19,8 +19,8 @@ from ..records import Result
 from . import selection
 from .attempt import ATTEMPT
 from .context import Context
-from .output.results import Results
 from .request import Request
+from .results import Results
 
 __tracebackhide__ = True
 

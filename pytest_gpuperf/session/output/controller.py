@@ -21,9 +21,9 @@ from .. import selection
 from ..benchmark_fixture import publishing
 from ..context import Context
 from ..ranks import Ranks
+from ..results import Results
 from . import absences
 from .collection import Collection
-from .results import Results
 
 
 class Controller:

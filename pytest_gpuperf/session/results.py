@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from ...records import Result, Unmeasured
-from ..payload import Payload
+from ..records import Result, Unmeasured
+from .payload import Payload
 
 NOT_RUN = "not run"
 
