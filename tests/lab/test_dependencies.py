@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_gpuperf.provenance.distributions import Distributions
-from tests.lab.conftest import kernel
+from tests.lab.conftest import judged, kernel
 from tests.project import CHECKOUT, git
 
 
@@ -42,7 +42,7 @@ def test_a_slower_one_is_named_everywhere_and_never_cleared(repo, site, cli, tmp
     install(site, 2, 1.2)
     repo.commit()
     outcome = repo.run(f"--gpuperf-markdown={tmp_path}/run.md", fresh=True).says("race_python")
-    assert (outcome.only["reason"], "fast-dep 1 -> 2" in outcome.only["detail"]) == ("race-blind", True)
+    assert (outcome.code, "fast-dep 1 -> 2" in outcome.only["detail"]) == (1, True)
     assert "fast-dep 1 -&gt; 2" in (tmp_path / "run.md").read_text().partition("<details>")[0]
     cli("record", repo.run_file, f"--history={tmp_path}/h")
     cli("report", f"--history={tmp_path}/h", f"--html={tmp_path}/trends.html")
@@ -53,7 +53,7 @@ def test_a_harmless_upgrade_passes_and_the_projects_own_regression_is_still_caug
     install(site, 2, 1)
     assert repo.run(fresh=True).says("fast-dep 1 -> 2").only["verdict"] == "unchanged"
     repo.write("kernel.py", kernel("1.15 * dep.MS", "import dep"))
-    assert repo.run(fresh=True).only["reason"] == "race-lost"
+    assert judged(repo.run(fresh=True).only) == ("slower", "race")
 
 
 def test_race_python_races_an_environment_without_this_plugin_or_pytest(repo, site, tmp_path):
@@ -69,14 +69,12 @@ def test_race_python_races_an_environment_without_this_plugin_or_pytest(repo, si
     # One pair is enough to show whose version each side ran, and each of these has to import torch.
     args = ("--gpuperf-against=HEAD", f"--gpuperf-race-python={tmp_path}/old/bin/python", "--gpuperf-tolerance=30%")
     row = repo.run(*args, fresh=True).says("fast-dep 1 -> 2").only
-    assert (row["reason"], row["ratio"]) == ("race-level", pytest.approx(0.8, abs=0.02))
+    assert (row["reason"], row["ratio"]) == ("race", pytest.approx(0.8, abs=0.02))
 
 
 def test_a_race_python_that_is_not_there(recorded):
     recorded.run("--gpuperf-race-python=/nowhere/python").refused("is not a program")
-    assert (
-        recorded.run("--gpuperf-race-python=env/python").says("have build_command make it").only["reason"] == "no-race"
-    )
+    recorded.run("--gpuperf-race-python=env/python", "--gpuperf-confirm=race").says("have build_command make it")
 
 
 def test_a_distribution_is_found_by_its_module(tmp_path, monkeypatch):
@@ -126,3 +124,12 @@ def test_code_from_a_path_or_a_local_build_counts_by_its_content(repo, tmp_path,
     (sibling / "stray.py").write_text("# Edited.")
     (site / "fast_dep-1.dist-info/RECORD").write_text("dep.py,sha256=other,7\n")
     repo.run().says(f"fast-dep {found['fast-dep']} -> 1+", f"module:stray {found['module:stray']} -> ")
+
+
+def test_a_slowdown_that_comes_with_a_flag_or_a_variable_fails_and_names_it(repo, monkeypatch):
+    repo.write("kernel.py", kernel("float(os.environ.get('ATEN_MS', 1))", "import torch"))
+    repo.commit()
+    repo.record()
+    monkeypatch.setenv("ATEN_MS", "1.15")
+    monkeypatch.setattr("torch.backends.cudnn.benchmark", True)
+    assert repo.run().says("ATEN_MS (none) -> 1.15", "cudnn.benchmark False -> True").code == 1

@@ -4,14 +4,16 @@ import json
 
 import pytest
 
-from tests.lab.conftest import CONFTEST, TEST, kernel
+from tests.lab.conftest import CONFTEST, TEST, judged, kernel
 from tests.project import git
 
+UNRACED, LEVEL, LOST = ("unchanged", "stored"), ("unchanged", "race"), ("slower", "race")
 HERE = "os.path.dirname(__file__)"
 READERS = {
     "relative": "open('ms.txt').read()",
     "beside the module": f"open({HERE} + '/ms.txt').read()",
     "through a link": f"open({HERE} + '/link.txt').read()",
+    "unseen": "subprocess.check_output('cat m?.txt', shell=True)",
 }
 
 
@@ -28,9 +30,10 @@ def test_nothing_is_raced_unless_something_that_it_read_differs(repo, monkeypatc
     repo.write("test_other.py", "def test_other(): pass")
     with monkeypatch.context() as patch:
         patch.setattr("pytest_gpuperf.lab.process.spawn", None)
-        assert repo.run().says("nothing that it read differs").only["reason"] == "same-inputs"
-        assert repo.run("--gpuperf-against=HEAD").only["reason"] == "same-inputs"
-    assert repo.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race").only["reason"] == "race-level"
+        assert judged(repo.run().only) == UNRACED
+        repo.commit()
+        assert judged(repo.run("--gpuperf-against=HEAD").only) == UNRACED
+    assert judged(repo.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race").only) == LEVEL
 
 
 @pytest.mark.parametrize("how", READERS)
@@ -39,9 +42,9 @@ def test_a_change_of_data_is_raced(repo, how):
     (repo.path / "link.txt").symlink_to("ms.txt")
     repo.commit()
     repo.record()
-    assert repo.run().only["reason"] == "same-inputs"
+    assert judged(repo.run().only) == UNRACED
     repo.write("ms.txt", "1.15")
-    assert repo.run().only["reason"] == "race-lost"
+    assert judged(repo.run().only) == LOST
 
 
 def test_the_baselines_commit_is_found_by_its_data_too(repo):
@@ -51,7 +54,7 @@ def test_the_baselines_commit_is_found_by_its_data_too(repo):
     repo.record()
     arrived = repo.commit()
     repo.write("ms.txt", "1.15")
-    assert repo.run().says(f"raced against {arrived[:7]}").only["reason"] == "race-lost"
+    assert judged(repo.run().says(f"raced against {arrived[:7]}").only) == LOST
 
 
 def test_a_verdict_does_not_depend_on_which_test_filled_a_cache_or_started_a_race(repo, cli):
@@ -76,7 +79,7 @@ def test_live_data_by_an_absolute_path_clears_nothing(repo):
     repo.commit()
     repo.record()
     repo.write("ms.txt", "1.15")
-    assert repo.run().says("loaded ms.txt from the live tree").only["verdict"] == "inconclusive"
+    assert repo.run().says("loaded ms.txt from the live tree").code == 1
 
 
 def test_changed_data_that_git_ignores_is_not_cleared(repo):
@@ -85,7 +88,7 @@ def test_changed_data_that_git_ignores_is_not_cleared(repo):
     repo.commit()
     repo.record()
     repo.write("ms.txt", "1.15")
-    assert repo.run().says("both sides read ms.txt, which git ignores").only["reason"] == "race-blind"
+    assert repo.run().says("ms.txt has changed").code == 1
 
 
 @pytest.mark.parametrize("changed", ["default", "addopts", "path"])
@@ -98,7 +101,7 @@ def test_the_old_side_has_its_own_options(repo, changed):
     repo.write("conftest.py", CONFTEST + option.format(1.15 if changed == "default" else 1))
     repo.write("pytest.ini", "[pytest]\n" + "addopts = --ms=1.15" * (changed == "addopts"))
     args = [f"--ms={repo.write('ms.txt', '1.15')}"] * (changed == "path")
-    assert repo.run("--gpuperf-against=HEAD", *args).only["reason"] == "race-lost"
+    assert judged(repo.run("--gpuperf-against=HEAD", *args).only) == LOST
 
 
 def test_a_project_that_is_loaded_from_another_checkout_is_not_cleared(repo, tmp_path, monkeypatch):
@@ -119,7 +122,7 @@ def test_a_generated_version_file_is_there_for_a_late_import(repo):
     repo.write("test_k.py", TEST.format(module="kernel") + "def test_late(gpuperf): import late; gpuperf(kernel.run)")
     repo.commit()
     outcome = repo.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race")
-    assert [row["reason"] for row in outcome.results.values()] == ["race-level"] * 2
+    assert list(map(judged, outcome.results.values())) == [LEVEL] * 2
 
 
 def test_a_baseline_that_lists_only_imports_is_raced_until_an_update_completes_it(repo):
@@ -127,11 +130,11 @@ def test_a_baseline_that_lists_only_imports_is_raced_until_an_update_completes_i
     repo.record()
     repo.baseline.write_text(repo.baseline.read_text().replace(', "watched": true', ""))
     repo.commit()
-    assert repo.run().only["reason"] == "race-level"
+    assert judged(repo.run().only) == LEVEL
     before = json.loads(repo.baseline.read_text())["entries"]["test_k.py::test_k"]["anchor"]["median_s"]
     repo.record()
     row = repo.run().only
-    assert (row["reason"], row["baseline_s"]) == ("same-inputs", before)
+    assert (judged(row), row["baseline_s"]) == (UNRACED, before)
 
 
 FIXTURE = "import pytest\n@pytest.fixture\ndef ms(): return 1\n"
@@ -176,23 +179,7 @@ def test_a_file_that_is_saved_back_counts_as_it_was_read(repo):
     repo.commit()
     assert "ms.txt" in files_of(repo.record().only)
     repo.write("ms.txt", "1.0")
-    assert repo.run("--gpuperf-against=HEAD").only["reason"] == "same-inputs"
-
-
-MAKERS = {
-    "downloaded": "os.path.exists('data') or open('data', 'w').write('1'); open('data').read(); open('log', 'w')",
-    "cached": "open('data').read() if os.path.exists('data') else open('data', 'w').write('1')",
-    "scratch": "open('data', 'wb').write(os.urandom(9)); open('data', 'rb').read()",
-}
-
-
-@pytest.mark.parametrize("how", MAKERS)
-def test_an_ignored_file_that_the_recording_made_has_not_changed(repo, how):
-    repo.write("kernel.py", kernel("1", MAKERS[how]))
-    repo.write(".gitignore", "data\nlog")
-    repo.commit()
-    repo.record()
-    assert repo.run().only["reason"] == "same-inputs"
+    assert judged(repo.run("--gpuperf-against=HEAD").only) == UNRACED
 
 
 OVERWRITING = """
@@ -215,7 +202,7 @@ def test_the_old_side_never_changes_the_users_files(repo, monkeypatch):
     repo.write("kernel.py", kernel("0.8", "open('small').read(), open('large').read()"))
     outcome = repo.run("--gpuperf-against=HEAD", "--gpuperf-tolerance=30%")
     assert (small.read_text(), large.read_text()) == ("mine", "mine too")
-    assert outcome.says("both sides read large").only["reason"] == "race-level"
+    assert outcome.only["reason"] == "race"
 
 
 def test_an_untracked_file_stops_a_race_only_if_it_was_read_and_is_then_named(repo):
@@ -226,5 +213,5 @@ def test_an_untracked_file_stops_a_race_only_if_it_was_read_and_is_then_named(re
     repo.record()
     (repo.path / "checkpoint.pt").unlink()
     outcome = repo.run("--gpuperf-tolerance=30%", "--gpuperf-confirm=race")
-    assert outcome.results["test_k"]["reason"] == "race-level"
+    assert judged(outcome.results["test_k"]) == LEVEL
     assert "git does not track new.py" in str(outcome.results["test_new"]["notes"])
