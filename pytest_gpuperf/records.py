@@ -110,9 +110,6 @@ class Sources:
     options: str | None = None
     """A hash of the project's own options that were given."""
 
-    def same_ignored(self, then: "Sources") -> bool:
-        return not self.changed_ignored(then)
-
     def changed_ignored(self, then: "Sources") -> list[str]:
         """The ignored files that differ from an earlier run's, whichever tests ran first or had to make them."""
         if self.ignored == then.ignored or not then.watched:
