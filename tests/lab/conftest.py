@@ -30,10 +30,6 @@ def kernel(ms="1", before=""):
     return f"import os\nfrom tests.scripted import work\n{before}\ndef run(): work({ms}, jitter=0.01)\n"
 
 
-def judged(row):
-    return row["verdict"], row["reason"]
-
-
 def touch(repo, name="kernel.py"):
     """An edit that changes no timing, after which stored numbers leave a race to be held."""
     (path := repo.path / name).write_text(path.read_text() + "\n# A comment.\n")
