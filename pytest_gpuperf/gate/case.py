@@ -35,6 +35,7 @@ class Case:
     """No project file that it read, then or now, has changed."""
     same_tree: bool = False
     """No project file at all has changed."""
+    versions: Mapping[str, str] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
     """Words for each thing outside the project's files that has changed, by its name."""
     allowances: tuple[Allowance, ...] = ()

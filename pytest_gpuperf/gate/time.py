@@ -89,9 +89,13 @@ def _undecided_race(case: Case, witnesses: Witnesses, resolution: float) -> Find
 def _by_race(case: Case, witnesses: Witnesses, verdict: Verdict, reason: str, estimate: Estimate) -> Finding:
     race = witnesses.race
     assert race is not None
-    old_s, detail = race.old_s, f"raced against {race.commit[:7]}"
+    old_s = race.old_s
+    upgrades = differences.versions(race.trials[-1].old_versions or {}, case.versions)
+    named = units.some(list(upgrades.values()), differences.MAX_NAMED)
+    detail = "; ".join(filter(None, (named, f"raced against {race.commit[:7]}")))
     if case.entry and estimate.ratio > race.estimate.ratio:
-        old_s, reason = case.entry.baseline.median_s, "remeasure"
+        old_s = case.entry.baseline.median_s
+        reason = "remeasure"
         detail += f", which shows {units.change(race.estimate.ratio)} of that; the rest lies outside git"
     return Finding(
         kind="time",

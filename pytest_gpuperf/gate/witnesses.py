@@ -72,12 +72,13 @@ class Witnesses:
         if case.entry is None:
             return found
         self.shared = differences.shared(case, self.race.trials[-1])
-        is_lost = found.low > case.limit
-        if self.shared and not is_lost:
-            return None
-        # It cannot see what slows both sides, or only the test run. That is added to a loss, and voids a pass.
-        rest = self._unexplained_by(found.ratio)
-        return found.times(rest) if is_lost or rest == 1 else None
+        # A race cannot see what slows both of its sides, or only the test run. That adds to a loss, and voids a pass.
+        if found.low > case.limit:
+            is_more = self._exceeds(found.ratio) and (
+                self.shared or self.here().estimate.low > found.ratio * case.limit
+            )
+            return found.times(self.here().quickest / found.ratio) if is_more else found
+        return None if self.shared or self._exceeds(found.ratio) else found
 
     def _remeasure(self) -> Estimate:
         """Fresh processes are started only where they can lead to a verdict."""
@@ -137,11 +138,10 @@ class Witnesses:
             return False
         return here.estimate.low > limit or (self._must_fail_closed and (self._on_device or here.quickest > limit))
 
-    def _unexplained_by(self, raced: float) -> float:
-        """How much slower the test run is than a race says, or 1 if noise and the machine account for that."""
+    def _exceeds(self, raced: float) -> bool:
+        """Whether the test run is slower than a race, the usual noise and the machine account for."""
         self._repeat_while_over(self._most_explained(raced))
-        quickest = self.here().quickest
-        return quickest / raced if quickest > self._most_explained(raced) else 1.0
+        return self.here().quickest > self._most_explained(raced)
 
     def _most_explained(self, raced: float) -> float:
         here = self.here()

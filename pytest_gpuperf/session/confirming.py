@@ -55,9 +55,7 @@ class Confirming:
     @property
     def racer(self) -> Racer:
         if self._racer is None:
-            raise NoRace(
-                self.context.git_error or "this is not a git repository; run it in a clone, even a shallow one"
-            )
+            raise NoRace("git failed" if self.context.git_error else _NO_GIT)
         return self._racer
 
     @contextlib.contextmanager

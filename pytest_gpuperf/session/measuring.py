@@ -125,6 +125,7 @@ class Measuring:
             graph_breaks=request.subject.graph_breaks,
             same_files=found.same_files,
             same_tree=found.same_tree if context.repo else found.same_files,  # With no git, no more can be known.
+            versions=found.versions,
             environment=changes or {},
             allowances=context.branch.allowances_for(request.id),
         )
