@@ -36,11 +36,9 @@ def _child(code, args, cwd, env, pipes, log):
 class Process:
     """As much of `subprocess.Popen` as is needed. It runs `python -c CODE ARGS`, with standard error in `log`."""
 
-    def __init__(self, code, args, cwd, env, log, stdin=None):
+    def __init__(self, code, args, cwd, env, log):
         (theirs_in, ours_in), (ours_out, theirs_out) = _CONTEXT.Pipe(False), _CONTEXT.Pipe(False)
-        self._process = _CONTEXT.Process(
-            target=_child, args=(code, args, cwd, dict(env), (stdin or theirs_in, theirs_out), log)
-        )
+        self._process = _CONTEXT.Process(target=_child, args=(code, args, cwd, dict(env), (theirs_in, theirs_out), log))
         self._process.start()
         self.pid = self._process.pid
         self.stdin, self.stdout = os.fdopen(os.dup(ours_in.fileno()), "wb"), os.fdopen(os.dup(ours_out.fileno()), "rb")
@@ -56,10 +54,10 @@ class Process:
         return self.returncode
 
 
-def spawn(module, cwd, env, log, stdin=None, python=None):
+def spawn(module, cwd, env, log, python=None):
     """Stands in for a new interpreter in `lab.process.spawn`. The plugin's fork server and its helpers are the real ones."""
     assert python is None
-    return Process(f"from pytest_gpuperf.lab.{module} import main; main()", [], cwd, env, log, stdin)
+    return Process(f"from pytest_gpuperf.lab.{module} import main; main()", [], cwd, env, log)
 
 
 def pytest(args, log):

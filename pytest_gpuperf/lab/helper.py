@@ -92,9 +92,6 @@ class Helper:
     def stop(self) -> None:
         self.alive = False
         self._running.close()
-        with contextlib.suppress(OSError):
-            assert self._child.stdin is not None
-            self._child.stdin.close()
 
 
 def _listen(pipe: IO[bytes], replies: queue.SimpleQueue[object]) -> None:

@@ -59,6 +59,9 @@ class Janitor:
                     else:
                         os.killpg(child.pid, signal.SIGKILL)
                 child.wait()
+                if child.stdin:
+                    with contextlib.suppress(OSError):
+                        child.stdin.close()
 
     def _tell(self) -> None:
         with contextlib.suppress(OSError):

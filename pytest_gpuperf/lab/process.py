@@ -37,13 +37,11 @@ def detached(
         return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True, **how)
 
 
-def spawn(
-    module: str, cwd: Path, env: Mapping[str, str], log: Path, stdin: Any = subprocess.PIPE, python: Path | None = None
-) -> Child:
+def spawn(module: str, cwd: Path, env: Mapping[str, str], log: Path, python: Path | None = None) -> Child:
     """Run ``main`` of a module of this package, in a new interpreter."""
     code = f"import sys; del sys.path[: not sys.path[0]]; {LOAD_PLUGIN}import {__package__}.{module} as m; m.main()"
     command = [str(python or sys.executable), "-c", code, str(log)]  # The log is named for those who run ps.
-    return detached(command, cwd, env, log, stdin=stdin, stdout=subprocess.PIPE)
+    return detached(command, cwd, env, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 def ends_within(child: Child, seconds: float, waiting: Callable[[], None]) -> bool:

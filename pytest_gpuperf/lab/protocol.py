@@ -150,7 +150,7 @@ def _path(text: str) -> Path:
     return Path(text)
 
 
-def send(pipe: IO[bytes], message: Request | Reply) -> None:
+def send(pipe: IO[bytes], message: object) -> None:
     with contextlib.suppress(OSError, ValueError):  # The other end has died, as the next read will show.
         pipe.write(dumps(message))
         pipe.flush()

@@ -4,20 +4,24 @@ import gc
 import importlib
 import os
 import sys
-from typing import NoReturn, cast
+from typing import IO, NoReturn, cast
 
 from ..provenance import loaded
 from . import protocol, sandbox
 
 
-class Line:
-    """Takes over standard input and output, and leaves the tests a log file and an empty input in their place."""
+def take_over_streams() -> tuple[IO[bytes], IO[bytes]]:
+    """Return standard input and output, and leave other code an empty input and the log in their place."""
+    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return streams
 
+
+class Line:
     def __init__(self, is_forked: bool) -> None:
-        self._input = protocol.received(os.fdopen(os.dup(0), "rb"))
-        self._output = os.fdopen(os.dup(1), "wb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
+        requests, self._output = take_over_streams()
+        self._input = protocol.received(requests)
         self._is_forked = is_forked
         self.start = cast(protocol.Start, self.receive())
 

@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,14 +76,10 @@ class Starter:
         return folder
 
     @functools.cached_property
-    def _fork_server(self) -> Connection:
-        ours, theirs = Pipe()
-        with theirs:
-            env = self.environment(Side("", self.origin.live))
-            server = process.spawn("forking", self.scratch, env, self.scratch / "log", stdin=theirs)
-        self.cleanup.callback(ours.close)
-        self.cleanup.enter_context(self.janitor.running(server))
-        return ours
+    def _fork_server(self) -> forking.Server:
+        child = process.spawn("forking", self.scratch, self._plain_environment(), self.scratch / "log")
+        self.cleanup.enter_context(self.janitor.running(child))
+        return self.cleanup.enter_context(contextlib.closing(forking.Server(child)))
 
     @functools.cached_property
     def _lent(self) -> Path:
@@ -121,6 +116,9 @@ class Starter:
             env |= self._own_caches(side)
         return {**env, "PYTHONDONTWRITEBYTECODE": "1", "PYTEST_TIMEOUT": "0"}
 
+    def _plain_environment(self) -> dict[str, str]:
+        return self.environment(Side("", self.origin.live))
+
     def _own_caches(self, side: Side) -> dict[str, str]:
         key = (side.root, side.python)
         if key not in self._caches:
@@ -135,11 +133,11 @@ class Starter:
         env = self.environment(side)
         if not side.shares_tuning:
             env[_OF_A_PROCESS] = str(folder / "inductor")
-        servers = self.environment(Side("", self.origin.live))
+        servers = self._plain_environment()
         loads_alike = all(env.get(name) == servers.get(name) for name in _FOR_THE_LOADER)
         if CAN_FORK and may_fork and loads_alike and not self.origin.settings.race_python:
-            with contextlib.suppress(OSError, EOFError):
-                return forking.fork(self._fork_server, cwd, env, folder / "log", self.waiting)
+            with contextlib.suppress(OSError):
+                return self._fork_server.fork(cwd, env, folder / "log", self.waiting)
         return process.spawn("serving", cwd, env, folder / "log", python=side.python)
 
     def first_message(self, side: Side, folder: Path) -> protocol.Start:

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from pytest_gpuperf import clock
-from pytest_gpuperf.lab import protocol
+from pytest_gpuperf.lab import process, protocol
 from tests.lab.conftest import CONFTEST, LEVEL, judged, kernel, leftovers, touch
 from tests.project import PLUGINS
 
@@ -72,6 +72,14 @@ def test_a_helper_lets_go_of_a_test_that_ran_out_of_memory(repo):
         ("inconclusive", "not-confirmed"),
         LEVEL,
     ]
+
+
+def test_helpers_start_without_a_fork_server_that_has_died(recorded, monkeypatch):
+    spawn = process.spawn
+    monkeypatch.setattr(
+        process, "spawn", lambda name, *args, **how: spawn(name.replace("forking", "gone"), *args, **how)
+    )
+    assert judged(recorded.run().only) == LEVEL
 
 
 def test_a_test_missing_from_the_old_commit(recorded):

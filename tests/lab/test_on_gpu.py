@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+import torch
 
 from pytest_gpuperf.lab import forking
 from tests.lab.conftest import LOST, judged
@@ -24,8 +25,8 @@ def card(repo, monkeypatch, tmp_path):
     repo.write("kernel.py", kernel("m.kernel(90, name='swiglu', registers=47)"))
     monkeypatch.setenv("SIM_MACHINE", str(tmp_path))
     repo.started = []
-    fork = forking.fork
-    monkeypatch.setattr(forking, "fork", lambda line, cwd, *rest: repo.started.append(cwd) or fork(line, cwd, *rest))
+    fork = forking.Server.fork
+    monkeypatch.setattr(forking.Server, "fork", lambda *args: repo.started.append(args[1]) or fork(*args))
     return repo
 
 
@@ -73,6 +74,18 @@ def test_without_a_remeasure_it_reruns(card):
     card.record("--gpuperf-confirm=rerun")
     card.write("kernel.py", kernel(f"os.getpid() == {os.getpid()} or os._exit(3); m.kernel(120)"))
     card.run().counts(failed=1).says("not remeasured: the helper process exited with code 3")
+
+
+def test_a_remeasure_has_the_flag_that_another_test_leaked(card):
+    card.tests("def test_leak(): torch.backends.cudnn.benchmark = True", "test_a.py")
+    body = "import torch; m.kernel({} if torch.backends.cudnn.benchmark else 60)"
+    try:
+        card.write("kernel.py", kernel(body.format(90)))
+        card.record()
+        card.write("kernel.py", kernel(body.format(120)))
+        card.run().counts(passed=1, failed=1).says("in 2 processes")
+    finally:
+        torch.backends.cudnn.benchmark = False
 
 
 def test_a_tiny_kernel_does_not_lose_a_race_to_itself(card):
