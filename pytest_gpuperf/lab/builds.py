@@ -27,6 +27,8 @@ MAX_BYTES = 5 * 2**30
 _FOR_COMPILERS = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PATH", "CPATH", "LIBRARY_PATH")
 _FOR_TOOLKITS = ("CUDA_HOME", "CUDA_PATH", "NVCC", "TORCH", "PYTORCH", "CMAKE", "ROCM")
 """How the names of variables begin."""
+_WAIT = "" if sys.platform == "win32" else "read _ || exit; "
+"""Holds a build back until the janitor knows of it."""
 _MANIFEST = "files.json"
 """The size and time of each file as the build left it. It is written last, and touched at each use."""
 
@@ -71,8 +73,11 @@ class Builds:
         env = starter.environment(side)
         env["PYTHONPATH"] = sandbox.for_children(self._repo.root, side.root, folder, env.get("PYTHONPATH"))
         cwd = starter.place(starter.origin.rootdir, side.root)
-        child = process.detached(self._command, cwd, env, folder / "log", shell=True, stdin=subprocess.DEVNULL)
+        child = process.detached(_WAIT + self._command, cwd, env, folder / "log", shell=True, stdin=subprocess.PIPE)
         with starter.janitor.running(child):
+            assert child.stdin is not None
+            with contextlib.suppress(OSError), child.stdin as go:
+                go.write(b"\n")
             if not process.ends_within(child, LIMIT_S, starter.waiting):
                 raise RaceBroke(f"build_command did not finish in {LIMIT_S} s; have it build only what the tests load")
         if child.returncode:
