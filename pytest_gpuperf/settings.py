@@ -81,7 +81,7 @@ class Settings(Timing):
         "auto",
         _CONFIRM,
         "auto",
-        "auto confirms suspects; race races everything; rerun suits tests with side effects; off",
+        "auto confirms what is in doubt; race races everything; rerun suits tests with side effects; off",
     )
     race_timeout: float = _setting(
         120.0, values.duration, "120s", "How long a helper process may take to reach the measurement"

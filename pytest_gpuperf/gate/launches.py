@@ -54,9 +54,9 @@ def _changes(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) ->
     growth = {name: total_s(found) - total_s(before.get(name, ())) for name, found in after.items()}
     recounted = {name for name in after if name != OTHER_LAUNCHES and count(after[name]) > count(before.get(name, ()))}
     # A changed count is certain. A changed time, from a few traced calls, is not.
-    suspects = [name for name in after if name in recounted or growth[name] >= WORTH_NAMING * slowdown_s]
+    grown = [name for name in after if name in recounted or growth[name] >= WORTH_NAMING * slowdown_s]
     gone = sorted(before.keys() - after.keys() - {OTHER_LAUNCHES}, key=lambda name: total_s(before[name]))
-    for name in sorted(suspects, key=lambda name: -growth[name])[:MAX_NAMED]:
+    for name in sorted(grown, key=lambda name: -growth[name])[:MAX_NAMED]:
         if name in before:
             parts += _grown(name, before[name], after[name])
         elif gone:

@@ -26,7 +26,7 @@ def declare(parser: pytest.Parser) -> None:
     add("--gpuperf", action="store_true", help="Time benchmarks and compare them with their baselines.")
     add("--gpuperf-update", action="store_true", help="Record the results as baselines. Implies --gpuperf.")
     add("--gpuperf-against", metavar="REF", help="Race every benchmark against this git ref. Implies --gpuperf.")
-    add("--gpuperf-strict", action="store_true", help="Also fail on new and incomparable, and if nothing was judged.")
+    add("--gpuperf-strict", action="store_true", help="Also fail on whatever was not compared.")
     add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
     for name, (_, text) in FORMATS.items():
         add(f"--gpuperf-{name}", metavar="PATH", help=text)
