@@ -66,7 +66,8 @@ def _reproduced(entrant: Entrant, helpers: Sequence[Helper]) -> dict[Helper, Rea
 
 def refuse_unreliable(helper: Helper, why: str) -> None:
     if why:
-        raise NoRace(f"{helper.label} cannot be timed: {why}")
+        advice = "it must be possible to time the test when it is run alone" if helper.is_live else helper.advice
+        raise NoRace(f"{helper.label} cannot be timed: {why}; {advice}")
 
 
 def _open(entrant: Entrant, helpers: Sequence[Helper], left: Left) -> dict[Helper, Ready]:

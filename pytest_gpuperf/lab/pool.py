@@ -20,7 +20,9 @@ MAX_COMMITS = 4
 """How many commits keep their processes. Each process holds a context on the device."""
 PROFILING = -1
 """The number of the pair that profiles. It never takes a timing, because a trace can slow a process for good."""
-_FOR_A_BROKEN_COMMIT = "a race needs a commit in which this test runs: record on one, or name one in --gpuperf-against"
+_FOR_A_BROKEN_COMMIT = (
+    "a race needs a commit in which this test runs as it does here: record on one, or name one in --gpuperf-against"
+)
 
 
 class Pair(NamedTuple):

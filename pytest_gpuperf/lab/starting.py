@@ -20,13 +20,12 @@ CAN_FORK = sys.platform == "linux"
 _OF_THIS_RUN = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_", "COVERAGE_PROCESS_")
 _NOT_INHERITED = (*_OF_THIS_RUN, "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 _FOR_THE_LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_INDUCTOR = "TORCHINDUCTOR_CACHE_DIR"
 _OF_A_SIDE = (
-    *("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR"),
+    *(_INDUCTOR, "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR"),
     *("FLASHINFER_WORKSPACE_BASE", "TILELANG_CACHE_DIR", "TMPDIR"),
 )
 """Compile caches. Their keys can leave out what a commit changes, such as a constant or an included header."""
-_OF_A_PROCESS = "TORCHINDUCTOR_CACHE_DIR"
-"""It holds the autotuner's picks too. Processes that shared it would be one opinion."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class Origin:
     path: Sequence[str]
     env: Mapping[str, str]
     settings: Settings
+    autotunes: bool
+    """Inductor picks this device's kernels by timing them, and keeps the picks in its cache."""
     invocation: Callable[[], protocol.Invocation]
 
 
@@ -131,8 +132,8 @@ class Starter:
     def launch(self, side: Side, folder: Path, may_fork: bool) -> process.Child:
         cwd = self.place(self.origin.cwd, side.root)
         env = self.environment(side)
-        if not side.shares_tuning:
-            env[_OF_A_PROCESS] = str(folder / "inductor")
+        if self.origin.autotunes and not side.shares_tuning:  # Processes that shared its picks would be one opinion.
+            env[_INDUCTOR] = str(folder / "inductor")
         servers = self._plain_environment()
         loads_alike = all(env.get(name) == servers.get(name) for name in _FOR_THE_LOADER)
         if CAN_FORK and may_fork and loads_alike and not self.origin.settings.race_python:

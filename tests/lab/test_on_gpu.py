@@ -88,6 +88,20 @@ def test_a_remeasure_has_the_flag_that_another_test_leaked(card):
         torch.backends.cudnn.benchmark = False
 
 
+def test_no_two_timed_processes_share_an_autotuners_pick_and_no_two_sides_a_cache(card, tmp_path, monkeypatch):
+    names = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+    for name in names:
+        monkeypatch.setenv(name, str(tmp_path / name))
+    log = f"print(*map(os.getenv, {names}), file=open({str(card.path / '.git/log')!r}, 'a'))"
+    card.write("kernel.py", kernel("m.kernel(90)") + log)
+    card.commit()
+    card.write("kernel.py", kernel("m.kernel(140)") + log)
+    assert judged(card.run("--gpuperf-against=HEAD").only) == LOST
+    inductor, triton = zip(*map(str.split, (card.path / ".git/log").read_text().splitlines()), strict=True)
+    assert len(set(inductor)) == len(inductor) > 3
+    assert len(set(triton)) == 3  # The test run's, the old side's and the new side's.
+
+
 def test_a_tiny_kernel_does_not_lose_a_race_to_itself(card):
     """Each older context on the card costs this one 0.43 us, as the worst seen on an H200."""
     card.write("kernel.py", kernel("m.kernel(2.4, name='k64')"))

@@ -147,17 +147,6 @@ def test_a_kernel_that_an_earlier_shape_made_dynamic(repo, race, earlier_file):
         assert outcome.says("depend on test_a.py::test_small", "compiler.reset()").only["verdict"] == "inconclusive"
 
 
-def test_no_two_processes_share_an_autotuners_pick_and_no_two_sides_a_cache(repo, race, tmp_path, monkeypatch):
-    names = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
-    for name in names:
-        monkeypatch.setenv(name, str(tmp_path / name))
-    log = f"print(*map(os.getenv, {names}), file=open({str(tmp_path / 'log')!r}, 'a'))"
-    assert race(kernel("1", log), kernel("2", log)).only["verdict"] == "slower"
-    inductor, triton = zip(*map(str.split, (tmp_path / "log").read_text().splitlines()), strict=True)
-    assert len(set(inductor)) == len(inductor) > 3
-    assert len(set(triton)) == 3  # The test run's, the old side's and the new side's.
-
-
 def test_a_variable_that_the_old_conftest_sets_is_there_when_torch_is_imported(repo):
     conftest = (repo.path / "conftest.py").read_text()
     repo.write("conftest.py", "import os\nos.environ['PYTORCH_JIT'] = '0'\n" + conftest)

@@ -26,6 +26,7 @@ def origin(context: Context, test_files: set[str], seeds: Noting) -> Origin:
         path=path,
         env=env,
         settings=context.settings,
+        autotunes=context.device.asynchronous,
         invocation=functools.partial(_invocation, context, test_files, seeds),
     )
 
