@@ -96,7 +96,7 @@ def test_a_kernel_that_git_does_not_hold(repo, ignored):
     repo.write("kernel.py", kernel())
     repo.record()
     repo.write("kernel.py", kernel("1.15"))
-    fails_closed(repo.run(), "no race: ")
+    fails_closed(repo.run(), "build_command would race" if ignored else "git does not track kernel.py")
 
 
 def test_a_changed_test_body_is_raced_against_the_old_body(recorded):
