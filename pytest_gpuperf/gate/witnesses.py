@@ -26,6 +26,7 @@ class Witnesses:
         """The passes of each fresh process."""
         self.is_only_here = False
         """A fresh process was far quicker than the test run."""
+        self._compared: tuple[object, stored.Comparison] | None = None
         self.race: race.Race | None = None
         self.no_race: NoRace | None = None
         self.shared: Sequence[str] = list(case.environment.values())
@@ -159,7 +160,12 @@ class Witnesses:
         return enough
 
     def _compare(self, readings: Sequence[Reading]) -> stored.Comparison:
-        return stored.compare(self._case, readings, self._lab.launches, is_accused=self._must_fail_closed)
+        """The same is asked many times over, which shows in the plugin's own cost."""
+        asked = (list(readings), self._lab.launches, self._must_fail_closed)
+        if self._compared is None or self._compared[0] != asked:
+            found = stored.compare(self._case, readings, self._lab.launches, is_accused=self._must_fail_closed)
+            self._compared = asked, found
+        return self._compared[1]
 
 
 def is_worth_racing(case: Case) -> bool:
