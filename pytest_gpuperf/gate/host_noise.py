@@ -15,7 +15,7 @@ AWAKE = (0.1, 0.4)
 STEADY = 0.01
 USUAL = 0.12
 """What the quickest calls of two calm processes seldom differ by, if the function follows the machine."""
-WIDEST = 0.35
+WIDEST = 0.5
 WIDEST_WITHOUT_PROBES = 0.9
 RUNS_TO_LEARN = 5
 SIGMAS = 4
@@ -23,6 +23,8 @@ SIGMAS = 4
 
 def follows_machine(entry: Entry, reading: Reading) -> float:
     """From 0 for a function that keeps its own time, as a sleep or a timed spin does, to 1 for a CPU kernel."""
+    if _waits_for_ranks(entry):
+        return 1.0
     both = (entry.baseline, reading)
     share = max(1.0 if each.cpu_share is None else each.cpu_share for each in both)
     unrest = UNREST_ELSEWHERE if entry.workload.threads is None else UNREST_ON_CPU
@@ -30,7 +32,9 @@ def follows_machine(entry: Entry, reading: Reading) -> float:
 
 
 def usual(entry: Entry, reading: Reading) -> float:
-    return STEADY + (USUAL - STEADY) * follows_machine(entry, reading)
+    """Samples that scatter more than that leave their quickest in doubt too."""
+    by_kind = STEADY + (USUAL - STEADY) * follows_machine(entry, reading)
+    return max(by_kind, _unrest(entry.baseline), _unrest(reading))
 
 
 def widest(entry: Entry, reading: Reading) -> float:
@@ -38,7 +42,8 @@ def widest(entry: Entry, reading: Reading) -> float:
     learned = SIGMAS * (stats.spread(entry.runs_s) or 0.0)
     if len(entry.runs_s) >= RUNS_TO_LEARN:
         return max(STEADY, learned)
-    prior = WIDEST if entry.baseline.probes_s and reading.probes_s else WIDEST_WITHOUT_PROBES
+    is_probed = entry.baseline.probes_s and reading.probes_s and not _waits_for_ranks(entry)
+    prior = WIDEST if is_probed else WIDEST_WITHOUT_PROBES
     return max(STEADY + (prior - STEADY) * follows_machine(entry, reading), learned)
 
 
@@ -50,7 +55,12 @@ def machine(entry: Entry, reading: Reading) -> float:
 
 def slowest_probe(entry: Entry, reading: Reading) -> float:
     """A neighbour may double the interpreter's time and leave a copy's alone, and a kernel can be like either."""
-    return float(max(_probes(entry.baseline, reading)) ** follows_machine(entry, reading))
+    return max(1.0, *_probes(entry.baseline, reading))
+
+
+def _waits_for_ranks(entry: Entry) -> bool:
+    """It then sleeps for as long as the machine keeps the others, which no probe of its own shows."""
+    return (entry.workload.world_size or 1) > 1
 
 
 def _probes(baseline: Reading, reading: Reading) -> list[float]:

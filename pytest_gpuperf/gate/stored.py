@@ -14,13 +14,15 @@ from .rounds import MEANS_STRAY
 DEVICE_MARGIN = 0.005
 """Device time this far inside the limit needs no further witness."""
 MOST_EXCUSED = 1.4
-"""Of the probes' slowdown, after a change to the project. After one to the environment, they excuse nothing."""
+"""Of the probes' slowdown, after a change to the project. One to the environment can slow them by any amount."""
 
 
 class Comparison(NamedTuple):
     estimate: Estimate
     quickest: float
     """The ratio of the best reading. Every other one is at least this slow."""
+    least: float
+    """That ratio, less whatever the probes may excuse."""
     usual: float
     """The share by which two undisturbed processes seldom differ."""
     machine: float = 1.0
@@ -34,12 +36,9 @@ def compare(
 ) -> Comparison:
     """``is_accused`` says that something has changed, and may be what has slowed the probes."""
     assert case.entry is not None
-    most_excused = math.inf
-    if is_accused:
-        most_excused = 1.0 if case.environment else MOST_EXCUSED
     if device_noise.is_device_time(case.entry.baseline, *readings):
-        return _on_device(case, case.entry, readings, traced, most_excused)
-    return _on_host(case.entry, stats.quickest(readings), most_excused)
+        return _on_device(case, case.entry, readings, traced, is_accused)
+    return _on_host(case, case.entry, readings, is_accused)
 
 
 def ratio(baseline: Reading, reading: Reading) -> float:
@@ -54,19 +53,24 @@ def ratio(baseline: Reading, reading: Reading) -> float:
     return by_means if by_means > MEANS_STRAY * max(found, 1) else found
 
 
-def _on_host(entry: Entry, reading: Reading, most_excused: float) -> Comparison:
-    found = ratio(entry.baseline, reading)
-    usual = host_noise.usual(entry, reading)
-    widest = host_noise.widest(entry, reading)
-    machine = host_noise.machine(entry, reading)
-    excused = min(max(host_noise.slowest_probe(entry, reading), 1), most_excused)
-    low = found / (1 + max(usual, widest)) / excused
-    high = found * (1 + widest) / min(machine, 1)
-    return Comparison(Estimate(found, low, high), found, usual, machine)
+def _on_host(case: Case, entry: Entry, readings: Sequence[Reading], is_accused: bool) -> Comparison:
+    best = stats.quickest(readings)
+    found = ratio(entry.baseline, best)
+    usual = host_noise.usual(entry, best)
+    widest = host_noise.widest(entry, best)
+    machine = host_noise.machine(entry, best)
+    # A kernel on a quiet machine can look like a timed spin, so only an accused function is taken for one.
+    most_excused = _most_excused(case) ** host_noise.follows_machine(entry, best) if is_accused else math.inf
+    excused = [
+        ratio(entry.baseline, each) / min(host_noise.slowest_probe(entry, each), most_excused) for each in readings
+    ]
+    least = min(found, *excused)
+    estimate = Estimate(found, least / (1 + max(usual, widest)), found * (1 + widest) / min(machine, 1))
+    return Comparison(estimate, found, least, usual, machine)
 
 
 def _on_device(
-    case: Case, entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch] | None, most_excused: float
+    case: Case, entry: Entry, readings: Sequence[Reading], traced: Sequence[Launch] | None, is_accused: bool
 ) -> Comparison:
     baseline, best = entry.baseline, stats.quickest(readings)
     found = stats.median([ratio(baseline, each) for each in readings])
@@ -76,7 +80,11 @@ def _on_device(
     usual = max(noise / 2, noise - case.settings.tolerance)
     # A kernel follows the clock fully, or not at all if it waits for memory. Either may be so.
     clock = best.probes_s["clock"] / baseline.probes_s["clock"]
-    low = quickest / min(max(clock, 1), most_excused) - usual
+    least = quickest / min(max(clock, 1), _most_excused(case) if is_accused else math.inf)
     margin = DEVICE_MARGIN if found >= 1 / case.limit else noise
-    estimate = Estimate(found, low, found / min(clock, 1) + margin)
-    return Comparison(estimate, quickest, usual, clock, device_noise.bias_s(entry, traced) / baseline.median_s)
+    estimate = Estimate(found, least - usual, found / min(clock, 1) + margin)
+    return Comparison(estimate, quickest, least, usual, clock, device_noise.bias_s(entry, traced) / baseline.median_s)
+
+
+def _most_excused(case: Case) -> float:
+    return 1.0 if case.environment else MOST_EXCUSED

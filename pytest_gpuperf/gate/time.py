@@ -35,6 +35,8 @@ def _settled(case: Case, lab: Lab, witnesses: Witnesses, name: str, verdict: Ver
     is_repeated = witnesses.fresh or len(lab.passes) > 1
     reason = name if is_repeated else "stored"
     finding = _by_readings(case, verdict, reason, estimate.ratio)
+    if verdict == "faster" and not case.has_changed:
+        return finding.adding(_cause(case, witnesses))
     if verdict != "slower":
         return finding
     return finding.adding(_where(case, lab, witnesses), _cause(case, witnesses), _machine(case, witnesses))

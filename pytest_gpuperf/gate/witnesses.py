@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from ..errors import NoRace
 from ..records import Reading
 from . import device_noise, differences, race, stored
-from .case import Case, Lab
+from .case import Case, Enough, Lab
 from .estimate import Estimate
 
 MOST_PASSES = 6
@@ -54,7 +54,7 @@ class Witnesses:
         case = self._case
         is_as_recorded = case.same_files and not case.environment
         if is_as_recorded and not case.exact_calls:
-            self._repeat_while_over(case.limit)
+            self._lab.repeat(self._enough_for(case.limit))
         found = self.here().estimate
         if is_as_recorded:  # A race would be the code against itself, so the reading stands.
             found = found._replace(high=found.ratio)
@@ -106,10 +106,10 @@ class Witnesses:
             self.fresh.append(passes)
 
     def _as_read(self) -> Estimate:
-        """Fail closed. With no witness left, the readings are taken as they are, with no excuse made for them."""
+        """Fail closed. With no witness left, the readings of several processes are taken as they are."""
         found = self.everywhere()
         ratio = found.estimate.ratio
-        low = found.quickest if self.fresh else found.quickest / (1 + found.usual)
+        low = found.quickest if self.fresh else found.least / (1 + found.usual)  # One process has a bias of its own.
         is_repeated = len(self._lab.passes) > 1 or self.fresh
         if not (self._must_fail_closed and is_repeated) or found.quickest - 1 <= found.resolution:
             low = 0.0
@@ -134,8 +134,9 @@ class Witnesses:
 
     def _wants_fresh(self) -> bool:
         limit = self._case.limit
-        here, found = self.here(), self.everywhere()
-        if self.is_only_here or (self.fresh and (found.estimate.low > limit or found.quickest <= limit)):
+        here = self.here()
+        found = self.everywhere()
+        if self.is_only_here or (self.fresh and found.quickest <= limit):
             return False
         return here.estimate.low > limit or (self._must_fail_closed and (self._on_device or here.quickest > limit))
 
@@ -150,9 +151,11 @@ class Witnesses:
         return max(raced, 1) * self._case.limit * (1 + here.usual) * machine
 
     def _repeat_while_over(self, most: float) -> None:
-        self._lab.repeat(self._enough_for(most))
+        """Much is at stake, so a calm probe is not taken for proof of a calm machine."""
+        most_passes = CALM_PASSES if self._on_device else MOST_PASSES
+        self._lab.repeat(lambda passes: self._compare(passes).quickest <= most or len(passes) >= most_passes)
 
-    def _enough_for(self, most: float) -> Callable[[Sequence[Reading]], bool]:
+    def _enough_for(self, most: float) -> Enough:
         def enough(passes: Sequence[Reading]) -> bool:
             calm = sum(map(self._lab.is_calm, passes))
             return self._compare(passes).quickest <= most or calm >= CALM_PASSES or len(passes) >= MOST_PASSES

@@ -1,5 +1,7 @@
 """The verdict on time, for each thing that the witnesses can say."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,9 +9,23 @@ from hypothesis import strategies as st
 from pytest_gpuperf.gate.case import Lab
 from pytest_gpuperf.gate.rounds import Round
 from pytest_gpuperf.notes import NOT_JUDGED
-from tests.gate.cases import STEADY, UNTOUCHED, UPGRADED, Script, case, entry, gpu_case, judge, on_gpu, reading, rounds
+from tests.gate.cases import (
+    STEADY,
+    UNTOUCHED,
+    UPGRADED,
+    WALL,
+    Script,
+    case,
+    entry,
+    gpu_case,
+    judge,
+    on_gpu,
+    reading,
+    rounds,
+)
 
 STEADY_ENTRY = {"entry": entry(STEADY)}
+OF_RANKS = replace(entry(STEADY), workload=replace(WALL, world_size=2))
 OTHER_FILE = {"same_files": True}
 EVERY_THIRD = [Round([1e-3] * 3, [1e-3, 1e-3, 1e-2])] * 12
 
@@ -22,6 +38,9 @@ TABLE = {
     "nothing changed, and it reads quick": (case(**UNTOUCHED), reading(0.8), {}, "inconclusive noisy"),
     "nothing changed, and it is far slower": (case(**UNTOUCHED), reading(2), {}, "slower remeasure"),
     "nothing changed, on a machine half as quick": (case(**UNTOUCHED), reading(2, python=2), {}, "inconclusive noisy"),
+    "nothing changed, and a steady kernel has a neighbour": (case(**STEADY_ENTRY, **UNTOUCHED), reading(1.5, STEADY, python=1.5), {}, "inconclusive noisy"),
+    "nothing changed, and one fresh process is quick": (case(**UNTOUCHED), reading(1.8), {"fresh": [reading(1.8), reading(1)]}, "inconclusive environment"),
+    "nothing changed, and ranks wait longer": (case(entry=OF_RANKS, workload=OF_RANKS.workload, **UNTOUCHED), reading(1.8, STEADY), {"fresh": []}, "inconclusive noisy"),
     "nothing changed, and it is slow only here": (case(**UNTOUCHED), reading(3), {"fresh": [reading(1)]}, "inconclusive environment"),
     "a file that it was not seen to read": (case(**OTHER_FILE), reading(1.35), {"race": [1.35]}, "slower race"),
     "a level race": (case(), reading(1.1), {"race": [1.0]}, "unchanged race"),
