@@ -29,8 +29,8 @@ def bound(allowances: Iterable[Allowance], kind: Kind) -> float:
 
 
 def covers(allowances: Sequence[Allowance], finding: Finding, mains_part: float = 1.0) -> bool:
-    """A race is within a bound that its interval reaches."""
-    least = max(finding.interval[0], finding.limit or 1) if finding.interval else finding.ratio
+    """A lost race is within a bound that its interval reaches."""
+    least = finding.interval[0] if finding.interval and finding.verdict == "slower" else finding.ratio
     most = bound(allowances, finding.kind)
     return least is not None and most > 1 and least / mains_part <= most * _ROUNDING
 

@@ -87,6 +87,8 @@ class Trial(NamedTuple):
     """Given when the old side has an environment of its own."""
     shared_file: str = ""
     """A file that git ignores, and that both sides read."""
+    old_environment: Mapping[str, str] | None = None
+    """The old side's flags and variables."""
 
 
 class Traces(NamedTuple):

@@ -74,9 +74,13 @@ def changed_library(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
 
 def shared(case: Case, trial: Trial) -> list[str]:
     """What has changed, less what the old side of this trial had as the baseline had it."""
-    assert case.entry is not None
-    then = case.entry.baseline.all_versions
-    restored = {name for name, version in (trial.old_versions or {}).items() if then.get(name) == version}
+    if case.entry is None:
+        return []
+    baseline = case.entry.baseline
+    restored = {name for name, old in (trial.old_versions or {}).items() if baseline.all_versions.get(name) == old}
+    if (had := trial.old_environment) is not None:
+        settings = case.environment.keys() - baseline.all_versions.keys() - {IGNORED, OPTIONS}
+        restored |= {name for name in settings if baseline.environment.get(name) == had.get(name)}
     if case.settings.build_command and not trial.shared_file:
         restored.add(IGNORED)
     return [words for name, words in case.environment.items() if name not in restored]

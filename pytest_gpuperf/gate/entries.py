@@ -112,10 +112,16 @@ def fresh(result: Result, run: Run, old: Entry | None = None, most_s: float = ma
 def with_run(entry: Entry, result: Result) -> Entry:
     """Add a run to the noise figures. The baseline stays, or small slowdowns would add up unseen."""
     runs_s = (*entry.runs_s, stats.rounded((result.best or result).median_s))[-RUNS_KEPT:]
-    traced = entry.baseline.launches or (result.launches if result.verdict == "unchanged" else ())
     workload = entry.workload if result.imported or entry.workload.imported else result.workload
-    baseline = replace(entry.baseline, launches=traced)
+    baseline = _completed(entry.baseline, result) if result.verdict == "unchanged" else entry.baseline
     return replace(entry, baseline=baseline, runs_s=runs_s, kernel=result.kernel, workload=workload)
+
+
+def _completed(baseline: Baseline, unchanged: Result) -> Baseline:
+    """A baseline may have been made without a trace, or without samples."""
+    reading = stats.reading_of(unchanged)
+    mean_s = reading.mean_s and stats.rounded(reading.mean_s * baseline.median_s / reading.median_s)
+    return replace(baseline, launches=baseline.launches or unchanged.launches, mean_s=baseline.mean_s or mean_s)
 
 
 def rehomed(entry: Entry, result: Result, run: Run) -> Entry:

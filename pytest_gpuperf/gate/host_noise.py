@@ -23,12 +23,11 @@ SIGMAS = 4
 
 def follows_machine(entry: Entry, reading: Reading) -> float:
     """From 0 for a function that keeps its own time, as a sleep or a timed spin does, to 1 for a CPU kernel."""
-    if _waits_for_ranks(entry):
-        return 1.0
     both = (entry.baseline, reading)
     share = max(1.0 if each.cpu_share is None else each.cpu_share for each in both)
     unrest = UNREST_ELSEWHERE if entry.workload.threads is None else UNREST_ON_CPU
-    return _ramp(share, *AWAKE) * _ramp(max(map(_unrest, both)), *unrest)
+    awake = 1.0 if _waits_for_ranks(entry) else _ramp(share, *AWAKE)
+    return awake * _ramp(max(map(_unrest, both)), *unrest)
 
 
 def usual(entry: Entry, reading: Reading) -> float:

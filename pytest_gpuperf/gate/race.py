@@ -49,8 +49,13 @@ class Race(NamedTuple):
         return _by_pair(self.trials)
 
 
-def run(case: Case, lab: Lab, limit: float, *, launch: bool = False, commit: str | None = None) -> Race:
-    """Hold trials until they settle it, or no more could. Raises ``NoRace``."""
+def run(
+    case: Case, lab: Lab, limit: float, *, launch: bool = False, commit: str | None = None, is_contested: bool = False
+) -> Race:
+    """Hold trials until they settle it, or no more could. Raises ``NoRace``.
+
+    ``is_contested`` says that the test run is far slower, so that one pair is not enough to clear it.
+    """
     on_device = device_noise.is_device_time(lab.passes[0]) and not launch
     plan = ON_DEVICE if on_device else _plan_on_host(case)
     is_over = functools.partial(_trial_is_over, limit)
@@ -64,6 +69,8 @@ def run(case: Case, lab: Lab, limit: float, *, launch: bool = False, commit: str
         bias = device_noise.race_bias_s(case, lab.launches, old_s) / old_s if on_device else 0.0
         by_pair = _by_pair(trials)
         estimate = _across_pairs(rounds.estimate(every_round), by_pair, limit, plan, bias)
+        if is_contested and len(by_pair) < plan.fewest_pairs:
+            continue
         if estimate.verdict(limit) or len(trials) >= plan.most_trials or _is_no_slowdown(estimate, by_pair, limit):
             return Race(estimate, old_s, trials)
 

@@ -51,7 +51,7 @@ def _allowed(entry: Entry, result: Result, run: Run, given: list[Allowance], gro
     reason = allowances.reasons(each for each in given if each.up_to or each.memory)
     if "time" in covered:
         # The time may include what slowed both sides of a race, which nobody has allowed.
-        most_s = entry.baseline.median_s * max(result.ratio or 1, allowances.bound(given, "time"))
+        most_s = entry.baseline.median_s * allowances.bound(given, "time")
         return accepted(run, reason, entry, result, most_s)._replace(why=f"allowed: {reason}")
     baseline = replace(entry.baseline, peak_bytes=result.peak_bytes, reason=reason)
     return Move(replace(entry, baseline=baseline, unapproved=None), "kept", f"allowed: {reason}")

@@ -44,7 +44,7 @@ def estimate(rounds: Sequence[Round]) -> Estimate:
     low, high = stats.median_interval(logs, Z)
     by_medians = Estimate(math.exp(stats.median(logs)), math.exp(low), math.exp(high))
     means = [_ratio_of_means(block) for block in stats.blocks(rounds, ROUNDS_IN_BLOCK)]
-    if min(means) > MEANS_STRAY * max(by_medians.ratio, 1):
+    if min(means) > max(MEANS_STRAY * by_medians.ratio, 1):
         return Estimate(stats.median(means), min(means), max(means))
     return by_medians
 

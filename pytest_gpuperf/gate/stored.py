@@ -50,7 +50,7 @@ def ratio(baseline: Reading, reading: Reading) -> float:
     if reading.low_s and baseline.low_s and not device_noise.is_device_time(baseline, reading):
         found = reading.low_s / baseline.low_s
     by_means = reading.mean_s / baseline.mean_s if reading.mean_s and baseline.mean_s else by_medians
-    return by_means if by_means > MEANS_STRAY * max(found, 1) else found
+    return by_means if by_means > max(MEANS_STRAY * found, 1) else found
 
 
 def _on_host(case: Case, entry: Entry, readings: Sequence[Reading], is_accused: bool) -> Comparison:
@@ -61,10 +61,9 @@ def _on_host(case: Case, entry: Entry, readings: Sequence[Reading], is_accused: 
     machine = host_noise.machine(entry, best)
     # A kernel on a quiet machine can look like a timed spin, so only an accused function is taken for one.
     most_excused = _most_excused(case) ** host_noise.follows_machine(entry, best) if is_accused else math.inf
-    excused = [
-        ratio(entry.baseline, each) / min(host_noise.slowest_probe(entry, each), most_excused) for each in readings
-    ]
-    least = min(found, *excused)
+    least = found
+    for each in readings:
+        least = min(least, ratio(entry.baseline, each) / min(host_noise.slowest_probe(entry, each), most_excused))
     estimate = Estimate(found, least / (1 + max(usual, widest)), found * (1 + widest) / min(machine, 1))
     return Comparison(estimate, found, least, usual, machine)
 

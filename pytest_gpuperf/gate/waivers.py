@@ -63,11 +63,20 @@ def _own_part(case: Case, lab: Lab, main: Main, finding: Finding) -> Estimate | 
 
 
 def _race_with_main(case: Case, lab: Lab, main: Main, finding: Finding) -> Estimate | None:
-    assert finding.limit is not None
+    """It speaks only for a slowdown that races can see. Whatever they cannot is not shown to be main's."""
+    assert finding.limit and finding.ratio
     try:
+        if finding.reason not in _RACED:
+            in_code = race.run(case, lab, finding.limit).estimate.ratio
+            if finding.ratio > in_code * finding.limit * (1 + _noise(case, lab, finding)):
+                return None
         return race.run(case, lab, finding.limit, launch=finding.kind == "launch", commit=main.commit).estimate
     except NoRace:
         return None
+
+
+def _noise(case: Case, lab: Lab, finding: Finding) -> float:
+    return stored.compare(case, lab.passes, lab.launches).usual if finding.kind == "time" else 0.0
 
 
 def _over_known_main(case: Case, lab: Lab, entry: Entry, finding: Finding) -> Estimate | None:
@@ -84,8 +93,7 @@ def _over_known_main(case: Case, lab: Lab, entry: Entry, finding: Finding) -> Es
     if known == 1 or finding.ratio is None:
         return None
     own = max(finding.ratio / known, 1)
-    noise = stored.compare(case, lab.passes, lab.launches).usual if finding.kind == "time" else 0.0
-    return Estimate(own, own / (1 + noise), own)
+    return Estimate(own, own / (1 + _noise(case, lab, finding)), own)
 
 
 def _not_compared(case: Case, lab: Lab, finding: Finding) -> Finding:

@@ -65,35 +65,55 @@ class Witnesses:
         if not is_worth_racing(case):
             return None
         try:
-            self.race = race.run(case, self._lab, case.limit)
+            found = self._hold_race()
+            if case.entry and found.verdict(case.limit) == "unchanged" and self._exceeds(found.ratio):
+                found = self._hold_race(is_contested=True)
         except NoRace as cause:
-            self.no_race = cause.with_traceback(None)
+            self.race, self.no_race = None, cause.with_traceback(None)
             return None
-        found = self.race.estimate
         if case.entry is None:
             return found
-        self.shared = differences.shared(case, self.race.trials[-1])
         # A race cannot see what slows both of its sides, or only the test run. That adds to a loss, and voids a pass.
         if found.low > case.limit:
-            is_more = self._exceeds(found.ratio) and (
-                self.shared or self.here().estimate.low > found.ratio * case.limit
-            )
-            return found.times(self.here().quickest / found.ratio) if is_more else found
+            return found.times(self._rest(found.ratio))
         return None if self.shared or self._exceeds(found.ratio) else found
 
+    def _hold_race(self, *, is_contested: bool = False) -> Estimate:
+        self.race = race.run(self._case, self._lab, self._case.limit, is_contested=is_contested)
+        self.shared = differences.shared(self._case, self.race.trials[-1])
+        return self.race.estimate
+
+    def _rest(self, raced: float) -> float:
+        """How much slower it is on top of a lost race. That takes the same evidence as it would to fail by itself."""
+        most = raced * self._case.limit
+        self._gather(most, is_accused=bool(self.shared))
+        found = self.everywhere()
+        low = self._as_read_low() if self.shared else found.estimate.low
+        return found.quickest / raced if low > most else 1.0
+
     def _remeasure(self) -> Estimate:
-        """Fresh processes are started only where they can lead to a verdict."""
-        limit = self._case.limit
-        if self._must_fail_closed or self.here().estimate.low > limit:
-            self._repeat_while_over(limit)
-        for process in range(1 if self._on_device else FRESH_ON_HOST):
-            if not self._wants_fresh() or not (passes := self._lab.remeasure(process, self._enough_for(limit))):
-                break
-            self._hear(passes)
+        self._gather(self._case.limit, is_accused=self._must_fail_closed)
         found = self.everywhere().estimate
         if self.is_only_here and not self._case.has_changed:  # Earlier tests can slow this process.
             found = found._replace(low=0.0)
         return self._if_it_may_clear(found)
+
+    def _gather(self, most: float, *, is_accused: bool) -> None:
+        """Take more passes, here and in fresh processes, for as long as they could show it to be over ``most``."""
+
+        def could_be_over() -> bool:
+            here = self.here()
+            return here.estimate.low > most or (is_accused and (self._on_device or here.quickest > most))
+
+        if could_be_over():
+            self._repeat_while_over(most)
+        for process in range(len(self.fresh), 1 if self._on_device else FRESH_ON_HOST):
+            is_cleared = self.fresh and self.everywhere().quickest <= most
+            if is_cleared or self.is_only_here or not could_be_over():
+                return
+            if not (passes := self._lab.remeasure(process, self._enough_for(most))):
+                return
+            self._hear(passes)
 
     def _hear(self, passes: list[Reading]) -> None:
         """A fresh process counts only if it has reproduced the test run."""
@@ -109,12 +129,15 @@ class Witnesses:
         """Fail closed. With no witness left, the readings of several processes are taken as they are."""
         found = self.everywhere()
         ratio = found.estimate.ratio
-        low = found.quickest if self.fresh else found.least / (1 + found.usual)  # One process has a bias of its own.
-        is_repeated = len(self._lab.passes) > 1 or self.fresh
-        if not (self._must_fail_closed and is_repeated) or found.quickest - 1 <= found.resolution:
-            low = 0.0
+        low = self._as_read_low() if self._must_fail_closed else 0.0
         hidden = ratio / found.machine / (1 + found.usual)  # By a machine that is faster than it was.
         return self._if_it_may_clear(Estimate(ratio, low, max(ratio, hidden, 1.0)))
+
+    def _as_read_low(self) -> float:
+        found = self.everywhere()
+        if not (self.fresh or len(self._lab.passes) > 1) or found.quickest - 1 <= found.resolution:
+            return 0.0
+        return found.quickest if self.fresh else found.least / (1 + found.usual)  # One process has a bias of its own.
 
     def _if_it_may_clear(self, found: Estimate) -> Estimate:
         """Readings overrule neither a race that could not tell, nor a test run that is slow beyond noise."""
@@ -132,14 +155,6 @@ class Witnesses:
         race_is_level = self.race and not self.shared and self.race.estimate.ratio <= self._case.limit
         return self._case.has_changed and not race_is_level
 
-    def _wants_fresh(self) -> bool:
-        limit = self._case.limit
-        here = self.here()
-        found = self.everywhere()
-        if self.is_only_here or (self.fresh and found.quickest <= limit):
-            return False
-        return here.estimate.low > limit or (self._must_fail_closed and (self._on_device or here.quickest > limit))
-
     def _exceeds(self, raced: float) -> bool:
         """Whether the test run is slower than a race, the usual noise and the machine account for."""
         self._repeat_while_over(self._most_explained(raced))
@@ -147,8 +162,7 @@ class Witnesses:
 
     def _most_explained(self, raced: float) -> float:
         here = self.here()
-        machine = 1.0 if self.shared else max(here.machine, 1)
-        return max(raced, 1) * self._case.limit * (1 + here.usual) * machine
+        return max(raced, 1) * self._case.limit * (1 + here.usual) * max(here.machine, 1)
 
     def _repeat_while_over(self, most: float) -> None:
         """Much is at stake, so a calm probe is not taken for proof of a calm machine."""

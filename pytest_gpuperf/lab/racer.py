@@ -53,8 +53,16 @@ class Racer:
         with self._opened(entrant, commit, heading.pair, heading.together) as (pair, theirs):
             old, new = (functools.partial(turn, helper) for helper in pair)
             rounds = turns.take_rounds(old, new, heading.is_over, self._starter.waiting)
-        shared_file = min(self._shared_data[pair], default="")
-        return Trial(heading.pair, rounds, commit, theirs.peak_bytes, theirs.graph_breaks, theirs.versions, shared_file)
+        return Trial(
+            pair=heading.pair,
+            rounds=rounds,
+            commit=commit,
+            old_peak_bytes=theirs.peak_bytes,
+            old_graph_breaks=theirs.graph_breaks,
+            old_versions=theirs.versions,
+            shared_file=min(self._shared_data[pair], default=""),
+            old_environment={**theirs.conditions.flags, **theirs.conditions.variables},
+        )
 
     def traces(self, entrant: Entrant, commit: str) -> Traces:
         try:

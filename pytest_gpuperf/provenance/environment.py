@@ -55,8 +55,9 @@ def flags() -> dict[str, str]:
 
 def set_flags(wanted: Mapping[str, str]) -> None:
     """Make this process match. Names that this torch lacks, and those of variables, are passed over."""
+    wanted = {**flags(), **wanted}  # Setting one can change others, which are then put back.
     for name, flag in _flags().items():
-        if name in wanted and str(flag.get()) != wanted[name]:
+        if str(flag.get()) != wanted[name]:
             with warnings.catch_warnings(), contextlib.suppress(RuntimeError):  # It may not suit this machine.
                 warnings.simplefilter("ignore")
                 flag.set({"True": True, "False": False}.get(wanted[name], wanted[name]))

@@ -62,6 +62,7 @@ class Script(Lab):
         self.later, self.fresh = later or first, [first] if fresh == () else fresh
         self.races, self.base, self.turns = {"old": race, "main": own, "launch": launch}, base, versus
         self.processes = 0
+        self.old_environment = None
 
     def repeat(self, enough):
         while not enough(self.passes):
@@ -79,7 +80,7 @@ class Script(Lab):
         self.processes += 2
         given = pairs[heading.pair % len(pairs)]
         taken = given if isinstance(given, list) else rounds(given, old_ms=self.passes[0].median_s * 1000 / given)
-        return Trial(heading.pair, taken, heading.commit or "c0ffee1234")
+        return Trial(heading.pair, taken, heading.commit or "c0ffee1234", old_environment=self.old_environment)
 
     def traces(self, commit):
         return Traces((Launch("k", 1, 1e-6),), (Launch("k", 1, 1.0),))

@@ -107,6 +107,11 @@ def test_a_branch_answers_for_its_own_change(name):
     assert is_red(result) == (reason not in ("allowed", "inherited"))
 
 
+@pytest.mark.parametrize(("raced", "reason"), [(1.0, "remeasure"), (2.0, "inherited")])
+def test_main_is_not_blamed_for_what_no_race_sees(raced, reason):
+    assert judge(gpu_case(100), on_gpu(200), race=[raced], own=[1.0], base=MOVED).reason == reason
+
+
 def test_an_allowance_for_an_edit_does_not_cover_an_upgrade_beside_it():
     question = case(environment=UPGRADED["environment"], **allowing(up_to=0.3))
     assert is_red(judge(question, reading(1.8), race=[1.2]))

@@ -25,7 +25,7 @@ from tests.gate.cases import (
 )
 
 STEADY_ENTRY = {"entry": entry(STEADY)}
-OF_RANKS = replace(entry(STEADY), workload=replace(WALL, world_size=2))
+OF_RANKS = replace(entry(cpu_share=0.0), workload=replace(WALL, world_size=2))
 OTHER_FILE = {"same_files": True}
 EVERY_THIRD = [Round([1e-3] * 3, [1e-3, 1e-3, 1e-2])] * 12
 
@@ -40,7 +40,7 @@ TABLE = {
     "nothing changed, on a machine half as quick": (case(**UNTOUCHED), reading(2, python=2), {}, "inconclusive noisy"),
     "nothing changed, and a steady kernel has a neighbour": (case(**STEADY_ENTRY, **UNTOUCHED), reading(1.5, STEADY, python=1.5), {}, "inconclusive noisy"),
     "nothing changed, and one fresh process is quick": (case(**UNTOUCHED), reading(1.8), {"fresh": [reading(1.8), reading(1)]}, "inconclusive environment"),
-    "nothing changed, and ranks wait longer": (case(entry=OF_RANKS, workload=OF_RANKS.workload, **UNTOUCHED), reading(1.8, STEADY), {"fresh": []}, "inconclusive noisy"),
+    "nothing changed, and ranks wait longer": (case(entry=OF_RANKS, workload=OF_RANKS.workload, **UNTOUCHED), replace(reading(1.8), cpu_share=0.0), {"fresh": []}, "inconclusive noisy"),
     "nothing changed, and it is slow only here": (case(**UNTOUCHED), reading(3), {"fresh": [reading(1)]}, "inconclusive environment"),
     "a file that it was not seen to read": (case(**OTHER_FILE), reading(1.35), {"race": [1.35]}, "slower race"),
     "a level race": (case(), reading(1.1), {"race": [1.0]}, "unchanged race"),
@@ -52,6 +52,8 @@ TABLE = {
     "every third call, in a race": (case(), reading(1), {"race": [EVERY_THIRD]}, "slower race"),
     "every third call, with no race": (case(), reading(1, mean_ms=4), {}, "slower remeasure"),
     "every third call of a steady function": (case(**STEADY_ENTRY), reading(1, STEADY, mean_ms=4), {}, "slower remeasure"),
+    "a quicker median and a slower mean": (case(), reading(0.7, mean_ms=1.14), {}, "slower remeasure"),
+    "one lucky pair": (case(), reading(1.45), {"race": [1.0, 1.45, 1.45, 1.45, 1.45, 1.45]}, "slower remeasure"),
     "a level race that leaves 35% unexplained": (case(), reading(1.35), {"race": [1.0]}, "inconclusive environment"),
     "a level race in which both sides are far slower": (case(), reading(2), {"race": [1.0]}, "slower remeasure"),
     "an edit that slows only the test run": (case(), reading(3), {"race": [1.0], "fresh": [reading(1)]}, "slower remeasure"),
@@ -103,10 +105,19 @@ def test_a_failure_with_no_race_says_what_would_allow_one():
     assert "numpy 1 -> 2; in 4 processes; race_python would" in judge(case(**UPGRADED), reading(1.3)).detail
 
 
-def test_what_slows_both_sides_is_added_to_a_lost_race():
-    result = judge(case(environment=UPGRADED["environment"]), reading(1.8), race=[1.2])
-    assert result.ratio == pytest.approx(1.8)
-    assert "shows +20.0% of that" in result.detail
+@pytest.mark.parametrize(("ms", "ratio"), [(1.8, 1.8), (1.35, 1.35), (1.22, 1.2)])
+def test_what_slows_both_sides_is_added_to_a_lost_race(ms, ratio):
+    result = judge(case(environment=UPGRADED["environment"]), reading(ms), race=[1.2])
+    assert result.ratio == pytest.approx(ratio)
+    assert ("shows +20.0% of that" in result.detail) == (ratio > 1.2)
+
+
+@pytest.mark.parametrize(("old_side", "verdict"), [("False", "faster"), ("True", "slower")])
+def test_a_race_clears_a_flag_only_if_its_old_side_had_the_baselines(old_side, verdict):
+    lab = Script(reading(1.1), race=[0.8])
+    lab.old_environment = {"tf32": old_side}
+    question = case(entry=entry(environment={"tf32": "False"}), environment={"tf32": "tf32 False -> True"})
+    assert judge(question, lab).verdict == verdict
 
 
 @pytest.mark.parametrize(("ms", "verdict"), [(1.02, "unchanged"), (1.3, "inconclusive"), (2, "slower")])

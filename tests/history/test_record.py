@@ -159,7 +159,7 @@ def test_an_old_run_prunes_nothing_newer_and_a_typo_is_no_history(cli):
     assert entry("newer").baseline.median_s == 0.001
 
 
-@pytest.mark.parametrize(("up_to", "ms"), [(None, 1), (0.1, 1), (0.25, 1.5)])
+@pytest.mark.parametrize(("up_to", "ms"), [(None, 1), (0.1, 1), (0.25, 1.25)])
 def test_an_allowance_that_passed_for_memory_moves_the_time_only_within_its_bound(cli, up_to, ms):
     cli("record", records.saved(HERE, 0, {}, results=(records.result("k", 1, peak_bytes=10_000),)))
     memory = Finding(kind="memory", verdict="slower", reason="memory", old=10_000, new=20_000, limit=1.1)

@@ -61,7 +61,7 @@ def test_a_new_project_records_passes_and_fails(project, tmp_path, monkeypatch):
     bisect.stderr.fnmatch_lines(["*matches no benchmark; choose from test_nap"])
 
 
-@pytest.mark.parametrize("build", ["2.4.0a0+git1234567", "2.6.0a0+ecf3bae40a.nv25.1", "2.6.0+rocm6.2.4"])
+@pytest.mark.parametrize("build", ["2.6.0a0+git1234567", "2.6.0a0+ecf3bae40a.nv25.1", "2.6.0+rocm6.2.4"])
 def test_a_vendor_build_of_torch_meets_the_requirement(build):
     """Otherwise pip would replace it with PyPI's. As pip does for what is installed, this allows pre-releases."""
     [torch] = re.findall(r'^ +"(torch\b[^"]*)",', (CHECKOUT / "pyproject.toml").read_text(), re.MULTILINE)

@@ -121,3 +121,10 @@ def test_any_batch_gives_a_config_that_round_trips_and_replays(bags, rows):
     assert TBEConfig.from_batch(request.indices, request.offsets, [rows], [4]).pooling_params.Ls == pytest.approx(
         config.pooling_params.Ls
     )
+
+
+def test_a_baseline_with_no_mean_gets_one_from_the_next_unchanged_run():
+    run = records.run(0, {})
+    entry = fresh(records.result("k", 1), run)
+    entry = replace(entry, baseline=replace(entry.baseline, mean_s=None))
+    assert ratchet.step(entry, records.result("k", 1.02), run, "ratchet", lost=False).entry.baseline.mean_s == 0.001
