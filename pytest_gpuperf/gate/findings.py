@@ -32,7 +32,7 @@ def work(case: Case, lab: Lab) -> Finding | None:
     """A baseline is never made of a call that ran eagerly or launched nothing, so either is a change for the worse."""
     if not (case.entry and any(each.code in LOST_WORK for each in lab.notes)):
         return None
-    return Finding(kind="work", verdict="slower", reason="work", detail="the baseline's call was not like that")
+    return Finding(kind="work", verdict="slower", reason="work", detail="that was not so when it was recorded")
 
 
 def memory(case: Case, lab: Lab, raced: race.Race | None) -> Finding | None:

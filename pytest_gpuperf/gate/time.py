@@ -10,6 +10,7 @@ from .estimate import Estimate
 from .witnesses import Witnesses
 
 ONLY_HERE = "slow in this process but not in a fresh one; look at earlier tests and command-line options"
+NOT_IN_A_RACE = "the machine, variables, files outside git, and what other tests set"
 OUTSIDE_GIT = "so the cause lies outside git: a variable, the machine, or a file elsewhere"
 
 
@@ -51,7 +52,7 @@ def _undecided(case: Case, lab: Lab, witnesses: Witnesses) -> Finding:
         reason, why, ratio = "environment", ONLY_HERE, here.estimate.ratio
     elif race and not witnesses.shared:
         raced = units.change(race.estimate.ratio)
-        reason, why = "environment", f"a race against {race.commit[:7]} reads only {raced}, {OUTSIDE_GIT}"
+        reason, why = "environment", f"a race against {race.commit[:7]} reads only {raced}; look at {NOT_IN_A_RACE}"
     elif 1 / case.limit <= ratio <= case.limit:
         reason, why = "environment", "the machine is faster than at the baseline, which could hide a regression"
     elif abs(ratio - 1) <= found.resolution:
