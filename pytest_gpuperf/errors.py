@@ -14,11 +14,7 @@ class NoRace(Exception):
     """Another process could not bear witness. The message says why, and what would allow it."""
 
 
-class RaceBroke(NoRace):
-    """It should have been possible, and something failed."""
-
-
-class MissingTest(RaceBroke):
+class MissingTest(NoRace):
     pass
 
 

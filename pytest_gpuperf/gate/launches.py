@@ -23,16 +23,18 @@ def total_s(launches: Sequence[Launch]) -> float:
 
 
 def explain(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) -> str:
-    counts = [f"launches {count(old)} -> {count(new)}"] * (count(old) != count(new))
-    return "; ".join(
-        counts + (_changes(old, new, slowdown_s) or ["none of them grew, so look at what lies between them"])
-    )
+    grown = _changes(old, new, slowdown_s) or ["none of them grew, so look at what lies between them"]
+    return "; ".join(_counts("launches", old, new) + grown)
+
+
+def _counts(what: str, old: Sequence[Launch], new: Sequence[Launch]) -> list[str]:
+    return [] if count(old) == count(new) else [f"{what} {count(old)} -> {count(new)}"]
 
 
 def explain_on_cpu(traces: Traces, old_s: float, new_s: float) -> str:
     """A profiler's own cost can exceed a small operator's, so times are cut to fit those of the race."""
     old, new = _within(traces.old, old_s), _within(traces.new, new_s)
-    counts = [f"operators {count(old)} -> {count(new)}"] * (count(old) != count(new))
+    counts = _counts("operators", old, new)
     if grown := _changes(old, new, new_s - old_s):
         return "; ".join(counts + grown)
     functions = _changes(_within(traces.old_functions, old_s), _within(traces.new_functions, new_s), new_s - old_s)
@@ -91,5 +93,7 @@ def _grown(name: str, old: Sequence[Launch], new: Sequence[Launch]) -> Iterator[
     changes = [f"{what} {before} -> {after}" for what, before, after in facts if before != after]
     if was.shared_bytes != now.shared_bytes:
         changes.append(f"shared memory {units.size(was.shared_bytes or 0)} -> {units.size(now.shared_bytes or 0)}")
+    if changes and now.occupancy not in (None, was.occupancy):
+        changes.append(f"occupancy {now.occupancy}%")
     if changes:
-        yield ", ".join(changes + [f"occupancy {now.occupancy}%"] * (now.occupancy not in (None, was.occupancy)))
+        yield ", ".join(changes)

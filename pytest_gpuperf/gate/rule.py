@@ -1,12 +1,12 @@
 """The whole verdict. Live runs, ``compare`` and ``record`` all ask here.
 
 A benchmark has separate findings, and none changes another. Allowances and a slow main are applied once, at the end.
-The verdict is that of the worst finding. ``time.py`` has the loop over the witnesses.
+The verdict is that of the worst finding.
 """
 
 from ..notes import note
 from ..records import Finding
-from . import causes, differences, findings, time, waivers
+from . import causes, differences, findings, reasons, waivers
 from .case import Case, Lab
 from .judgement import Judgement
 from .witnesses import Witnesses
@@ -31,7 +31,17 @@ def _timed(case: Case, lab: Lab, witnesses: Witnesses) -> list[Finding | None]:
         return [findings.budget(case, lab)]
     if not_comparable := differences.finding(case):
         return [not_comparable, findings.budget(case, lab)]
-    return [time.judge(case, lab, witnesses), findings.launch(case, lab), findings.budget(case, lab)]
+    time = reasons.finding(case, lab, witnesses, _hear(witnesses, case.limit))
+    return [time, findings.launch(case, lab), findings.budget(case, lab)]
+
+
+def _hear(witnesses: Witnesses, limit: float) -> reasons.Heard | None:
+    """The first witness whose interval lies on one side of the limit settles it."""
+    for name, witness in witnesses.in_order():
+        estimate = witness()
+        if estimate and (verdict := estimate.verdict(limit)):
+            return reasons.Heard(name, estimate, verdict)
+    return None
 
 
 def _counted(case: Case, lab: Lab, witnesses: Witnesses) -> list[Finding | None]:

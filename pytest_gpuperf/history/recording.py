@@ -51,16 +51,11 @@ class Recording:
 
     def _begun_earlier(self, entry: Entry, result: Result) -> Entry | None:
         """A run that is recorded late may show that main was slow before it was known to be."""
-        unapproved, is_slower = (
-            entry.unapproved,
-            result.verdict == "slower" and result.baseline_s == entry.baseline.median_s,
-        )
-        if not (
-            unapproved
-            and unapproved.ratio
-            and is_slower
-            and self._position.is_before(Recorded(unapproved.since, unapproved.time or 0))
-        ):
+        unapproved = entry.unapproved
+        is_slower = result.verdict == "slower" and result.baseline_s == entry.baseline.median_s
+        if not (unapproved and unapproved.ratio and is_slower):
+            return None
+        if not self._position.is_before(Recorded(unapproved.since, unapproved.time or 0)):
             return None
         return replace(entry, unapproved=replace(unapproved, since=self._run.commit, time=self._position.time))
 

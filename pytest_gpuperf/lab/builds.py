@@ -17,7 +17,7 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from ..errors import RaceBroke
+from ..errors import NoRace
 from ..provenance.repo import Repo
 from . import export, process, sandbox
 from .starting import Side, Starter
@@ -79,10 +79,10 @@ class Builds:
             with contextlib.suppress(OSError), child.stdin as go:
                 go.write(b"\n")
             if not process.ends_within(child, LIMIT_S, starter.waiting):
-                raise RaceBroke(f"build_command did not finish in {LIMIT_S} s; have it build only what the tests load")
+                raise NoRace(f"build_command did not finish in {LIMIT_S} s; have it build only what the tests load")
         if child.returncode:
             problem = f"build_command exited with {child.returncode} in {side.label}"
-            raise RaceBroke(f"{problem}: {process.last_words(folder / 'log')}; it must work in a fresh clone of that")
+            raise NoRace(f"{problem}: {process.last_words(folder / 'log')}; it must work in a fresh clone of that")
 
 
 def _home(live: Path) -> Path | None:

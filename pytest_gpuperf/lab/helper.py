@@ -7,7 +7,7 @@ import threading
 from typing import IO, TypeVar
 
 from .. import clock
-from ..errors import MissingTest, RaceBroke
+from ..errors import MissingTest, NoRace
 from ..provenance import loaded
 from . import process, protocol
 from .starting import Side, Starter
@@ -37,7 +37,7 @@ class Helper:
             start = self._starter.first_message(self._side, self._folder)
         except OSError as error:
             advice = "it needs free memory, and room in $TMPDIR"
-            raise RaceBroke(f"{self.label} could not be started: {error}; {advice}") from None
+            raise NoRace(f"{self.label} could not be started: {error}; {advice}") from None
         self._running.enter_context(self._starter.janitor.running(self._child))
         self.alive = True
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
@@ -57,10 +57,10 @@ class Helper:
             self._start(may_fork=False)
             return self.ask(asked, kind, timeout_s)
         if isinstance(reply, protocol.Failed):
-            error = MissingTest if reply.missing else RaceBroke
+            error = MissingTest if reply.missing else NoRace
             raise error(f"{self.label} {reply.why}; {reply.advice or self.advice}")
         if not isinstance(reply, kind):
-            raise RaceBroke(f"{self.label} {self._obituary()}; {self.advice}")
+            raise NoRace(f"{self.label} {self._obituary()}; {self.advice}")
         self.files.update(map(loaded.real, getattr(reply, "files", ())))
         return reply
 
@@ -77,7 +77,7 @@ class Helper:
             if self._child.poll() is not None and self._replies.empty():
                 return None
         self.stop()
-        raise RaceBroke(f"{self.label} did not answer in {timeout_s:.0f} s; if it is only slow, raise race_timeout")
+        raise NoRace(f"{self.label} did not answer in {timeout_s:.0f} s; if it is only slow, raise race_timeout")
 
     def _obituary(self) -> str:
         process.ends_within(self._child, 5, self._starter.waiting)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import NoRace, RaceBroke
+from ..errors import NoRace
 from ..provenance.git import GitError
 from ..provenance.repo import Repo
 from . import export
@@ -107,7 +107,7 @@ class Pool:
         python = self._starter.place(origin.rootdir, tree) / Path(given).expanduser()
         if not python.is_file():
             advice = "give an absolute path, or have build_command make it"
-            raise RaceBroke(f"race_python {given} is not in the export of {commit[:7]}; {advice}")
+            raise NoRace(f"race_python {given} is not in the export of {commit[:7]}; {advice}")
         return side._replace(python=python)
 
     def _held(self, commit: str) -> _Commit:
@@ -142,6 +142,6 @@ class Pool:
         return tree
 
 
-def _not_exported(commit: str, error: Exception) -> RaceBroke:
+def _not_exported(commit: str, error: Exception) -> NoRace:
     advice = "a race needs git to be able to check it out, and room for it in $TMPDIR"
-    return RaceBroke(f"{commit[:7]} could not be exported: {error}; {advice}")
+    return NoRace(f"{commit[:7]} could not be exported: {error}; {advice}")

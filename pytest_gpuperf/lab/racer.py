@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
-from ..errors import NoRace, RaceBroke
+from ..errors import NoRace
 from ..gate.case import Heading, Traces, Trial
 from ..provenance import loaded
 from ..provenance.commits import Finder
@@ -84,10 +84,10 @@ class Racer:
             if not all(helper.alive for helper in pair):
                 self.pool.discard(commit, number, error)
             built = [name for name in entrant.read.ignored if name.endswith(CODE_SUFFIXES)]
-            is_the_old_sides = type(error) is RaceBroke and str(error).startswith(pair.old.label)
+            is_the_old_sides = type(error) is NoRace and str(error).startswith(pair.old.label)
             if built and is_the_old_sides and not self._starter.origin.settings.build_command:
                 problem = str(error).removesuffix(f"; {pair.old.advice}")
-                raise RaceBroke(f"{problem}; it has no {min(built)}, so set build_command") from None
+                raise NoRace(f"{problem}; it has no {min(built)}, so set build_command") from None
             raise
         self._check(pair, commit)
 

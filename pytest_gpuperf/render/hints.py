@@ -63,7 +63,8 @@ class Hints(NamedTuple):
     def record(self) -> str:
         if self.location.folder:
             return "record them with --gpuperf-update"
-        return "record them with " * bool(self.run_file) + self._command(f"--verdict={','.join(UNGATED)}")
+        command = self._command(f"--verdict={','.join(UNGATED)}")
+        return f"record them with {command}" if self.run_file else command
 
     def about(self, result: Result) -> str:
         if not is_acceptable(result):

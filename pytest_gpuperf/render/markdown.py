@@ -34,7 +34,8 @@ def render(whole: summary.Summary) -> str:
     parts = [f"### gpuperf: {escaped(summary.outcome(run, changes))}"]
     for kind, texts in (("Error", problems), ("Warning", warnings)):
         parts += [f"**{kind}:** {escaped(text)}" for text in texts[:10]]
-        parts += [f"And {len(texts) - 10} more; the log has them all."] * (len(texts) > 10)
+        if len(texts) > 10:
+            parts.append(f"And {len(texts) - 10} more; the log has them all.")
     footer = [_mean(run) if changes is None else "", escaped(summary.heading(run, baselines))]
     advice = list(_advice(run, hints)) if hints and changes is None else []
     tables: dict[bool, list[str]] = {False: [], True: []}
@@ -52,7 +53,9 @@ def render(whole: summary.Summary) -> str:
     for sweep in summary.contests(run):
         head, *body = (f"| {' | '.join(map(escaped, row))} |" for row in sweeps.table(sweep))
         text = "\n".join([escaped(sweeps.caption(sweep)), "", head, "|--:" * len(sweeps.table(sweep)[0]) + "|", *body])
-        parts += [text] * ((room := room - len(text) - 2) >= 0)
+        room -= len(text) + 2
+        if room >= 0:
+            parts.append(text)
     if tables[True]:
         parts.append(f"<details><summary>{len(tables[True])} within tolerance</summary>")
         parts += ["\n".join([_HEAD, *tables[True]]), "</details>"]

@@ -49,8 +49,7 @@ def terminal(summary: Summary) -> Iterator[Line]:
     names = names_of(run)
     yield Line(f"gpuperf: {heading(run, baselines)}")
     yield from _table(rows(run, changes, names))
-    for sweep in (found := contests(run)):
-        yield from map(Line, ("", *sweeps.as_text(sweep), *[""] * (sweep is found[-1])))
+    yield from _sweep_tables(run)
     yield from (Line(text) for text in notes(run, names))
     yield from (Line(f"warning: {lines.printable(text)}", "yellow") for text in warnings)
     if changes is None and hints and hints.in_review:
@@ -64,6 +63,14 @@ def terminal(summary: Summary) -> Iterator[Line]:
             yield Line(f"to gate new and incomparable benchmarks, {hints.record()}")
     yield Line(outcome(run, changes), "bold")
     yield from (Line(f"ERROR: gpuperf: {problem}", "red") for problem in problems)
+
+
+def _sweep_tables(run: Run) -> Iterator[Line]:
+    found = contests(run)
+    for sweep in found:
+        yield from map(Line, ("", *sweeps.as_text(sweep)))
+    if found:
+        yield Line("")
 
 
 def contests(run: Run) -> list[sweeps.Sweep]:
@@ -179,8 +186,10 @@ def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) 
 
 
 def _warnings(result: Result) -> list[str]:
-    repeat = ["judged on a repeat of the test, which gave it more than one chance"] * (result.attempt > 1)
-    return [note.text for note in result.notes if not note.spoils] + repeat
+    texts = [note.text for note in result.notes if not note.spoils]
+    if result.attempt > 1:
+        texts.append("judged on a repeat of the test, which gave it more than one chance")
+    return texts
 
 
 def notes(run: Run, names: Mapping[str, str]) -> Iterator[str]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 
 from .. import clock
-from ..errors import NoRace, RaceBroke
+from ..errors import NoRace
 from ..lab.racer import Racer
 from ..lab.remeasure import Remeasurer
 from ..lab.starting import Starter
@@ -71,7 +71,7 @@ class Confirming:
             self._starter.close()
             raise NoRace(_SPENT) from None
         except GitError as error:
-            raise RaceBroke(f"git failed: {error}") from None
+            raise NoRace(f"git failed: {error}") from None
         finally:
             self._deadline = math.inf
             self._left_s -= clock.real_now() - began

@@ -1,4 +1,6 @@
-"""The finding on time: witnesses are heard in turn, until one settles it."""
+"""The finding on time, with its reason and its words. The verdict has been reached by then."""
+
+from typing import NamedTuple
 
 from .. import units
 from ..errors import MissingTest, OtherWorkload
@@ -14,23 +16,27 @@ NOT_IN_A_RACE = "the machine, variables, files outside git, and what other tests
 OUTSIDE_GIT = "so the cause lies outside git: a variable, the machine, or a file elsewhere"
 
 
-def judge(case: Case, lab: Lab, witnesses: Witnesses) -> Finding:
-    for name, witness in witnesses.in_order():
-        estimate = witness()
-        if estimate and (verdict := estimate.verdict(case.limit)):
-            finding = _settled(case, lab, witnesses, name, verdict, estimate)
-            break
+class Heard(NamedTuple):
+    witness: str
+    estimate: Estimate
+    verdict: Verdict
+
+
+def finding(case: Case, lab: Lab, witnesses: Witnesses, heard: Heard | None) -> Finding:
+    """``heard`` is None if no witness could settle it."""
+    if heard:
+        found = _settled(case, lab, witnesses, heard)
+    elif case.entry:
+        found = _undecided(case, witnesses)
     else:
-        finding = _undecided(case, lab, witnesses) if case.entry else _undecided_against(case, witnesses)
+        found = _undecided_against(case, witnesses)
     if case.entry and witnesses.no_race and case.settings.confirm != "off":
         lab.notes.append(note("no-race", f"no race: {witnesses.no_race}"))
-    return finding.adding(_resolution(case, lab, witnesses, finding))
+    return found.adding(_resolution(case, lab, found))
 
 
-# What follows only puts the outcome into words.
-
-
-def _settled(case: Case, lab: Lab, witnesses: Witnesses, name: str, verdict: Verdict, estimate: Estimate) -> Finding:
+def _settled(case: Case, lab: Lab, witnesses: Witnesses, heard: Heard) -> Finding:
+    name, estimate, verdict = heard
     if name == "race":
         return _by_race(case, witnesses, verdict, name, estimate)
     is_repeated = witnesses.fresh or len(lab.passes) > 1
@@ -43,8 +49,10 @@ def _settled(case: Case, lab: Lab, witnesses: Witnesses, name: str, verdict: Ver
     return finding.adding(_where(case, lab, witnesses), _cause(case, witnesses), _machine(case, witnesses))
 
 
-def _undecided(case: Case, lab: Lab, witnesses: Witnesses) -> Finding:
-    found, here, race = witnesses.everywhere(), witnesses.here(), witnesses.race
+def _undecided(case: Case, witnesses: Witnesses) -> Finding:
+    found = witnesses.everywhere()
+    here = witnesses.here()
+    race = witnesses.race
     if witnesses.race_is_open:
         return _undecided_race(case, witnesses, found.resolution)
     ratio = found.estimate.ratio
@@ -147,7 +155,7 @@ def _machine(case: Case, witnesses: Witnesses) -> str:
     return f"the machine's own probes read {units.change(found.machine)}" if is_worth_saying else ""
 
 
-def _resolution(case: Case, lab: Lab, witnesses: Witnesses, finding: Finding) -> str:
+def _resolution(case: Case, lab: Lab, finding: Finding) -> str:
     """Say where a GPU process's bias is larger than the tolerance, and what would see more."""
     reading = lab.passes[0]
     if finding.verdict not in ("unchanged", "inconclusive") or not device_noise.is_device_time(reading):
