@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import operator
 import shutil
 from pathlib import Path
 
@@ -218,7 +219,8 @@ def test_recording_such_a_run_moves_only_the_baselines_that_it_should(latest, pr
     before = Baselines(path := latest / "simulated/box.json")
     cli("record", latest / "simulated.json", f"--baselines={path.parent}")
     after = Baselines(path).items()
-    moved = {entry.kernel for key, entry in after if key in before and entry.baseline != before[key].baseline}
+    gated = operator.attrgetter("baseline.median_s", "baseline.peak_bytes")
+    moved = {entry.kernel for key, entry in after if key in before and gated(entry) != gated(before[key])}
     assert moved == {"faster", "larger_allowed"}
     assert {entry.kernel for _, entry in after if entry.unapproved} >= {"slower", "larger", "both", "changed"}
     said = cli("allow", latest / "simulated.json", "--reason=Intended")

@@ -19,7 +19,7 @@ def test_unchanged_code_passes_on_a_slow_machine_and_git_is_untouched(recorded):
         patch.setenv("SLOW_MINUTE", "1")
         row = recorded.run().counts(passed=1).only
     assert judged(row) == ("inconclusive", "environment")
-    assert "so the cause lies outside git" in row["detail"]
+    assert "look at the machine, variables, files outside git" in row["detail"]
     assert state == [
         recorded.git("status", "--porcelain"),
         recorded.git("for-each-ref"),
