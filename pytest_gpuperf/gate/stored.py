@@ -59,11 +59,14 @@ def _on_host(case: Case, entry: Entry, readings: Sequence[Reading], is_accused: 
     usual = host_noise.usual(entry, best)
     widest = host_noise.widest(entry, best)
     machine = host_noise.machine(entry, best)
-    # A kernel on a quiet machine can look like a timed spin, so only an accused function is taken for one.
-    most_excused = _most_excused(case) ** host_noise.follows_machine(entry, best) if is_accused else math.inf
+    follows = host_noise.follows_machine(entry, best)
+    most_excused = _most_excused(case) ** follows if is_accused else math.inf
+    # A kernel on a quiet machine can look like a timed spin, so even that is excused what the probes always read.
+    always = host_noise.slowest_probe(entry, best)
     least = found
     for each in readings:
-        least = min(least, ratio(entry.baseline, each) / min(host_noise.slowest_probe(entry, each), most_excused))
+        excused = always * (host_noise.slowest_probe(entry, each) / always) ** follows
+        least = min(least, ratio(entry.baseline, each) / min(excused, most_excused))
     estimate = Estimate(found, least / (1 + max(usual, widest)), found * (1 + widest) / min(machine, 1))
     return Comparison(estimate, found, least, usual, machine)
 

@@ -39,6 +39,7 @@ TABLE = {
     "nothing changed, and it is far slower": (case(**UNTOUCHED), reading(2), {}, "slower remeasure"),
     "nothing changed, on a machine half as quick": (case(**UNTOUCHED), reading(2, python=2), {}, "inconclusive noisy"),
     "nothing changed, and a steady kernel has a neighbour": (case(**STEADY_ENTRY, **UNTOUCHED), reading(1.5, STEADY, python=1.5), {}, "inconclusive noisy"),
+    "nothing changed, and a steady function is as slow whatever the probes read": (case(**STEADY_ENTRY, **UNTOUCHED), reading(1.2, STEADY), {"fresh": [reading(1.2, STEADY, python=1.3)]}, "slower remeasure"),
     "nothing changed, and one fresh process is quick": (case(**UNTOUCHED), reading(1.8), {"fresh": [reading(1.8), reading(1)]}, "inconclusive environment"),
     "nothing changed, and ranks wait longer": (case(entry=OF_RANKS, workload=OF_RANKS.workload, **UNTOUCHED), replace(reading(1.8), cpu_share=0.0), {"fresh": []}, "inconclusive noisy"),
     "nothing changed, and it is slow only here": (case(**UNTOUCHED), reading(3), {"fresh": [reading(1)]}, "inconclusive environment"),
