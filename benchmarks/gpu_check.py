@@ -52,6 +52,7 @@ def steps(out: Path, simulate: bool) -> dict[str, list[str]]:
     return {
         "gate": ["-m", "benchmarks.gpu_gate", str(out), *rehearsal],
         "contract": tests("contract"),
+        **({} if simulate else {"counts": tests("counts")}),
         "methods": tests("methods"),
         "neighbours": tests("neighbours"),
         "survival": tests("survival"),

@@ -4,12 +4,14 @@ from .records import Note
 
 NOT_JUDGED = {
     "no-baseline": "The device has no baseline for it, or the commit of `--gpuperf-against` has no such benchmark",
-    "workload-changed": "Parameters, inputs, method, L2 mode, threads, world size or back end differ",
+    "workload-changed": "Parameters, inputs, method, L2 mode, threads, world size or back end differ. For counts, "
+    "also torch or Python, if the old commit cannot be counted",
     "unreliable": "The measurement cannot be trusted; its notes say why",
     "noisy": "It is outside the tolerance or close to it, and noise could explain that",
     "below-resolution": "It is outside the tolerance by less than GPU processes differ",
     "environment": "The machine, or something in the test's own process, keeps the witnesses from agreeing",
     "not-confirmed": "It needed a race, and there was none",
+    "unseen": "More of its work cannot be counted than before, so only a time can judge it",
 }
 UNRELIABLE = {
     "stray-work": "The device stays busy after the timed stream is done. Side work that is shorter than the timed "
@@ -22,6 +24,7 @@ UNRELIABLE = {
     "never-ran": "A `benchmark` test's function is a coroutine or generator function, so none of its body was timed",
     "not-compiled": "A compiled function ran eagerly, because `torch.compile` had hit its recompile limit",
     "records-lost": "The profiler lost the records of more than half of the calls",
+    "count-failed": "Under `--gpuperf-count`, a call could not be counted",
     "replay-blocked": "Graph replays could not be queued ahead of the device",
 }
 NOTES = UNRELIABLE | {
@@ -35,9 +38,12 @@ NOTES = UNRELIABLE | {
     "non-finite": "An output or an input that began finite holds NaN or infinity after the timed calls",
     "result-changed": "The same inputs gave a clearly different result, with no random numbers drawn",
     "wrong-result": "The function and its `versus` disagree",
-    "recompiled": "`torch.compile` compiled during the samples",
+    "recompiled": "`torch.compile` compiled during the samples, or under `--gpuperf-count` after the first call",
     "beyond-peak": "`nbytes` or `flops` implies a rate that the device cannot reach",
     "flops-unknown": "`flops='auto'` could not count all of the work",
+    "not-counted": "A timed benchmark's work was not counted, or could not be compared",
+    "partly-counted": "Under `--gpuperf-count`: what was not counted or checked",
+    "work-varies": "Its calls do different amounts of work",
     "tracer": "Coverage or a debugger is running",
     "shared-device": "Another test was still busy on the device after a wait of ten minutes, or ranks share a card",
     "scattered": "The samples of a new baseline stayed widely scattered, however often it was measured",

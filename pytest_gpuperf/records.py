@@ -6,7 +6,9 @@ import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+from .work import Culprit, Work
 
 Verdict = Literal["unchanged", "faster", "slower", "inconclusive", "new", "incomparable"]
 Kind = Literal["time", "work", "memory", "launch", "budget", "speedup"]
@@ -172,6 +174,19 @@ class Baseline(Reading):
         return {**self.distributions, **self.versions}
 
 
+@dataclass(frozen=True, kw_only=True)
+class CountBaseline:
+    """The work that a benchmark is held to."""
+
+    commit: Commit | None = None
+    sources: Sources | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Those of torch and Python, which decide how a call counts."""
+    reason: str | None = None
+    work: Work
+    median_s: ClassVar[None] = None
+
+
 @dataclass(frozen=True)
 class Recorded:
     """The newest commit that ``record`` has added to an entry, so that no run counts twice or overtakes a newer one."""
@@ -188,12 +203,21 @@ class Terms:
     """What an allowance lets one benchmark do. Bounds are fractions."""
 
     up_to: Figure | None = None
+    """Of time, and of weighted work."""
     memory: Figure | None = None
+    waits: Count | None = None
+    graphs: Count | None = None
+    """These two are the most that a call may have in all."""
+    eager: bool | None = None
     admit: str | None = None
     """``new``, ``changed`` or ``gone``."""
     was: str | None = None
     with_main: bool | None = None
     """``up_to`` counts from the baseline even where main is slower than that."""
+
+    @property
+    def has_bound(self) -> bool:
+        return bool(self.up_to or self.memory or self.waits or self.graphs or self.eager)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +244,7 @@ class Unapproved:
     ratio: Ratio | None = None
     peak_bytes: Count | None = None
     workload: Workload | None = None
+    work: Work | None = None
 
 
 @dataclass(frozen=True)
@@ -232,13 +257,7 @@ class Absence:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
-    """One benchmark's baseline on one device."""
-
-    baseline: Baseline = field(metadata={"key": "anchor"})
-    """Users' programs read it from files under that key."""
-    runs_s: Annotated[tuple[Seconds, ...], ("minItems", 1)]
-    """Medians of the last few recorded runs, oldest first. They show noise, and never move the baseline."""
+class _Entry:
     kernel: str
     workload: Workload
     was: tuple[str, ...] = ()
@@ -248,7 +267,28 @@ class Entry:
     absence: Absence | None = None
     used: tuple[str, ...] = ()
     """The allowance files that have had their effect on it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(_Entry):
+    """One benchmark's time on one device."""
+
+    baseline: Baseline = field(metadata={"key": "anchor"})
+    """Users' programs read it from files under that key."""
+    runs_s: Annotated[tuple[Seconds, ...], ("minItems", 1)]
+    """Medians of the last few recorded runs, oldest first. They show noise, and never move the baseline."""
     retired: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountEntry(_Entry):
+    """One benchmark's work on one type of device."""
+
+    baseline: CountBaseline
+
+
+AnyBaseline = Baseline | CountBaseline
+AnyEntry = Entry | CountEntry
 
 
 @dataclass(frozen=True)
@@ -282,7 +322,9 @@ class Finding:
     detail: str = ""
     old: Amount | None = None
     new: Amount | None = None
-    """These two are in seconds, or for memory in bytes."""
+    """These two are in seconds, for memory in bytes, and for work its weight or a count."""
+    counted: Literal["stored", "again", "cleared"] | None = None
+    """Set if it rests on counts: the baseline's, those of the old commit counted again, or those cleared by a time."""
     interval: Interval | None = None
     """Of new over old, from a race."""
     limit: Figure | None = None
@@ -312,6 +354,8 @@ class Result:
     detail: str = ""
     cause: str = ""
     """Which kernels or operators are new or have grown."""
+    lines: tuple[Culprit, ...] = ()
+    """The project's lines that have added work, largest first."""
     findings: tuple[Finding, ...] = ()
     changed: tuple[str, ...] | None = None
     """What differs from the baseline, in the project and around it. None if that is not known."""
@@ -322,6 +366,8 @@ class Result:
     baseline_s: Seconds | None = None
     """The time of the baseline that it was judged against."""
     baseline_bytes: Count | None = None
+    baseline_work: Amount | None = None
+    """The weight of the counts that it was judged against."""
     main_ratio: Ratio | None = None
     """The part of ``ratio`` that main had before this branch."""
     allowances: tuple[Allowance, ...] = ()
@@ -329,11 +375,13 @@ class Result:
     renamed_from: str | None = None
     """A guess."""
     tolerance: Figure | None = None
+    work_tolerance: Figure | None = None
     memory_tolerance: Figure | None = None
     launch_tolerance: Figure | None = None
     budget_s: Figure | None = None
     min_speedup: Figure | None = None
-    median_s: Seconds
+    median_s: Seconds | None
+    """None if it was only counted."""
     jitter: Amount | None = None
     calls: Calls
     host_s: Amount | None = None
@@ -366,6 +414,7 @@ class Result:
     best: Reading | None = None
     """The best of each figure, where the test's own process took several passes. A baseline is made from it."""
     launches: tuple[Launch, ...] = ()
+    work: Work | None = None
     attempt: Count = 1
     group: str | None = None
     extra_info: Mapping[str, Any] | None = None
@@ -379,6 +428,12 @@ class Result:
         return Workload(**{spec.name: getattr(self, spec.name) for spec in fields(Workload)})
 
     @property
+    def time_s(self) -> float:
+        """``median_s``, of a result that is known to have been timed."""
+        assert self.median_s is not None
+        return self.median_s
+
+    @property
     def unreliable(self) -> bool:
         return any(note.spoils for note in self.notes)
 
@@ -390,11 +445,17 @@ class Unmeasured:
     id: str
     why: str
     baseline_s: Seconds | None = None
-    """Given if it has been recorded."""
+    """Given if its time has been recorded."""
+    counted: bool | None = None
+    """Its counts have been recorded, and this run is of counts."""
     excuse: str | None = None
     """One of ``EXCUSED``."""
     lacks: tuple[str, ...] = ()
     """Distributions that its baseline had, and that are no longer installed."""
+
+    @property
+    def is_recorded(self) -> bool:
+        return bool(self.baseline_s or self.counted)
 
 
 @dataclass(frozen=True)
@@ -430,7 +491,8 @@ class Run:
     @functools.cached_property
     def digest(self) -> str:
         """Tells runs apart, and shards that share a run id."""
-        measured = [self.run_id, self.commit, sorted((result.id, float(result.median_s)) for result in self.results)]
+        times = sorted((result.id, float(result.median_s or 0)) for result in self.results)
+        measured = [self.run_id, self.commit, times]
         return hashlib.sha256(ascii(measured).encode()).hexdigest()[:8]
 
 
@@ -444,7 +506,7 @@ def run_prefix(run_id: str) -> str:
 
 @dataclass(frozen=True)
 class Measurement(Generic[T]):
-    """What ``gpuperf.measure`` returns. With the plugin off, ``measured`` is false and the timing fields are empty."""
+    """What ``gpuperf.measure`` returns. Unless it was timed, ``measured`` is false and the timing fields are empty."""
 
     result: T
     measured: bool = False

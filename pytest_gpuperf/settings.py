@@ -67,7 +67,8 @@ class Settings(Timing):
     """Resolved values. Tolerances are fractions, and the budget is in seconds."""
 
     budget: float | None = _setting(None, values.duration, "none", "An absolute limit such as 500us; needs no baseline")
-    memory_tolerance: float = _setting(0.1, values.fraction, "10%", "The growth in peak device memory that is allowed")
+    work_tolerance: float = _setting(0.05, values.fraction, "5%", "The growth in weighted work that is allowed")
+    memory_tolerance: float = _setting(0.1, values.fraction, "10%", "The growth in peak memory that is allowed")
     launch_tolerance: float | None = _setting(
         None, values.fraction, "off", "The growth in the host's time to launch that is allowed. Needs a race"
     )

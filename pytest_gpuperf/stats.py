@@ -85,7 +85,7 @@ def reading_of(result: Result) -> Reading:
         return result.best
     if result.samples_s:
         return summarise(result.samples_s, result.probes_s, result.cpu_share)
-    return Reading(median_s=result.median_s, jitter=result.jitter, cpu_share=result.cpu_share, probes_s=result.probes_s)
+    return Reading(median_s=result.time_s, jitter=result.jitter, cpu_share=result.cpu_share, probes_s=result.probes_s)
 
 
 def rounded(value: float, digits: int = 5) -> float:

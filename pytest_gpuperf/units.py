@@ -35,6 +35,13 @@ def size(value: int) -> str:
     return f"{value} B"
 
 
+def metric(value: float, unit: str) -> str:
+    for prefix, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if value >= scale:
+            return f"{three_digits(value / scale)} {prefix}{unit}".rstrip()
+    return f"{value:.3g} {unit}".rstrip()
+
+
 def percent(fraction: float) -> str:
     return f"{fraction * 100:.4g}%"
 

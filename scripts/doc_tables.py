@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_gpuperf.notes import NOT_JUDGED, NOTES, UNRELIABLE
 from pytest_gpuperf.render import scaffold
 from pytest_gpuperf.settings import TABLE
+from pytest_gpuperf.work import COUNTED
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
@@ -26,12 +27,17 @@ def notes() -> list[str]:
     return ["| Note | Meaning | Unreliable |", "|---|---|---|", *rows]
 
 
+def counts() -> list[str]:
+    return ["| Count | Of |", "|---|---|", *(f"| `{name}` | {meaning} |" for name, meaning in COUNTED.items())]
+
+
 def refreshed(text: str) -> str:
     tables = {
         "settings": settings(whole_run=False),
         "run settings": settings(whole_run=True),
         "reasons": reasons(),
         "notes": notes(),
+        "counts": counts(),
     }
     pattern = r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)"
     return re.sub(pattern, lambda found: found[1] + "\n".join([*tables[found[2]], found[3]]), text, flags=re.DOTALL)

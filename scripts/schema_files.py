@@ -6,12 +6,13 @@ from pathlib import Path
 from pytest_gpuperf.history.summaries import RunSummary
 from pytest_gpuperf.records import Run
 from pytest_gpuperf.store import formats, imported, schemas
-from pytest_gpuperf.store.baselines import SHARED, BaselineFile
+from pytest_gpuperf.store.baselines import SHARED, BaselineFile, CountsFile
 from pytest_gpuperf.timing.checkup import Checkup
 
 FOLDER = Path(__file__).resolve().parent.parent / "pytest_gpuperf/schemas"
 KINDS = {
     "baseline": (BaselineFile, "pytest-gpuperf baseline file"),
+    "counts": (CountsFile, "pytest-gpuperf file of counts"),
     "run": (Run, "pytest-gpuperf run file"),
     "history": (RunSummary, "A run summary in a pytest-gpuperf history"),
     "doctor": (Checkup, "The output of gpuperf doctor --json"),

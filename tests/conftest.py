@@ -27,6 +27,16 @@ def gpu():
         yield machine
 
 
+@pytest.fixture
+def dynamo():
+    """Forgets what a test has compiled."""
+    import torch._dynamo
+
+    yield
+    torch.compiler.reset()
+    torch._dynamo.utils.counters.clear()
+
+
 def _simulated_only():
     from tests import sim
 

@@ -105,6 +105,14 @@ class Project:
         return path
 
     @property
+    def counts_file(self):
+        (path,) = (self.path / "baselines/counts").glob("*.json")
+        return path
+
+    def count(self, *args, **options):
+        return self.run("--gpuperf-count", *args, **options)
+
+    @property
     def entries(self):
         entries = json.loads(self.baseline.read_text())["entries"]
         return {key.partition("::")[2]: entry for key, entry in entries.items()}

@@ -26,6 +26,14 @@ class Dice:
     def were_rolled(self) -> bool:
         return not all(_is_same(_state(each), state) for each, state in self._states)
 
+    def seed(self, number: int) -> None:
+        """The generators that everything shares."""
+        random.seed(number)
+        for each in (torch.default_generator, *torch.cuda.default_generators):
+            each.manual_seed(number)
+        if numpy := sys.modules.get("numpy.random"):
+            numpy.seed(number)
+
     def put_back(self) -> None:
         for each, state in self._states:
             if hasattr(type(each), "bit_generator"):

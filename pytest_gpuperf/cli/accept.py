@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .. import settings, values
 from ..errors import GpuperfError, suggest
+from ..gate import count_entries
 from ..gate.entries import accepted, recordable
 from ..history import acceptance
 from ..history.order import Position
@@ -35,22 +36,34 @@ def run(arguments: argparse.Namespace) -> int:
     path = common.run_file(arguments, Project(Path.cwd()))
     (given,) = targets.load_runs([path], arguments)
     common.check_run_id(given, path, arguments)
-    chosen = _chosen(given, arguments.k, arguments.verdict)
+    ids = {each.id for each in _chosen(given, arguments.k, arguments.verdict)}
     position = Position(given, targets.repo() if target.history else None)
 
     def accept(shelf: targets.Shelf) -> list[str]:
-        source = shelf.homed(given)
-        key = source.device.key
-        if target.folder:
-            changes = shelf[key].take(source, chosen, functools.partial(accepted, source, reason))
-            advice = [f"commit {location.shown(shelf[key].path, Path.cwd())} with the change"]
-        else:
-            assert shelf.history is not None
-            is_on_main = _is_on_main(source, position, shared=arguments.push)
-            changes, waits = acceptance.accept(shelf.history, source, chosen, reason, position, is_on_main)
-            advice = _while_it_waits(source) if waits else []
-        heading = f"run {source.run_id}, into {target.shown}"
-        return [*summary.brief(replace(source, unmeasured=()), heading, changes), *advice]
+        printed: list[str] = []
+        files = []
+        waits = False
+        for source in map(shelf.homed, count_entries.parts(given)):
+            key = source.device.key
+            chosen = [each for each in source.results if each.id in ids]
+            if not chosen:
+                continue
+            if target.folder:
+                changes = shelf[key].take(source, chosen, functools.partial(accepted, source, reason))
+                files.append(location.shown(shelf[key].path, Path.cwd()))
+            else:
+                assert shelf.history is not None
+                is_on_main = _is_on_main(source, position, shared=arguments.push)
+                changes, waits = acceptance.accept(shelf.history, source, chosen, reason, position, is_on_main)
+            if printed:
+                printed += summary.of_counts(source, changes)
+            else:
+                printed += summary.brief(
+                    replace(source, unmeasured=()), f"run {source.run_id}, into {target.shown}", changes
+                )
+        if files:
+            printed.append(f"commit {' and '.join(files)} with the change")
+        return [*printed, *(_while_it_waits(given) if waits else ())]
 
     common.say(*target.change(accept, f"Accept a change\n\n{reason}"))
     return 0

@@ -58,7 +58,7 @@ def _doubts(name: str, project: Project) -> Iterator[str]:
 
 
 def _ids(source: Run) -> list[str]:
-    recorded = (each for each in (*source.unmeasured, *source.gone) if each.baseline_s)
+    recorded = (each for each in (*source.unmeasured, *source.gone) if each.is_recorded)
     return [*(each.id for each in source.results), *(each.id for each in recorded)]
 
 
@@ -85,5 +85,8 @@ def _words(terms: Terms) -> str:
         terms.up_to is not None and f"up to {units.percent(terms.up_to)} slower",
         terms.with_main and "counting what main has added",
         terms.memory is not None and f"up to {units.percent(terms.memory)} more memory",
+        terms.waits and f"up to {units.plural(terms.waits, 'wait')} for the host",
+        terms.graphs and f"up to {units.plural(terms.graphs, 'compiled graph')}",
+        terms.eager and "may fall back to eager",
     )
     return ", ".join(part for part in parts if part)

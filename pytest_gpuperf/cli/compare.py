@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .. import settings, values
-from ..gate import entries, offline
+from ..gate import count_entries, offline
+from ..gate.entries import fresh, recordable
 from ..gate.judgement import fails, is_answered
-from ..records import DeviceInfo, Entry
+from ..records import AnyEntry, DeviceInfo
 from ..render import summary
 from ..store import formats, hardware, reading, runs
 from ..store.baselines import Baselines
@@ -28,24 +29,29 @@ def declare(commands: common.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     given = arguments.tolerance
     tolerance = None if given is None else settings.checked(values.fraction, "tolerance", given, "--tolerance")
-    reference, old = _reference(arguments.old)
+    entries, counts, old = _reference(arguments.old)
     new = runs.load(arguments.new)
     if hardware.differs(old, new.device):
         old = hardware.qualified(old)
     differs = old.key != new.device.key and UNKNOWN_DEVICE not in (old.key, new.device.key)
-    judged = offline.compare(reference, new, tolerance, old.key if differs else None)
+    judged = offline.compare(offline.Reference(entries, counts, old.key if differs else None), new, tolerance)
     if arguments.json:
         print(runs.dumps(judged), end="")
     else:
         print("\n".join(line.text for line in summary.terminal(summary.Summary(judged, f"against {arguments.old}"))))
     failed = any(fails(result, {"slower"}, strict=arguments.strict) for result in judged.results)
-    is_incomplete = any(each.baseline_s for each in judged.unmeasured) or not any(map(is_answered, judged.results))
+    is_incomplete = any(each.is_recorded for each in judged.unmeasured) or not any(map(is_answered, judged.results))
     return int(failed or (arguments.strict and is_incomplete))
 
 
-def _reference(path: Path) -> tuple[Mapping[str, Entry], DeviceInfo]:
+def _reference(path: Path) -> tuple[Mapping[str, AnyEntry], Mapping[str, AnyEntry], DeviceInfo]:
+    """Its own entries, and its counts. Those are the same unless it is a timed run."""
     data = reading.load(path)
     if formats.kind_of(data) == "baseline":
-        return Baselines(path), from_json(DeviceInfo, data["device"])
+        stored = Baselines(path)
+        return stored, stored, from_json(DeviceInfo, data["device"])
     old = runs.from_data(data, path)
-    return {each.id: entries.fresh(each, old) for each in old.results if entries.recordable(each)}, old.device
+    found = [
+        {each.id: fresh(each, part) for each in part.results if recordable(each)} for part in count_entries.parts(old)
+    ]
+    return found[0], found[-1], old.device

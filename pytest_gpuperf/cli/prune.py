@@ -6,8 +6,9 @@ from pathlib import Path
 
 from .. import units
 from ..errors import GpuperfError
+from ..gate import count_entries
 from ..history.order import Position
-from ..records import Entry
+from ..records import AnyEntry
 from ..store import location, runs
 from ..store.allowances import Allowances
 from ..store.project import Project
@@ -47,19 +48,21 @@ def _entries(path: Path, target: targets.Target) -> None:
     position = Position(source, targets.repo())
 
     def prune(shelf: targets.Shelf) -> list[str]:
-        entries = shelf[shelf.homed(source).device.key]
-        stale = [key for key in entries if key not in measured and not unmeasured & {key, key.rpartition("::")[0]}]
-        stale = [key for key in stale if not position.is_older_than(entries[key])]
-        for key in stale:
-            del entries[key]
-        return stale
+        removed = []
+        for part in count_entries.parts(source):
+            entries = shelf[shelf.homed(part).device.key]
+            stale = [key for key in entries if key not in measured and not unmeasured & {key, key.rpartition("::")[0]}]
+            for key in (key for key in stale if not position.is_older_than(entries[key])):
+                del entries[key]
+                removed.append(key)
+        return list(dict.fromkeys(removed))
 
     stale = target.change(prune, "Prune stale baselines")
     common.say(*(f"removed {key}" for key in stale))
     common.say(f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}")
 
 
-def _allowances(allowances: Allowances, devices: Mapping[str, Mapping[str, Entry]]) -> Iterator[str]:
+def _allowances(allowances: Allowances, devices: Mapping[str, Mapping[str, AnyEntry]]) -> Iterator[str]:
     """A file goes once some device has used it, and none has yet to."""
     used: set[str] = set()
     waiting: dict[str, set[str]] = {}

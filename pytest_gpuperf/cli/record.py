@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..gate import ratchet
+from ..gate import count_entries, ratchet
 from ..history.order import Position
 from ..history.recording import Recording
 from ..records import Run
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     placed.sort(key=lambda pair: (pair[1].time, pair[1].depth or 0))
 
     def record(shelf: targets.Shelf) -> list[str]:
-        return [line for each, at in placed for line in _record(shelf.homed(each), at, arguments.policy, shelf, target)]
+        return [line for each, at in placed for line in _record(each, at, arguments.policy, shelf, target)]
 
     commits = dict.fromkeys((each.commit or "a run")[:12] for each, _ in placed)
     what = ", ".join(commits) if len(commits) <= 3 else f"{len(commits)} commits"
@@ -35,24 +35,30 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _record(
-    source: Run, position: Position, policy: str, shelf: targets.Shelf, target: targets.Target
-) -> Iterator[str]:
-    name = f"run {source.run_id} of {(source.commit or 'no commit')[:9]}"
+def _record(whole: Run, position: Position, policy: str, shelf: targets.Shelf, target: targets.Target) -> Iterator[str]:
+    name = f"run {whole.run_id} of {(whole.commit or 'no commit')[:9]}"
     history = shelf.history
-    is_known = history is not None and history.has_run(source)
+    own, *counts = map(shelf.homed, count_entries.parts(whole))
+    is_known = history is not None and history.has_run(own)
     if is_known and not target.folder:
         yield f"{name} is recorded already"
         return
-    recording = Recording(source, position, policy)
-    entries = shelf[source.device.key]
-    if history and not target.folder:
-        recording.take_accepted(history, entries, history.newest(source.device.key))
-    changes = recording.into_baselines(entries)
+    for source in (own, *counts):
+        recording = Recording(source, position, policy)
+        entries = shelf[source.device.key]
+        if history and not target.folder:
+            recording.take_accepted(history, entries, history.newest(source.device.key))
+        changes = recording.into_baselines(entries)
+        if history and not is_known:
+            entries = recording.into_history(history, entries)
+        if source is own:
+            figures = recording.summary(entries)
+            yield from summary.brief(source, f"{name}, into {target.shown}", changes)
+        else:
+            yield from summary.of_counts(source, changes)
     if history and not is_known:
-        recording.into_history(history, entries)
-    yield from summary.brief(source, f"{name}, into {target.shown}", changes)
-    if source.dirty:
+        history.put_run(own, figures)  # Last: once this is there, the run counts as recorded.
+    if whole.dirty:
         yield "note: this run's tree had uncommitted changes"
-    if source.on_main is False:
+    if whole.on_main is False:
         yield "note: this run was not of main; `gpuperf allow` approves a branch's change"

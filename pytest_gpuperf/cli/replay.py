@@ -93,5 +93,5 @@ def _lines(outcome: Outcome, config: TBEConfig, width: int) -> Iterator[str]:
         yield from f"{name}  FAILED: {outcome.failure}".splitlines()
         return
     what = [outcome.backend, units.plural(config.T, "feature"), f"{outcome.ids:,} ids", lines.figures(outcome.result)]
-    yield f"{name}  {units.seconds(outcome.result.median_s):>8}  {', '.join(filter(None, what))}"
+    yield f"{name}  {units.seconds(outcome.result.time_s):>8}  {', '.join(filter(None, what))}"
     yield from (f"  note: {note.text}" for note in outcome.result.notes)

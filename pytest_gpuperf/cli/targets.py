@@ -45,7 +45,7 @@ class Shelf:
 
     def devices(self) -> list[str]:
         if self._folder:
-            return sorted(path.stem for path in self._folder.glob("*.json"))
+            return Location(self._folder).device_keys()
         return self.history.devices() if self.history else []
 
     def homed(self, run: Run) -> Run:

@@ -54,13 +54,13 @@ def _worst(rivals: Sequence[Taken], fail_on: frozenset[str]) -> Taken:
 
     def badness(each: Taken) -> tuple[bool, bool, float]:
         is_failing = each.is_failing and fails(each.result, fail_on - _EXPECTED, strict=False)
-        return is_failing, each.result.verdict != "incomparable", each.result.median_s
+        return is_failing, each.result.verdict != "incomparable", each.result.median_s or each.result.ratio or 0.0
 
     worst = max(rivals, key=badness)
     result = worst.result
-    if result.ranks or len(rivals) == 1:
+    if result.ranks or len(rivals) == 1 or result.median_s is None:
         return worst
-    result = replace(result, ranks=tuple(RankTime(each.rank, stats.rounded(each.result.median_s)) for each in rivals))
+    result = replace(result, ranks=tuple(RankTime(each.rank, stats.rounded(each.result.time_s)) for each in rivals))
     if others := ", ".join(str(each.rank) for each in rivals if each.result.workload != result.workload):
         apart = f"rank {others} has another workload and is not compared; put the rank in its name"
         result = replace(result, detail="; ".join(filter(None, (result.detail, apart))))

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from ..records import Allowance, Entry, Finding, Kind
+from ..records import Allowance, AnyEntry, Finding, Kind
 
+EVENTS = ("waits", "graphs", "eager")
+"""Findings on work that have no tolerance. Each is allowed by the term of its name."""
 _ROUNDING = 1 + 1e-4
 
 
-def unused(allowances: Iterable[Allowance], entry: Entry | None) -> list[Allowance]:
+def unused(allowances: Iterable[Allowance], entry: AnyEntry | None) -> list[Allowance]:
     return [each for each in allowances if not (each.spent or (entry and each.file in entry.used))]
 
 
@@ -17,7 +19,7 @@ def with_bound(allowances: Iterable[Allowance], kind: Kind) -> list[Allowance]:
 
 
 def _growth(allowance: Allowance, kind: Kind) -> float:
-    return {"time": allowance.up_to, "memory": allowance.memory}.get(kind) or 0.0
+    return {"time": allowance.up_to, "work": allowance.up_to, "memory": allowance.memory}.get(kind) or 0.0
 
 
 def bound(allowances: Iterable[Allowance], kind: Kind) -> float:
@@ -30,6 +32,8 @@ def bound(allowances: Iterable[Allowance], kind: Kind) -> float:
 
 def covers(allowances: Sequence[Allowance], finding: Finding, mains_part: float = 1.0) -> bool:
     """A lost race is within a bound that its interval reaches."""
+    if finding.reason in EVENTS:
+        return any((getattr(each, finding.reason) or 0) >= (finding.new or 0) for each in allowances)
     least = finding.interval[0] if finding.interval and finding.verdict == "slower" else finding.ratio
     most = bound(allowances, finding.kind)
     return least is not None and most > 1 and least / mains_part <= most * _ROUNDING

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..errors import NoRace
-from ..records import Allowance, Entry, Launch, Note, Reading, Workload
+from ..records import Allowance, CountEntry, Entry, Launch, Note, Reading, Workload
 from ..settings import Settings
+from ..work import Work
 from .rounds import IsOver, Round
 
 Enough = Callable[[Sequence[Reading]], bool]
@@ -47,6 +48,21 @@ class Case:
     @property
     def has_changed(self) -> bool:
         return bool(self.environment) or not self.same_tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountCase:
+    """One call's work, and what it is to be held against."""
+
+    entry: CountEntry | None
+    work: Work
+    workload: Workload
+    settings: Settings
+    against: str | None = None
+    devices: tuple[str, str] | None = None
+    same_tree: bool = False
+    versions: Mapping[str, str] = field(default_factory=dict)
+    allowances: tuple[Allowance, ...] = ()
 
 
 class Main(NamedTuple):
@@ -131,6 +147,18 @@ class Lab:
     def versus(self, is_over: IsOver) -> list[Round]:
         """Turns of the ``versus`` function, as the old side, and of the benchmark."""
         raise NotImplementedError
+
+    def main(self) -> Main | None:
+        """None unless this is a branch."""
+        return None
+
+
+class CountLab:
+    """The means to count other commits. This base class has none."""
+
+    def recount(self, commit: str | None = None) -> tuple[Work, Work]:
+        """That commit's work, by default the baseline's, and the work tree's. Both are from fresh processes."""
+        raise NoRace("the run is over")
 
     def main(self) -> Main | None:
         """None unless this is a branch."""

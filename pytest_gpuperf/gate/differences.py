@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .. import units
-from ..records import Baseline, Finding, Sources, Workload
-from .case import Case, Trial
+from ..records import Baseline, Finding, Kind, Sources, Workload
+from .case import Case, CountCase, Trial
 
 LIBRARIES = ("torch", "triton", "cuda", "rocm")
 MAX_NAMED = 3
@@ -14,14 +14,15 @@ IGNORED = "<ignored files>"
 OPTIONS = "<options>"
 
 
-def finding(case: Case) -> Finding | None:
+def finding(case: Case | CountCase) -> Finding | None:
     """Why there is nothing to compare it with, if that is so."""
+    kind: Kind = "time" if isinstance(case, Case) else "work"
     if case.entry is None:
-        return None if case.against else Finding(kind="time", verdict="new", reason="no-baseline", detail="not gated")
+        return None if case.against else Finding(kind=kind, verdict="new", reason="no-baseline", detail="not gated")
     changes = "device " + " -> ".join(case.devices) if case.devices else workload(case.entry.workload, case.workload)
     if not changes:
         return None
-    return Finding(kind="time", verdict="incomparable", reason="workload-changed", detail=f"not gated; {changes}")
+    return Finding(kind=kind, verdict="incomparable", reason="workload-changed", detail=f"not gated; {changes}")
 
 
 def workload(old: Workload, new: Workload) -> str:
@@ -65,6 +66,11 @@ def versions(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
     """Words for each that differs, torch first. One that only a side knows of may be another test's."""
     names = sorted((name for name in old if new.get(name, old[name]) != old[name]), key=lambda name: name != "torch")
     return {name: f"{name} {old[name]} -> {new[name]}" for name in names}
+
+
+def counting_versions(all_versions: Mapping[str, str]) -> dict[str, str]:
+    """Those that decide how a call counts. torch's builds for different devices have the same Python."""
+    return {name: all_versions[name].partition("+")[0] for name in ("python", "torch") if name in all_versions}
 
 
 def changed_library(old: Mapping[str, str], new: Mapping[str, str]) -> bool:

@@ -3,37 +3,40 @@
 import math
 from collections.abc import Callable, Iterable, MutableMapping
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from .. import stats, units
-from ..records import Baseline, Entry, Result, Run
-from . import device_noise, differences, findings, offline, stored
+from ..records import AnyEntry, Baseline, CountEntry, Entry, Result, Run
+from . import count_entries, device_noise, differences, findings, offline, stored, weights
 
 RUNS_KEPT = 8
 DISTURBED = 1.15
 Action = Literal["added", "replaced", "kept", "skipped", "removed"]
+E = TypeVar("E", bound=AnyEntry)
 
 
 class Change(NamedTuple):
     id: str
     action: Action
     old_s: float | None
-    new_s: float
+    new_s: float | None
     why: str = ""
+    work_ratio: float | None = None
+    """Of counts, which have no times."""
 
 
 class Move(NamedTuple):
-    entry: Entry | None
+    entry: AnyEntry | None
     action: Action
     why: str = ""
     used: tuple[str, ...] | None = None
     """The allowance files that are used up after it. By default, all that name the result."""
 
 
-Policy = Callable[[Entry | None, Result], Move]
+Policy = Callable[[AnyEntry | None, Result], Move]
 
 
-def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy: Policy) -> list[Change]:
+def apply(entries: MutableMapping[str, AnyEntry], results: Iterable[Result], policy: Policy) -> list[Change]:
     """The one way in which results reach baselines: an update, ``accept`` and ``record`` differ only in policy."""
     changes = []
     gated = (each for each in results if each.min_speedup is None)
@@ -49,23 +52,32 @@ def apply(entries: MutableMapping[str, Entry], results: Iterable[Result], policy
             if source and source != result.id:
                 del entries[source]
                 move = move._replace(why="; ".join(filter(None, (f"was {source}", move.why))))
-        new_s = typical_s(result)
-        if move.entry and move.action in ("added", "replaced"):
-            new_s = move.entry.baseline.median_s
-        elif old and result.ratio and result.baseline_s == old.baseline.median_s:
-            new_s = old.baseline.median_s * result.ratio  # As it was judged.
-        changes.append(Change(result.id, move.action, old.baseline.median_s if old else None, new_s, move.why))
+        changes.append(_change(old, result, move))
     return changes
 
 
-def _old_name(entries: MutableMapping[str, Entry], result: Result) -> str | None:
+def _change(old: AnyEntry | None, result: Result, move: Move) -> Change:
+    if result.median_s is None:
+        before = old.baseline.work if isinstance(old, CountEntry) else None
+        ratio = weights.weigh(result.work) / weights.weigh(before) if before and result.work else None
+        return Change(result.id, move.action, None, None, move.why, ratio)
+    old_s = old.baseline.median_s if old else None
+    new_s: float | None = typical_s(result)
+    if move.entry and move.action in ("added", "replaced"):
+        new_s = move.entry.baseline.median_s
+    elif old_s and result.ratio and result.baseline_s == old_s:
+        new_s = old_s * result.ratio  # As it was judged.
+    return Change(result.id, move.action, old_s, new_s, move.why)
+
+
+def _old_name(entries: MutableMapping[str, AnyEntry], result: Result) -> str | None:
     for each in result.allowances:
         if each.was and each.was in entries and each.file not in entries[each.was].used:
             return each.was
     return None
 
 
-def renamed(entry: Entry, old: str, new: str) -> Entry:
+def renamed(entry: E, old: str, new: str) -> E:
     return replace(entry, was=tuple(key for key in (old, *entry.was) if key != new))
 
 
@@ -74,14 +86,25 @@ def recordable(result: Result) -> bool:
     return not result.unreliable and result.min_speedup is None
 
 
+def best_median_s(result: Result) -> float:
+    return result.best.median_s if result.best else result.time_s
+
+
 def typical_s(result: Result) -> float:
     """The best pass's time, unless a race showed even that one to have been disturbed."""
-    best_s = (result.best or result).median_s
+    best_s = best_median_s(result)
     raced_s = result.new_s if result.interval else None
     return raced_s if raced_s and best_s > DISTURBED * raced_s else best_s
 
 
-def fresh(result: Result, run: Run, old: Entry | None = None, most_s: float = math.inf) -> Entry:
+def fresh(result: Result, run: Run, old: AnyEntry | None = None, most_s: float = math.inf) -> AnyEntry:
+    """A file has entries of one kind, which is that of the results that are put in it."""
+    if result.median_s is None:
+        return count_entries.fresh(result, run, old if isinstance(old, CountEntry) else None)
+    return _timed(result, run, old if isinstance(old, Entry) else None, most_s)
+
+
+def _timed(result: Result, run: Run, old: Entry | None, most_s: float) -> Entry:
     """A new baseline and noise figures. ``old`` gives its names, its place in the history, and launches that hold."""
     reading = stats.reading_of(result)
     scale = min(typical_s(result), most_s) / reading.median_s
@@ -111,7 +134,7 @@ def fresh(result: Result, run: Run, old: Entry | None = None, most_s: float = ma
 
 def with_run(entry: Entry, result: Result) -> Entry:
     """Add a run to the noise figures. The baseline stays, or small slowdowns would add up unseen."""
-    runs_s = (*entry.runs_s, stats.rounded((result.best or result).median_s))[-RUNS_KEPT:]
+    runs_s = (*entry.runs_s, stats.rounded(best_median_s(result)))[-RUNS_KEPT:]
     workload = entry.workload if result.imported or entry.workload.imported else result.workload
     baseline = _completed(entry.baseline, result) if result.verdict == "unchanged" else entry.baseline
     return replace(entry, baseline=baseline, runs_s=runs_s, kernel=result.kernel, workload=workload)
@@ -146,21 +169,29 @@ def within_tolerance(entry: Entry, result: Result, run: Run) -> Move:
     return Move(kept, "kept", why)
 
 
-def accepted(run: Run, reason: str, old: Entry | None, result: Result, most_s: float = math.inf) -> Move:
-    new = fresh(result, run, old, most_s)
+def accepted(run: Run, reason: str, old: AnyEntry | None, result: Result, most_s: float = math.inf) -> Move:
+    new: Any = fresh(result, run, old, most_s)
     return Move(replace(new, baseline=replace(new.baseline, reason=reason)), "replaced" if old else "added")
 
 
-def updated(run: Run, is_lost: Callable[[Baseline, Result], bool], entry: Entry | None, result: Result) -> Move:
+def updated(run: Run, is_lost: Callable[[Baseline, Result], bool], entry: AnyEntry | None, result: Result) -> Move:
     """``--gpuperf-update`` adds a run to an entry within tolerance, and starts any other afresh."""
     if entry is None:
         return Move(fresh(result, run), "added")
+    if isinstance(entry, CountEntry):
+        return recounted(entry, result, run)
     if why := _outdated(entry, result):
         return Move(fresh(result, run, entry), "replaced", why)
     if differences.changed_library(entry.baseline.versions, run.versions) or is_lost(entry.baseline, result):
         return Move(rehomed(with_run(entry, result), result, run), "kept", "within tolerance; races now use this code")
     move = within_tolerance(entry, result, run)
     return move._replace(why="; ".join(filter(None, ("within tolerance, so the baseline stays", move.why))))
+
+
+def recounted(entry: CountEntry, result: Result, run: Run) -> Move:
+    if why := count_entries.outdated(entry, result, run, offline.settings_of(result)):
+        return Move(fresh(result, run, entry), "replaced", why)
+    return Move(replace(entry, kernel=result.kernel, unapproved=None), "kept")
 
 
 def _outdated(entry: Entry, result: Result) -> str | None:

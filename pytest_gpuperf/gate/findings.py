@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .. import units
 from ..errors import NoRace
 from ..notes import LOST_WORK, note
-from ..records import Finding, Verdict
+from ..records import Finding, Note, Verdict
 from . import device_noise, race, rounds
 from .case import Case, Lab
 from .estimate import Estimate
@@ -20,19 +20,19 @@ BUDGET_PASSES = 3
 VERSUS_S = 2.0
 
 
-def unreliable(lab: Lab) -> Finding | None:
+def unreliable(notes: Sequence[Note]) -> Finding | None:
     """Stands in for every finding that rests on a time."""
-    causes = dict.fromkeys(each.text for each in lab.notes if each.spoils)
+    causes = dict.fromkeys(each.text for each in notes if each.spoils)
     return (
         Finding(kind="time", verdict="inconclusive", reason="unreliable", detail="; ".join(causes)) if causes else None
     )
 
 
-def work(case: Case, lab: Lab) -> Finding | None:
+def lost_work(case: Case, lab: Lab) -> Finding | None:
     """A baseline is never made of a call that ran eagerly or launched nothing, so either is a change for the worse."""
     if not (case.entry and any(each.code in LOST_WORK for each in lab.notes)):
         return None
-    return Finding(kind="work", verdict="slower", reason="work", detail="that was not so when it was recorded")
+    return Finding(kind="work", verdict="slower", reason="lost-work", detail="that was not so when it was recorded")
 
 
 def memory(case: Case, lab: Lab, raced: race.Race | None) -> Finding | None:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from .. import stats
 from ..records import Finding, Result
+from ..work import Culprit
+from .allowances import EVENTS
 
 _BY_SEVERITY = ("slower", "incomparable", "new", "inconclusive", "waived", "faster", "unchanged")
 NOT_COMPARED = ("no-baseline", "workload-changed", "unreliable", "not-confirmed")
@@ -15,10 +17,11 @@ NOT_COMPARED = ("no-baseline", "workload-changed", "unreliable", "not-confirmed"
 class Judgement(NamedTuple):
     findings: Sequence[Finding]
     cause: str = ""
+    lines: tuple[Culprit, ...] = ()
 
     @property
     def timed(self) -> Finding:
-        """On its time: against a baseline or a commit, or else against ``versus`` or a budget."""
+        """On its time: against a baseline, a commit, ``versus`` or a budget. With no time, on its work."""
         return self.findings[0]
 
     @property
@@ -34,17 +37,18 @@ class Judgement(NamedTuple):
             "reason": worst.waiver or worst.reason,
             "detail": "; ".join(filter(None, (*(each.detail for each in findings), remark))),
             "cause": self.cause,
+            "lines": self.lines,
             "findings": findings,
             "ratio": timed.ratio and stats.rounded(timed.ratio),
             "main_ratio": timed.main_ratio,
             "interval": timed.interval,
-            "old_s": timed.old,
-            "new_s": timed.new,
+            "old_s": None if timed.kind == "work" else timed.old,
+            "new_s": None if timed.kind == "work" else timed.new,
         }
 
 
 def _rounded(finding: Finding) -> Finding:
-    if finding.kind == "memory":
+    if finding.kind == "memory" or finding.reason in EVENTS:
         return finding
     return replace(
         finding,

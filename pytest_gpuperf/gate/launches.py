@@ -57,7 +57,8 @@ def _changes(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) ->
     recounted = {name for name in after if name != OTHER_LAUNCHES and count(after[name]) > count(before.get(name, ()))}
     # A changed count is certain. A changed time, from a few traced calls, is not.
     grown = [name for name in after if name in recounted or growth[name] >= WORTH_NAMING * slowdown_s]
-    gone = sorted(before.keys() - after.keys() - {OTHER_LAUNCHES}, key=lambda name: total_s(before[name]))
+    absent = set() if OTHER_LAUNCHES in after else before.keys() - after.keys() - {OTHER_LAUNCHES}
+    gone = sorted(absent, key=lambda name: total_s(before[name]))
     for name in sorted(grown, key=lambda name: -growth[name])[:MAX_NAMED]:
         if name in before:
             parts += _grown(name, before[name], after[name])
@@ -66,7 +67,9 @@ def _changes(old: Sequence[Launch], new: Sequence[Launch], slowdown_s: float) ->
             who = "the library now picks another kernel" if _FROM_A_LIBRARY.search(f"{name} {was}") else "replaced"
             parts.append(f"{who}: {_timed(was, before[was])} -> {_timed(name, after[name])}")
         else:
-            parts.append(f"new: {_timed(name, after[name])}")
+            parts.append(
+                f"{'now among the longest' if OTHER_LAUNCHES in before else 'new'}: {_timed(name, after[name])}"
+            )
     return parts
 
 

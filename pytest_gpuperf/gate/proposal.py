@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import replace
 
-from ..records import EXCUSED, Result, Run, Terms
+from ..records import EXCUSED, Finding, Result, Run, Terms
 from ..settings import Settings
-from . import findings
+from .allowances import EVENTS
 
 SAME_WORK = 1.25
 """A new benchmark is taken for a renamed one only if their times are this close."""
@@ -20,7 +19,8 @@ def propose(run: Run, chosen: Collection[str] | None = None, up_to: float | None
         wanted = result.id in chosen if chosen is not None else result.reason not in EXCUSED and _needs_one(result)
         if not wanted or not can_be_allowed(result):
             continue
-        ratio = result.median_s / gone.get(was := result.renamed_from or "", math.inf)
+        was = result.renamed_from or ""
+        ratio = result.median_s / gone.get(was, math.inf) if result.median_s else float(was in gone)
         if 1 / SAME_WORK <= ratio <= SAME_WORK:
             found[result.id] = Terms(was=was, up_to=_bound(result, ratio) if up_to is None else up_to)
             del gone[was]
@@ -35,7 +35,7 @@ def propose(run: Run, chosen: Collection[str] | None = None, up_to: float | None
 
 def can_be_allowed(result: Result) -> bool:
     """The other limits are in the test, where a pull request can change them."""
-    return result.reason not in ("budget", "launch", "work") and result.min_speedup is None
+    return result.reason not in ("budget", "launch", "lost-work") and result.min_speedup is None
 
 
 def _needs_one(result: Result) -> bool:
@@ -47,19 +47,32 @@ def terms_for(result: Result, up_to: float | None = None) -> Terms:
         return Terms(admit="new" if result.verdict == "new" else "changed", up_to=up_to)
     # One that is inherited, and chosen all the same, is to be approved as a whole.
     is_whole = result.reason == "inherited" and result.main_ratio is not None
-    ratio = (result.ratio or 1) / (1 if is_whole else result.main_ratio or 1)
-    up_to = _bound(result, ratio) if up_to is None else up_to
-    terms = Terms(up_to=up_to, with_main=(is_whole and up_to is not None) or None)
-    old, new, limit = result.baseline_bytes, result.peak_bytes, result.memory_tolerance or 0.0
-    if old is None or new is None or not findings.grew(old, new, limit):
-        return terms
-    return replace(terms, memory=_whole_percent(new / max(old, findings.MEMORY_SLACK) - 1 + limit))
+    slower = {each.reason: each for each in result.findings if each.verdict == "slower"}
+    if up_to is None:
+        ratios = [(result.ratio or 1) / (1 if is_whole else result.main_ratio or 1)]
+        ratios += [_own_ratio(each, is_whole) for each in slower.values() if each.kind == "work" and each.limit]
+        up_to = _bound(result, max(ratios))
+    events = {name: int(slower[name].new or 0) for name in EVENTS if name in slower}
+    memory = slower.get("memory")
+    return Terms(
+        up_to=up_to,
+        memory=_whole_percent((memory.ratio or 1) - 1 + (result.memory_tolerance or 0.0)) if memory else None,
+        waits=events.get("waits"),
+        graphs=events.get("graphs"),
+        eager="eager" in events or None,
+        with_main=(is_whole and up_to is not None) or None,
+    )
+
+
+def _own_ratio(finding: Finding, is_whole: bool) -> float:
+    return (finding.ratio or 1) / (1 if is_whole else finding.main_ratio or 1)
 
 
 def _bound(result: Result, ratio: float) -> float | None:
-    """As much room as a baseline at that time would leave. None if it needs none."""
-    allowed = 1 + (Settings.tolerance if result.tolerance is None else result.tolerance)
-    return _whole_percent(ratio * allowed - 1) if ratio > allowed else None
+    """As much room as a baseline at that figure would leave. None if it needs none."""
+    given = [each for each in (result.tolerance, result.work_tolerance) if each is not None]
+    tolerance = given[0] if given else Settings.tolerance
+    return _whole_percent(ratio * (1 + tolerance) - 1) if ratio > 1 + min([tolerance, *given]) else None
 
 
 def _whole_percent(fraction: float) -> float:

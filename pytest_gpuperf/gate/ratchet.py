@@ -3,20 +3,24 @@
 from dataclasses import replace
 
 from .. import stats, units
-from ..records import Allowance, Entry, Finding, Result, Run, Unapproved
-from . import allowances, differences, findings, offline
-from .entries import Move, accepted, fresh, rehomed, typical_s, with_run, within_tolerance
+from ..records import Allowance, AnyEntry, CountEntry, Entry, Finding, Result, Run, Unapproved
+from ..work import Work
+from . import allowances, count_entries, differences, findings, offline, work
+from .entries import Move, accepted, fresh, recounted, rehomed, typical_s, with_run, within_tolerance
 
 POLICIES = ("ratchet", "latest")
 
 
-def against(entry: Entry, result: Result, run: Run) -> Result:
+def against(entry: AnyEntry, result: Result, run: Run) -> Result:
     """The run's own findings, if they were about this baseline. Otherwise what stored numbers say."""
-    is_about_it = result.findings and result.baseline_s == entry.baseline.median_s
-    return result if is_about_it else offline.judged(entry, result, run)
+    if isinstance(entry, CountEntry):
+        is_about_it = result.baseline_work == count_entries.weight(entry.baseline.work)
+    else:
+        is_about_it = result.baseline_s == entry.baseline.median_s
+    return result if result.findings and is_about_it else offline.judged(entry, result, run)
 
 
-def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bool) -> Move:
+def step(entry: AnyEntry | None, result: Result, run: Run, policy: str, *, lost: bool) -> Move:
     """``lost`` says that the baseline can no longer be raced."""
     given = allowances.unused(result.allowances, entry)
     changes = differences.workload(entry.workload, result.workload) if entry else ""
@@ -27,16 +31,61 @@ def step(entry: Entry | None, result: Result, run: Run, policy: str, *, lost: bo
     if entry is None:
         return Move(fresh(result, run), "added")
     result = against(entry, result, run)
+    if isinstance(entry, CountEntry):
+        return _of_counts(entry, result, run, policy, given)
     # An undecided slowdown uses its allowance too, or the file would wait for ever.
     grown = [each for each in result.findings if each.kind != "budget" and _has_grown(each)]
     if grown and (move := _allowed(entry, result, run, given, grown)):
         return move
     if policy == "latest":
         taken = fresh(result, run, entry)
+        assert isinstance(taken, Entry)
         return Move(taken if changes else replace(taken, runs_s=with_run(entry, result).runs_s), "replaced", changes)
     if changes or any(each.verdict == "slower" for each in grown):
         return _held(entry, result, run, given, changes)
     return _passed(entry, result, run, lost=lost)
+
+
+def _of_counts(entry: CountEntry, result: Result, run: Run, policy: str, given: list[Allowance]) -> Move:
+    """Counts follow whatever has passed: a gain, an upgrade, or more work that a time has cleared."""
+    failed = [each for each in result.findings if each.verdict in ("slower", "incomparable")]
+    if failed and all(_is_covered(given, each) for each in failed):
+        reason = allowances.reasons(given)
+        return accepted(run, reason, entry, result)._replace(why=f"allowed: {reason}")
+    is_doubtful = any(each.reason in ("noisy", "environment") for each in result.findings)
+    if policy == "latest" or not (failed or is_doubtful):
+        return recounted(entry, result, run)
+    if not failed:
+        return Move(entry, "kept", used=entry.used)
+    assert result.work is not None
+    begun = entry.unapproved or Unapproved(since=run.commit)
+    unapproved = Unapproved(since=begun.since, time=begun.time, commit=run.commit)
+    if failed[0].verdict == "incomparable":
+        unapproved = replace(unapproved, workload=result.workload)
+    else:
+        unapproved = replace(unapproved, work=_mains_work(begun, result))
+    why = f"{'; '.join(each.detail for each in failed)}; the counts stay until you allow or accept it"
+    return Move(replace(entry, unapproved=unapproved), "skipped", why, _used_while_held(result, given))
+
+
+def _is_covered(given: list[Allowance], finding: Finding) -> bool:
+    if finding.verdict == "incomparable":
+        return bool(allowances.admitting(given, finding.verdict))
+    return bool(given) and (finding.waiver == "allowed" or allowances.covers(given, finding))
+
+
+def _mains_work(before: Unapproved, result: Result) -> Work:
+    """It follows only changes beyond the tolerance, or small ones could add up on top of it."""
+    assert result.work is not None
+    now = replace(result.work, lines=())
+    found = work.findings(work.Sides(before.work or now, now), offline.settings_of(result))
+    return before.work if before.work and all(each.verdict == "unchanged" for each in found) else now
+
+
+def _used_while_held(result: Result, given: list[Allowance]) -> tuple[str, ...]:
+    """A bound has had no effect while the baseline stays, and is still needed once the rest has been mended."""
+    waiting = {each.file for each in given if each.has_bound}
+    return tuple(each.file for each in result.allowances if each.file not in waiting)
 
 
 def _has_grown(finding: Finding) -> bool:
@@ -61,9 +110,6 @@ def _held(entry: Entry, result: Result, run: Run, given: list[Allowance], change
     """The baseline stays, and the entry says how main has departed from it."""
     begun = entry.unapproved or Unapproved(since=run.commit)
     unapproved = Unapproved(since=begun.since, time=begun.time, commit=run.commit)
-    # A bound has had no effect while the baseline stays, and is still needed once the rest has been mended.
-    waiting = {each.file for each in given if each.up_to or each.memory}
-    used = tuple(each.file for each in result.allowances if each.file not in waiting)
     if changes:
         unapproved = replace(unapproved, workload=result.workload)
         why = f"{changes}; it is not gated until you allow or accept it"
@@ -72,7 +118,7 @@ def _held(entry: Entry, result: Result, run: Run, given: list[Allowance], change
         most = allowances.bound(given, "time")
         beyond = f" than its allowance of {units.percent(most - 1)}" if most > 1 else ""
         why = f"slower{beyond}, so the baseline stays; if that is intended, allow or accept it"
-    return Move(replace(entry, unapproved=unapproved), "skipped", why, used)
+    return Move(replace(entry, unapproved=unapproved), "skipped", why, _used_while_held(result, given))
 
 
 def _mains_ratio(before: Unapproved, result: Result) -> float | None:

@@ -39,6 +39,8 @@ def _settled(case: Case, lab: Lab, witnesses: Witnesses, heard: Heard) -> Findin
     name, estimate, verdict = heard
     if name == "race":
         return _by_race(case, witnesses, verdict, name, estimate)
+    if name == "work":
+        return _by_readings(case, verdict, name, estimate.ratio)
     is_repeated = witnesses.fresh or len(lab.passes) > 1
     reason = name if is_repeated else "stored"
     finding = _by_readings(case, verdict, reason, estimate.ratio)

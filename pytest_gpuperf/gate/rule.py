@@ -4,24 +4,45 @@ A benchmark has separate findings, and none changes another. Allowances and a sl
 The verdict is that of the worst finding.
 """
 
+from typing import NamedTuple
+
 from ..notes import note
 from ..records import Finding
-from . import causes, differences, findings, reasons, waivers
-from .case import Case, Lab
+from . import causes, culprits, differences, findings, reasons, waivers, work
+from .case import Case, CountCase, CountLab, Lab
 from .judgement import Judgement
 from .witnesses import Witnesses
 
 
-def judge(case: Case, lab: Lab) -> Judgement:
+class Counted(NamedTuple):
+    case: CountCase
+    lab: CountLab
+
+
+def judge(case: Case, lab: Lab, counted: Counted | None = None) -> Judgement:
+    """A benchmark that was timed. Counts that cannot be compared leave it to its time."""
     if case.environment:
         lab.notes.append(note("environment-changed", f"since the baseline: {', '.join(case.environment.values())}"))
-    witnesses = Witnesses(case, lab)
-    timed = [] if findings.unreliable(lab) else _timed(case, lab, witnesses)
-    if unreliable := findings.unreliable(lab):  # A later pass can show it too.
+    held = work.hold(*counted) if counted else work.Held()
+    lab.notes += work.why_not_compared(held)
+    witnesses = Witnesses(case, lab, has_more_work=held.has_more_work)
+    timed = [] if findings.unreliable(lab.notes) else _timed(case, lab, witnesses)
+    if unreliable := findings.unreliable(lab.notes):  # A later pass can show it too.
         timed = [unreliable]
-    found = [each for each in (*timed, *_counted(case, lab, witnesses)) if each]
-    waived = tuple(waivers.apply(case, lab, each) for each in found)
-    return Judgement(waived, causes.explain(case, lab, witnesses.race, waived[0]))
+    found = [waivers.apply(case, lab, each) for each in (*timed, *_exact(case, lab, witnesses)) if each]
+    cause = causes.explain(case, lab, witnesses.race, found[0])
+    if counted is None:
+        return Judgement(found, cause)
+    found += [waivers.of_counts(*counted, each, held) for each in work.beside_time(held, found, lab.passes[0])]
+    sides = held.sides or work.of_a_lost_race(counted.lab, witnesses.race, found[0])
+    return Judgement(found, cause, culprits.name(sides, found))
+
+
+def judge_counts(case: CountCase, lab: CountLab) -> Judgement:
+    """A benchmark that was only counted."""
+    held = work.hold(case, lab)
+    found = [waivers.of_counts(case, lab, each, held) for each in held.findings]
+    return Judgement(found, "", culprits.name(held.sides, found))
 
 
 def _timed(case: Case, lab: Lab, witnesses: Witnesses) -> list[Finding | None]:
@@ -44,7 +65,7 @@ def _hear(witnesses: Witnesses, limit: float) -> reasons.Heard | None:
     return None
 
 
-def _counted(case: Case, lab: Lab, witnesses: Witnesses) -> list[Finding | None]:
+def _exact(case: Case, lab: Lab, witnesses: Witnesses) -> list[Finding | None]:
     if case.min_speedup or differences.finding(case):
         return []
-    return [findings.work(case, lab), findings.memory(case, lab, witnesses.race)]
+    return [findings.lost_work(case, lab), findings.memory(case, lab, witnesses.race)]

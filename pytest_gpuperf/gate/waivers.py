@@ -1,15 +1,18 @@
 """The two things that keep a finding from failing its test: an allowance, and a main that had it already."""
 
+import contextlib
 from dataclasses import replace
 
 from .. import stats, units
 from ..errors import NoRace
 from ..records import Allowance, Entry, Finding, Unapproved
-from . import allowances, differences, race, stored
-from .case import Case, Lab, Main
+from ..work import Work
+from . import allowances, differences, race, stored, work
+from .case import Case, CountCase, CountLab, Lab, Main
 from .estimate import Estimate
 
 _RACED = ("race", "launch")
+_TERMS = {"time": "up_to", "work": "up_to", "memory": "memory"}
 _SAME = Estimate(1, 1, 1)
 
 
@@ -19,6 +22,46 @@ def apply(case: Case, lab: Lab, finding: Finding) -> Finding:
     if finding.verdict == "slower" and finding.kind not in ("budget", "speedup"):  # Those limits are in the test.
         return _slower(case, lab, finding)
     return finding
+
+
+def of_counts(case: CountCase, lab: CountLab, finding: Finding, held: work.Held) -> Finding:
+    """Counts are exact, so a branch's own part is simply what it counts over main."""
+    if finding.verdict in ("new", "incomparable"):
+        return _not_compared(case, lab, finding)
+    if finding.verdict != "slower" or finding.waiver or held.sides is None:
+        return finding
+    given = [each for each in allowances.unused(case.allowances, case.entry) if each.has_bound and not each.of_main]
+    if allowances.covers(given, finding):
+        return _allowed(finding, given)
+    main = lab.main() if case.entry else None
+    mains = _mains_work(case, lab, main, finding) if main else None
+    if not (main and mains):
+        return finding.adding(_why_not_allowed(case, finding, given))
+    own = work.find(work.Sides(mains, held.sides.new), case.settings, finding.reason)
+    if finding.ratio and own and own.ratio and finding.reason not in allowances.EVENTS:
+        finding = replace(finding, main_ratio=stats.rounded(finding.ratio / own.ratio))
+    if own is None or own.verdict != "slower":
+        return replace(finding, waiver="inherited").adding(f"as on main since {_since(case, main)}")
+    if allowances.covers(given, own):
+        return _allowed(finding, given)
+    return finding.adding(f"against main, {own.detail}", _why_not_allowed(case, finding, given))
+
+
+def _mains_work(case: CountCase, lab: CountLab, main: Main, finding: Finding) -> Work | None:
+    """None unless main's own code has a part in the finding."""
+    assert case.entry is not None
+    if main.moved:
+        with contextlib.suppress(NoRace):
+            mains = lab.recount(main.commit)[0]
+            # Both are counted here, so that nothing outside git, such as an upgrade, is taken for main's change.
+            part = work.find(work.Sides(lab.recount()[0], mains), case.settings, finding.reason)
+            return mains if part and part.verdict == "slower" else None
+    return case.entry.unapproved.work if case.entry.unapproved else None
+
+
+def _since(case: Case | CountCase, main: Main) -> str:
+    unapproved = case.entry.unapproved if case.entry else None
+    return unapproved.since[:7] if unapproved and unapproved.since else main.since
 
 
 def _slower(case: Case, lab: Lab, finding: Finding) -> Finding:
@@ -96,7 +139,7 @@ def _over_known_main(case: Case, lab: Lab, entry: Entry, finding: Finding) -> Es
     return Estimate(own, own / (1 + _noise(case, lab, finding)), own)
 
 
-def _not_compared(case: Case, lab: Lab, finding: Finding) -> Finding:
+def _not_compared(case: Case | CountCase, lab: Lab | CountLab, finding: Finding) -> Finding:
     if given := allowances.admitting(allowances.unused(case.allowances, case.entry), finding.verdict):
         return replace(finding, waiver="allowed").adding(f"allowed: {allowances.reasons(given)}")
     main = None if case.against else lab.main()
@@ -116,14 +159,13 @@ def _unused(case: Case, finding: Finding) -> list[Allowance]:
 
 
 def _allowed(finding: Finding, given: list[Allowance]) -> Finding:
-    most = units.percent(allowances.bound(given, finding.kind) - 1)
-    return replace(finding, waiver="allowed").adding(f"allowed up to {most}: {allowances.reasons(given)}")
+    most = "" if finding.limit is None else f" up to {units.percent(allowances.bound(given, finding.kind) - 1)}"
+    return replace(finding, waiver="allowed").adding(f"allowed{most}: {allowances.reasons(given)}")
 
 
 def _already(case: Case, main: Main, finding: Finding, own: Estimate) -> str:
     assert case.entry and finding.ratio
-    unapproved = case.entry.unapproved
-    since = unapproved.since[:7] if unapproved and unapproved.since else main.since
+    since = _since(case, main)
     approved = allowances.reasons(each for each in _unused(case, finding) if each.of_main)
     text = f"main is already {units.change(finding.ratio / own.ratio)}"
     if since:
@@ -133,14 +175,18 @@ def _already(case: Case, main: Main, finding: Finding, own: Estimate) -> str:
     return text if own.ratio == 1 else f"{text}, and this change adds {units.change(own.ratio)}"
 
 
-def _why_not_allowed(case: Case, finding: Finding, given: list[Allowance]) -> str:
+def _why_not_allowed(case: Case | CountCase, finding: Finding, given: list[Allowance]) -> str:
     """Say why an allowance that names it has not helped."""
     named = [each for each in case.allowances if not each.of_main]
-    if not named or finding.kind not in ("time", "memory"):
+    term = finding.reason if finding.reason in allowances.EVENTS else _TERMS.get(finding.kind)
+    if not named or term is None or finding.reason == "lost-work":
         return ""
-    if given:
-        most = units.percent(allowances.bound(given, finding.kind) - 1)
-        return f"{given[-1].file} allows up to {most} more {finding.kind}"
+    bounds = [each for each in given if getattr(each, term)]
+    if bounds and term in allowances.EVENTS:
+        return f"{bounds[-1].file} allows {getattr(bounds[-1], term)}"
+    if bounds:
+        most = units.percent(allowances.bound(bounds, finding.kind) - 1)
+        return f"{bounds[-1].file} allows up to {most} more {finding.kind}"
     if fresh := allowances.unused(named, case.entry):
-        return f"{fresh[-1].file} gives no {'up_to' if finding.kind == 'time' else 'memory'}"
+        return f"{fresh[-1].file} gives no {term}"
     return f"{named[-1].file} is used up"

@@ -19,8 +19,9 @@ Witness = Callable[[], Estimate | None]
 
 
 class Witnesses:
-    def __init__(self, case: Case, lab: Lab) -> None:
+    def __init__(self, case: Case, lab: Lab, *, has_more_work: bool = False) -> None:
         self._case, self._lab = case, lab
+        self._has_more_work = has_more_work
         self._on_device = device_noise.is_device_time(lab.passes[0])
         self.fresh: list[list[Reading]] = []
         """The passes of each fresh process."""
@@ -40,7 +41,8 @@ class Witnesses:
             return [race]
         if self._case.settings.confirm == "race":
             return [race, remeasure, last]
-        return [stored, remeasure, race, last] if self._on_device else [stored, race, remeasure, last]
+        others = [remeasure, race] if self._on_device else [race, remeasure]
+        return [stored, ("work", self._beside_work), *others, last]
 
     def here(self) -> stored.Comparison:
         """The test's own process."""
@@ -59,6 +61,16 @@ class Witnesses:
         if is_as_recorded:  # A race would be the code against itself, so the reading stands.
             found = found._replace(high=found.ratio)
         return found if found.verdict(case.limit) == "unchanged" else None
+
+    def _beside_work(self) -> Estimate | None:
+        """More work and a longer time bear each other out. An allowance's bound needs a closer figure than this."""
+        if not self._has_more_work or self._case.allowances:
+            return None
+        self._repeat_while_over(self._case.limit)
+        found = self.here()
+        if found.quickest <= max(self._case.limit, 1 + found.resolution):
+            return None
+        return Estimate(found.estimate.ratio, found.quickest, math.inf)
 
     def _race(self) -> Estimate | None:
         case = self._case

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..gate.entries import Change
 from ..provenance.commits import Finder
 from ..provenance.repo import Repo
-from ..records import Absence, Entry, Run, Unmeasured
+from ..records import Absence, AnyEntry, Run, Unmeasured
 from ..store.baselines import Baselines
 
 ON_PURPOSE = ("skipped", "xfailed", "made no measurement")
@@ -29,7 +29,7 @@ def take(entries: Baselines, run: Run, repo: Repo | None) -> list[Change]:
     return changes
 
 
-def _is_in_code(found: Unmeasured, entry: Entry, repo: Repo, finder: Finder, commit: str) -> bool:
+def _is_in_code(found: Unmeasured, entry: AnyEntry, repo: Repo, finder: Finder, commit: str) -> bool:
     before, sources = entry.recorded.commit if entry.recorded else entry.baseline.commit, entry.baseline.sources
     if found.lacks or not (sources and before and repo.resolve(before)):
         return False

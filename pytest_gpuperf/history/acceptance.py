@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..gate.entries import Change, Move, accepted
 from ..provenance.commits import Finder
 from ..provenance.repo import Repo
-from ..records import Entry, Recorded, Result, Run
+from ..records import AnyEntry, Recorded, Result, Run
 from ..store.baselines import Baselines
 from .layout import History
 from .order import Position
@@ -33,7 +33,7 @@ def accept(
         return changes, True
     is_past = is_past or position.is_late(entries)
 
-    def placed(old: Entry | None, result: Result) -> Move:
+    def placed(old: AnyEntry | None, result: Result) -> Move:
         """A run of an earlier commit that is recorded later must know that it is late."""
         move = policy(old, result)
         return move._replace(entry=move.entry and replace(move.entry, recorded=Recorded(run.commit, position.time)))

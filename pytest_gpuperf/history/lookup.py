@@ -7,6 +7,10 @@ from ..store.baselines import Baselines
 from . import acceptance, access
 
 
+class OutOfReach(GpuperfError):
+    """The history may have baselines for this commit, but they cannot be found from here."""
+
+
 def baselines_at_head(place: str, shown: str, key: str, repo: Repo) -> tuple[Baselines, str]:
     """Also returns words for where they came from."""
     if repo.head is None:
@@ -21,7 +25,7 @@ def baselines_at_head(place: str, shown: str, key: str, repo: Repo) -> tuple[Bas
         if history.absent:
             return entries, f"{shown} (that branch does not exist; gpuperf record makes it)"
         if history.stale:
-            raise GpuperfError(f"{history.stale}; the cache has no baselines for this commit on {key}")
+            raise OutOfReach(f"{history.stale}; the cache has no baselines for this commit on {key}")
         if history.recorded_commits(key) and repo.shallow_ends:
-            raise GpuperfError(f"no commit in this shallow clone is recorded in {shown}; {DEEPEN}")
+            raise OutOfReach(f"no commit in this shallow clone is recorded in {shown}; {DEEPEN}")
     return entries, f"{shown} (no ancestor of this commit is recorded for {key})"

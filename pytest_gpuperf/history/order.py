@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 
 from ..provenance import git
 from ..provenance.repo import Repo
-from ..records import Entry, Recorded, Run
+from ..records import AnyEntry, Recorded, Run
 
 
 def timestamp(text: str | None) -> int | None:
@@ -43,7 +43,7 @@ class Position:
     def precedes(self, commit: str | None) -> bool:
         return self._is_ancestor(self.commit, commit)
 
-    def is_older_than(self, entry: Entry) -> bool:
+    def is_older_than(self, entry: AnyEntry) -> bool:
         return bool(entry.recorded and self.is_before(entry.recorded)) or self.precedes(entry.baseline.commit)
 
     def is_before(self, other: Recorded) -> bool:
@@ -56,7 +56,7 @@ class Position:
         """A runner's clone has every earlier commit, and no later one."""
         return bool(commit and self.repo and not self.repo.shallow_ends and not self.repo.resolve(commit))
 
-    def is_late(self, entries: Mapping[str, Entry]) -> bool:
+    def is_late(self, entries: Mapping[str, AnyEntry]) -> bool:
         """Whether a newer commit is recorded in them."""
         newest = {Recorded(each.recorded.commit, each.recorded.time) for each in entries.values() if each.recorded}
         return any(map(self.is_before, newest))

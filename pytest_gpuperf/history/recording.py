@@ -5,10 +5,10 @@ import json
 from dataclasses import replace
 
 from .. import stats
-from ..gate import differences, offline, ratchet
+from ..gate import count_entries, differences, offline, ratchet
 from ..gate.entries import RUNS_KEPT, Change, Move, typical_s
 from ..provenance.commits import Finder
-from ..records import DeviceInfo, Entry, Recorded, Result, Run, Verdict
+from ..records import AnyEntry, CountEntry, DeviceInfo, Recorded, Result, Run, Verdict
 from ..store.baselines import Baselines
 from ..store.codec import to_json
 from . import absent, acceptance
@@ -30,7 +30,7 @@ class Recording:
         self.late = position.is_late(entries)
         finder = Finder(position.repo, entries.path) if position.repo else None
 
-        def policy(entry: Entry | None, result: Result) -> Move:
+        def policy(entry: AnyEntry | None, result: Result) -> Move:
             if why := self._passed_over(entry):
                 return Move(
                     entry and self._begun_earlier(entry, result), "skipped", why, used=entry.used if entry else ()
@@ -49,7 +49,7 @@ class Recording:
         changes = entries.take(run, run.results, policy)
         return changes if self.late else changes + absent.take(entries, run, position.repo)
 
-    def _begun_earlier(self, entry: Entry, result: Result) -> Entry | None:
+    def _begun_earlier(self, entry: AnyEntry, result: Result) -> AnyEntry | None:
         """A run that is recorded late may show that main was slow before it was known to be."""
         unapproved = entry.unapproved
         is_slower = result.verdict == "slower" and result.baseline_s == entry.baseline.median_s
@@ -59,15 +59,17 @@ class Recording:
             return None
         return replace(entry, unapproved=replace(unapproved, since=self._run.commit, time=self._position.time))
 
-    def _passed_over(self, entry: Entry | None) -> str:
+    def _passed_over(self, entry: AnyEntry | None) -> str:
         recorded = entry.recorded if entry else None
         if recorded and self._run.digest in recorded.runs:
             return "recorded already"
         late = self._position.is_older_than(entry) if entry else self.late
         return "a newer commit is recorded" if late else ""
 
-    def _found_again(self, entry: Entry, result: Result, finder: Finder | None) -> tuple[Entry, bool]:
+    def _found_again(self, entry: AnyEntry, result: Result, finder: Finder | None) -> tuple[AnyEntry, bool]:
         """Point the baseline at a commit that holds its code, and say whether it can no longer be raced."""
+        if isinstance(entry, CountEntry):  # Its commit is looked for only when it is needed.
+            return entry, False
         baseline = entry.baseline
         if baseline.sources is None or differences.changed_library(baseline.versions, self._run.versions):
             return entry, result.sources is not None
@@ -84,8 +86,8 @@ class Recording:
         if (repo := self._position.repo) and not (self._position.precedes(base) or self._position.is_late(entries)):
             acceptance.take_in(history, self._run.device.key, entries, repo, str(self._run.commit), base)
 
-    def into_history(self, history: History, entries: Baselines) -> None:
-        """``entries`` are the baselines after ``into_baselines``."""
+    def into_history(self, history: History, entries: Baselines) -> Baselines:
+        """``entries`` are the baselines after ``into_baselines``. Returns them as they stand at the run's commit."""
         run, key = self._run, self._run.device.key
         if not self.late:
             history.put_baselines(key, entries, run.commit)
@@ -101,9 +103,9 @@ class Recording:
             history.put_snapshot(key, run.commit, entries)
         elif entries.changed:
             history.put_baselines(key, entries)
-        history.put_run(run, self._summary(entries))  # Last: once this is there, the run counts as recorded.
+        return entries
 
-    def _summary(self, entries: Baselines) -> RunSummary:
+    def summary(self, entries: Baselines) -> RunSummary:
         run, position = self._run, self._position
         return RunSummary(
             run_id=run.run_id,
@@ -117,31 +119,32 @@ class Recording:
             points={each.id: self._point(each, entries.get(each.id)) for each in run.results if not each.unreliable},
         )
 
-    def _point(self, result: Result, entry: Entry | None) -> Point:
+    def _point(self, result: Result, entry: AnyEntry | None) -> Point:
         workload = json.dumps(to_json(differences.tensors_alone(result.workload), sparse=True), sort_keys=True)
         point = Point(
             kernel=result.kernel,
-            median_s=stats.rounded(typical_s(result)),
+            median_s=result.median_s and stats.rounded(typical_s(result)),
+            work=count_entries.weight(result.work) if result.work else None,
             verdict=self._verdicts.get(result.id, result.verdict),
             versions_changed=self._versions.get(result.id) or None,
-            tolerance=result.tolerance,
+            tolerance=result.tolerance if result.median_s else result.work_tolerance,
             metrics={name: value for name, value in result.metrics.items() if value is not None},
             workload=None if result.imported else hashlib.sha256(workload.encode()).hexdigest()[:8],
         )
         if entry:
-            point.baseline_s = entry.baseline.median_s
+            point.hold_to(entry.baseline)
             point.accepted = entry.baseline.reason
             point.accepted_commit = entry.baseline.commit if entry.baseline.reason else None
             point.was = entry.was
         return point
 
 
-def _placed(entry: Entry, recorded: Recorded) -> Entry:
+def _placed(entry: AnyEntry, recorded: Recorded) -> AnyEntry:
     unapproved = entry.unapproved and replace(entry.unapproved, time=entry.unapproved.time or recorded.time)
     return replace(entry, recorded=recorded, unapproved=unapproved, absence=None)
 
 
-def _elsewhere(entry: Entry, run: Run, move: Move) -> str:
+def _elsewhere(entry: AnyEntry, run: Run, move: Move) -> str:
     """Imported runs all go under one device key, whatever they were measured on."""
     changes = differences.versions(entry.baseline.versions, run.versions)
     named = [changes[name] for name in ("machine", "python") if name in changes and changes[name] not in move.why]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..records import Commit, Count, DeviceInfo, Figure, Seconds, UnixTime, Verdict
+from ..gate import count_entries
+from ..records import AnyBaseline, Commit, Count, CountBaseline, DeviceInfo, Figure, Ratio, Seconds, UnixTime, Verdict
 
 
 @dataclass(kw_only=True, slots=True)  # Not frozen, which would double the time to read a long history.
@@ -11,7 +12,9 @@ class Point:
     """One benchmark in one run."""
 
     kernel: str
-    median_s: Seconds
+    median_s: Seconds | None = None
+    work: Ratio | None = None
+    """Its weight, in a run of counts, which has no times."""
     verdict: Verdict
     versions_changed: str | None = None
     tolerance: Figure | None = None
@@ -20,9 +23,22 @@ class Point:
     """A digest."""
     baseline_s: Seconds | None = None
     """This and the rest are from its entry, after the run was recorded."""
+    baseline_work: Ratio | None = None
     accepted: str | None = None
     accepted_commit: str | None = None
     was: tuple[str, ...] = ()
+
+    @property
+    def figure(self) -> float:
+        return self.median_s or self.work or 1.0
+
+    @property
+    def baseline(self) -> float | None:
+        return self.baseline_s or self.baseline_work
+
+    def hold_to(self, baseline: AnyBaseline) -> None:
+        self.baseline_s = baseline.median_s
+        self.baseline_work = count_entries.weight(baseline.work) if isinstance(baseline, CountBaseline) else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import units
 from ..errors import GpuperfError
-from ..records import Entry
+from ..records import AnyEntry
 from ..settings import Settings
 from . import changes
 from .layout import History
@@ -28,7 +28,7 @@ class Trend:
     id: str
     points: dict[int, Point] = field(default_factory=dict)
     """By run number, oldest first."""
-    entry: Entry | None = None
+    entry: AnyEntry | None = None
     noise: float = 0.0
     steps: list[changes.Step] = field(default_factory=list)
     restarts: list[int] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Trend:
         return ids.union(self.entry.was if self.entry else ()) - {self.id}
 
     def urgency(self) -> tuple[object, ...]:
-        excess = self.last.median_s / (self.last.baseline_s or self.last.median_s) if self.status != "ok" else 0.0
+        excess = self.last.figure / (self.last.baseline or self.last.figure) if self.status != "ok" else 0.0
         return STATUSES.index(self.status), -excess, units.in_order(self.id), self.device
 
 
@@ -129,20 +129,23 @@ class Trends:
                 trend.upgrades.append((place, point.versions_changed))
             if before and before.workload and point.workload and before.workload != point.workload:
                 trend.restarts.append(place)
-            if before and point.accepted and (point.accepted, point.baseline_s) != (before.accepted, before.baseline_s):
+            if before and point.accepted and (point.accepted, point.baseline) != (before.accepted, before.baseline):
                 trend.accepted.append((self._commits.get((trend.device, point.accepted_commit), place), point.accepted))
             before = point
         last = trend.last
         baseline = trend.entry.baseline if trend.entry else None
-        if baseline and baseline.reason and (baseline.reason, baseline.median_s) != (last.accepted, last.baseline_s):
+        if not (baseline and baseline.reason):
+            return
+        held_to = last.baseline
+        last.hold_to(baseline)
+        if (baseline.reason, last.baseline) != (last.accepted, held_to):
             trend.accepted.append((self._commits.get((trend.device, baseline.commit), place), baseline.reason))
-            last.baseline_s = baseline.median_s
-            if last.median_s <= baseline.median_s * (1 + trend.tolerance):
+            if last.figure <= (last.baseline or 0.0) * (1 + trend.tolerance):
                 last.verdict = "unchanged"
 
     def _analyse(self, trend: Trend) -> None:
         places, first = np.unique([self.places[number] for number in trend.points], return_index=True)
-        logs = np.log([point.median_s for point in trend.points.values()])
+        logs = np.log([point.figure for point in trend.points.values()])
         if len(places) < len(logs):  # A commit counts once, however often it was run.
             logs = np.array([np.median(part) for part in np.split(logs, first[1:])])
         spans = itertools.pairwise([0, *np.searchsorted(places, trend.restarts).tolist(), len(logs)])

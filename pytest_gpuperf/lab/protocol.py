@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 
 from ..records import Launch, Reading, Workload
 from ..settings import Timing
+from ..work import Work
 
 Seeds = Mapping[str, Mapping[str, bytes]]
 """By step of the test run, the state of each generator that everything shares."""
@@ -116,6 +117,15 @@ class Traced(NamedTuple):
     functions: tuple[Launch, ...] = ()
 
 
+class Count(NamedTuple):
+    """Answered by ``Counted``."""
+
+
+class Counted(NamedTuple):
+    work: Work | None
+    failure: str = ""
+
+
 class Close(NamedTuple):
     """Leave the test. Answered by ``Closed``."""
 
@@ -133,8 +143,8 @@ class Failed(NamedTuple):
     advice: str = ""
 
 
-Request = Start | Open | Pass | Turn | Trace | Close
-Reply = Restart | Ready | Passed | Timed | Traced | Closed | Failed
+Request = Start | Open | Pass | Turn | Trace | Count | Close
+Reply = Restart | Ready | Passed | Timed | Traced | Counted | Closed | Failed
 
 
 def dumps(value: object) -> bytes:

@@ -10,13 +10,14 @@ from ..provenance import loaded
 from ..provenance.commits import Finder
 from ..provenance.repo import Repo
 from ..provenance.sources import CODE_SUFFIXES
-from ..records import Baseline, Sources
+from ..records import AnyBaseline, Sources
 from ..timing import turns
+from ..work import Work
 from .guards import Guards
 from .helper import Helper
 from .opening import Entrant, opened
 from .pool import PROFILING, Pair, Pool
-from .protocol import Ready, Timed, Trace, Traced, Turn
+from .protocol import Count, Counted, Ready, Timed, Trace, Traced, Turn
 from .starting import Starter
 
 
@@ -32,7 +33,7 @@ class Racer:
         self._checked: dict[Pair, tuple[int, int]] = {}
         self._shared_data: dict[Pair, set[str]] = {}
 
-    def opponent(self, baseline: Baseline, now: Sources) -> str:
+    def opponent(self, baseline: AnyBaseline, now: Sources) -> str:
         if baseline.sources and (commit := self._finder.commit(baseline)):
             return self._finder.shared(commit, baseline.sources, now, self.pool.commits)
         raise NoRace(self._finder.why_missing(baseline))
@@ -71,6 +72,16 @@ class Racer:
         except NoRace as error:
             return Traces(failure=str(error))
         return Traces(old.launches, new.launches, old.failure or new.failure, old.functions, new.functions)
+
+    def counts(self, entrant: Entrant, commit: str) -> tuple[Work, Work]:
+        """The old side's work, and the new side's."""
+        if not self.pool.commits:
+            self._guards.check_installed(loaded.module_files())
+        with self._opened(entrant.untimed(), commit, 0) as (pair, _):
+            old, new = (helper.ask(Count(), Counted, entrant.timeout_s) for helper in pair)
+        if not (old.work and new.work):
+            raise NoRace(f"a fresh process could not count it: {old.failure or new.failure}")
+        return old.work, new.work
 
     @contextlib.contextmanager
     def _opened(self, entrant: Entrant, commit: str, number: int, together: int = 0) -> Iterator[tuple[Pair, Ready]]:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..records import Baseline, Sources
+from ..records import AnyBaseline, Sources
 from .git import DEEPEN, GitError
 from .repo import Repo
 from .sources import Hashes
@@ -23,10 +23,10 @@ class Finder:
         self.whole = functools.cache(lambda commit: self.hashes.whole(repo.tree(commit)))
         """The hash of a commit's whole tree."""
 
-    def commit(self, baseline: Baseline, *, fetch: bool = True) -> str | None:
+    def commit(self, baseline: AnyBaseline, *, fetch: bool = True) -> str | None:
         return self.find(baseline.commit, baseline.sources, fetch) if baseline.sources else None
 
-    def why_missing(self, baseline: Baseline) -> str:
+    def why_missing(self, baseline: AnyBaseline) -> str:
         """Why ``commit`` found none, and what would allow a race."""
         repo = self._repo
         if baseline.sources is None:
@@ -46,14 +46,14 @@ class Finder:
     def holds(self, commit: str, sources: Sources) -> bool:
         return self.at(commit, sources) == sources.hash
 
-    def is_lost(self, baseline: Baseline) -> bool:
+    def is_lost(self, baseline: AnyBaseline) -> bool:
         """Whether no commit holds what it read. In a shallow clone that cannot be known."""
         try:
             return baseline.sources is None or not (self._repo.shallow_ends or self.commit(baseline, fetch=False))
         except GitError:
             return False
 
-    def lacks_reads(self, baseline: Baseline, commit: str | None) -> bool:
+    def lacks_reads(self, baseline: AnyBaseline, commit: str | None) -> bool:
         """Whether the baseline lists only imported code, and a run of ``commit``, on that code, can complete it."""
         try:
             old = baseline.sources

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..records import Ignored, Sources
+from ..work import FOLDER
 from .folder import Folder, fingerprint
 
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".ptx", ".pyx", ".rs", ".metal")
@@ -46,6 +47,9 @@ class Hashes:
         """``outputs`` are the files and folders that runs write."""
         self._project = project
         self.baseline = self._relative(baseline_file)
+        folder = posixpath.dirname(self.baseline or "")
+        top = posixpath.dirname(folder) if posixpath.basename(folder) == FOLDER else folder
+        self._baseline_folders = {folder, top, posixpath.join(top, FOLDER)} - {""} if self.baseline else set()
         self._outputs = tuple(f"{name}/" for name in map(self._relative, outputs) if name)
         self._fingerprint = functools.cache(lambda name: fingerprint(project.root / name))
         self._listing = functools.cache(self._list)
@@ -90,8 +94,7 @@ class Hashes:
 
     def _counts(self, path: str) -> bool:
         """Recording changes baselines and allowances, so they cannot be part of what was recorded."""
-        folder = posixpath.dirname(self.baseline or "")
-        is_beside = folder and path.endswith(".json") and posixpath.dirname(path) == folder
+        is_beside = path.endswith(".json") and posixpath.dirname(path) in self._baseline_folders
         return not (path == self.baseline or is_beside or f"/{ALLOWANCES}/" in f"/{path}")
 
     def is_in_tree(self, path: str) -> bool:

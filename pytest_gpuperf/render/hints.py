@@ -15,7 +15,7 @@ from ..store.project import Project
 from .lines import printable
 
 UNGATED = ("new", "incomparable")
-_ADVICE = {"budget": "intended? raise its budget", "speedup": "intended? lower its min_speedup", "work": ""}
+_ADVICE = {"budget": "intended? raise its budget", "speedup": "intended? lower its min_speedup", "lost-work": ""}
 
 
 def is_acceptable(result: Result) -> bool:

@@ -30,35 +30,37 @@ def escaped(text: str) -> str:
 
 
 def render(whole: summary.Summary) -> str:
-    run, baselines, changes, problems, hints, warnings = whole
+    run, baselines, changes, problems, hints, warnings, remarks = whole
     parts = [f"### gpuperf: {escaped(summary.outcome(run, changes))}"]
     for kind, texts in (("Error", problems), ("Warning", warnings)):
         parts += [f"**{kind}:** {escaped(text)}" for text in texts[:10]]
         if len(texts) > 10:
             parts.append(f"And {len(texts) - 10} more; the log has them all.")
-    footer = [_mean(run) if changes is None else "", escaped(summary.heading(run, baselines))]
+    footer = [_mean(run) if changes is None else "", *map(escaped, [summary.heading(run, baselines), *remarks])]
     advice = list(_advice(run, hints)) if hints and changes is None else []
+    head = _HEAD if any(each.median_s for each in run.results) else _HEAD.replace(" Time ", " ")
     tables: dict[bool, list[str]] = {False: [], True: []}
     rows = summary.rows(run, changes, summary.names_of(run))
     room, left_out = MAX_CHARACTERS - sum(map(len, parts + footer + advice)) - 1000, ""
     for shown, row in enumerate(sorted(rows, key=_attention)):
-        details = "<br>".join(map(escaped, filter(None, (row.rest, row.cause, *(f"note: {w}" for w in row.warnings)))))
+        texts = (row.rest, *row.cause, *(f"note: {each}" for each in row.warnings))
+        details = "<br>".join(escaped(text) for text in texts if text)
         label = f"**{row.label}**" if row.label == "slower" else row.label
         line = f"| {label} | {escaped(row.name)} | {row.times.replace('->', '→')} | {details} |"
         if (room := room - len(line) - 1) < 0:
             left_out = f"{len(rows) - shown} more are left out for length; the run file has them all."
             break
         tables[_is_quiet(row)].append(line)
-    parts += ["\n".join([_HEAD, *tables[False]]) if tables[False] else "", *advice, *footer]
+    parts += ["\n".join([head, *tables[False]]) if tables[False] else "", *advice, *footer]
     for sweep in summary.contests(run):
-        head, *body = (f"| {' | '.join(map(escaped, row))} |" for row in sweeps.table(sweep))
-        text = "\n".join([escaped(sweeps.caption(sweep)), "", head, "|--:" * len(sweeps.table(sweep)[0]) + "|", *body])
+        top, *body = (f"| {' | '.join(map(escaped, row))} |" for row in sweeps.table(sweep))
+        text = "\n".join([escaped(sweeps.caption(sweep)), "", top, "|--:" * len(sweeps.table(sweep)[0]) + "|", *body])
         room -= len(text) + 2
         if room >= 0:
             parts.append(text)
     if tables[True]:
         parts.append(f"<details><summary>{len(tables[True])} within tolerance</summary>")
-        parts += ["\n".join([_HEAD, *tables[True]]), "</details>"]
+        parts += ["\n".join([head, *tables[True]]), "</details>"]
     return "\n\n".join(filter(None, [*parts, left_out])) + "\n"
 
 

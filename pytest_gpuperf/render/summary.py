@@ -30,7 +30,7 @@ class Row(NamedTuple):
     name: str
     times: str
     rest: str
-    cause: str = ""
+    cause: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
 
@@ -42,10 +42,11 @@ class Summary(NamedTuple):
     problems: Sequence[str] = ()
     hints: Hints | None = None
     warnings: Sequence[str] = ()
+    remarks: Sequence[str] = ()
 
 
 def terminal(summary: Summary) -> Iterator[Line]:
-    run, baselines, changes, problems, hints, warnings = summary
+    run, baselines, changes, problems, hints, warnings, remarks = summary
     names = names_of(run)
     yield Line(f"gpuperf: {heading(run, baselines)}")
     yield from _table(rows(run, changes, names))
@@ -61,6 +62,7 @@ def terminal(summary: Summary) -> Iterator[Line]:
             yield Line(hints.accept(acceptable))
         if any(result.verdict in UNGATED and result.reason not in EXCUSED for result in run.results):
             yield Line(f"to gate new and incomparable benchmarks, {hints.record()}")
+    yield from map(Line, remarks)
     yield Line(outcome(run, changes), "bold")
     yield from (Line(f"ERROR: gpuperf: {problem}", "red") for problem in problems)
 
@@ -83,9 +85,10 @@ def failure(results: Sequence[Result], fail_on: Collection[str], nodeid: str, hi
     for result in results:
         name = lines.printable(result.id.removeprefix(nodeid).removeprefix("::"))
         why = ", ".join(dict.fromkeys((*(note.code for note in result.notes if note.code in fail_on), result.verdict)))
-        said.append(f"{f'{name} ' if name else ''}{why}: {lines.times(result)}  {lines.findings(result)}")
+        figures = "  ".join(filter(None, (lines.times(result), lines.findings(result))))
+        said.append(f"{f'{name} ' if name else ''}{why}: {figures}")
         more = [
-            lines.explanation(result),
+            *lines.explanation(result),
             *(f"note: {n.text}" for n in result.notes if not n.spoils),
             hints and hints.about(result),
         ]
@@ -100,6 +103,16 @@ def brief(run: Run, what: str, changes: Sequence[Change]) -> list[str]:
     return [f"{run.device.key}: {what}", *(line.text for line in table), _recorded(run, changes)]
 
 
+def of_counts(run: Run, changes: Sequence[Change], file: str = "") -> list[str]:
+    """What storing a timed run has done to the counts. Only those that it had to leave are listed."""
+    done = Counter[str](change.action for change in changes)
+    actions = ", ".join(f"{done[action]} {action}" for action in _ACTIONS if done[action])
+    reliable = {each.id for each in run.results if not each.unreliable}
+    held = [each for each in changes if each.action == "skipped" and each.work_ratio and each.id in reliable]
+    table = _table(list(_change_rows(run, held, names_of(run))))
+    return [f"counts{f' in {file}' if file else ''}: {actions}", *(line.text for line in table)]
+
+
 def names_of(run: Run) -> dict[str, str]:
     return lines.short_names(run.ids)
 
@@ -109,8 +122,14 @@ def label(result: Result) -> str:
 
 
 def heading(run: Run, baselines: str) -> str:
-    modes = dict.fromkeys(result.method + (f", {result.l2} L2" if result.l2 else "") for result in run.results)
+    modes = dict.fromkeys(map(_mode, run.results))
     return ", ".join(filter(None, (run.device.name or run.device.key, " / ".join(modes)))) + f"; {baselines}"
+
+
+def _mode(result: Result) -> str:
+    if result.median_s is None:
+        return "nothing timed"
+    return f"{result.method}, {result.l2} L2" if result.l2 else result.method
 
 
 def outcome(run: Run, changes: Sequence[Change] | None) -> str:
@@ -154,15 +173,16 @@ def _table(table: Sequence[Row]) -> Iterator[Line]:
     for kind, name, times, rest, cause, _ in table:
         colour = _COLOURS.get(kind, "yellow")
         shown = kind.upper() if colour else kind
-        yield Line(f"{shown:<{widths[0]}}  {name:<{widths[1]}}  {times:>{widths[2]}}  {rest}".rstrip(), colour)
-        if cause:
-            yield Line(" " * (widths[0] + 2) + cause)
+        cells = (shown.ljust(widths[0]), name.ljust(widths[1]), times.rjust(widths[2]), rest)
+        yield Line("  ".join(filter(None, cells)).rstrip(), colour)
+        yield from (Line(" " * (widths[0] + 2) + text) for text in cause)
 
 
 def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
     shown = (each for each in run.results if not _is_mere_noise(each))
     for result in sorted(shown, key=lambda result: (_LABELS.index(label(result)), units.in_order(result.id))):
-        rest = "; ".join(filter(None, (lines.findings(result), lines.figures(result, result.new_s))))
+        figures = "" if result.lines and result.median_s is None else lines.figures(result, result.new_s)
+        rest = "; ".join(filter(None, (lines.findings(result), figures)))
         yield Row(
             label(result), names[result.id], lines.times(result), rest, lines.explanation(result), _warnings(result)
         )
@@ -171,18 +191,22 @@ def _verdict_rows(run: Run, names: Mapping[str, str]) -> Iterator[Row]:
 def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) -> Iterator[Row]:
     results = {result.id: result for result in run.results}
     for change in sorted(changes, key=lambda change: (_ACTIONS.index(change.action), units.in_order(change.id))):
-        times = units.seconds(change.new_s)
+        times = units.seconds(change.new_s) if change.new_s else ""
         parts = [lines.printable(change.why)]
         if (result := results.get(change.id)) is None:
             yield Row(change.action, names.get(change.id, lines.printable(change.id)), times, parts[0])
             continue
-        if change.old_s:
+        if change.work_ratio:
+            parts.insert(0, f"work {units.change(change.work_ratio)}")
+        if change.old_s and change.new_s:
             times = f"{units.seconds(change.old_s)} -> {times}"
             parts.insert(0, units.change(change.new_s / change.old_s))
         parts += [each.detail for each in result.findings if each.kind == "budget" and each.verdict == "slower"]
         parts.append(lines.figures(result, change.new_s))
         rest = "; ".join(filter(None, parts))
-        yield Row(change.action, names[change.id], times, rest, lines.ranks(result), _warnings(result))
+        yield Row(
+            change.action, names[change.id], times, rest, list(filter(None, [lines.ranks(result)])), _warnings(result)
+        )
 
 
 def _warnings(result: Result) -> list[str]:

@@ -141,7 +141,7 @@ def _speedup(row: Mapping[Column, Result], column: Column) -> float | None:
 def _cell(row: Mapping[Column, Result], column: Column) -> str:
     if (result := row.get(column)) is None:
         return "absent"
-    text = units.seconds(result.median_s)
+    text = units.seconds(result.median_s) if result.median_s else "not timed"
     if doubts := [note.code for note in result.notes if note.spoils or note.code in DOUBTS]:
         text = f"({doubts[0]})  {text}"
     speedup = _speedup(row, column)

@@ -48,17 +48,17 @@ def _commit(run: RunSummary) -> list[str]:
 def _row(trend: Trend, name: str, axis: list[list[str]], prefix_of: list[int]) -> dict[str, Any]:
     last = trend.last
     points = trend.points.values()
-    times = [point.median_s for point in points]
+    times = [point.figure for point in points]
     names = dict.fromkeys(name for point in points for name in point.metrics or ())
     metrics = {lines.printable(name): [(point.metrics or {}).get(name) for point in points] for name in names}
     latest_metrics = [f"{name} {values[-1]:.4g}" for name, values in metrics.items() if values[-1] is not None]
-    baselines = [point.baseline_s for point in points]
+    baselines = [point.baseline for point in points]
     return {
         "trend": trend,
         "name": name,
         "prefixes": " ".join(map(str, sorted({prefix_of[number] for number in trend.points}))),
-        "latest": units.seconds(last.median_s),
-        "change": units.change(last.median_s / last.baseline_s) if last.baseline_s else "",
+        "latest": units.seconds(last.median_s) if last.median_s else f"work {last.figure:,.0f}",
+        "change": units.change(last.figure / last.baseline) if last.baseline else "",
         "findings": "; ".join([*_findings(trend, axis), *latest_metrics]),
         "spark": _spark(times),
         "data": {
@@ -66,6 +66,7 @@ def _row(trend: Trend, name: str, axis: list[list[str]], prefix_of: list[int]) -
             "device": trend.device,
             "runs": list(trend.points),
             "times": times,
+            "counted": last.median_s is None,
             "baselines": [(at, each) for at, each in enumerate(baselines) if not at or each != baselines[at - 1]],
             "metrics": metrics,
             "noise": trend.noise,

@@ -12,15 +12,19 @@ from ..provenance.git import GitError
 from ..provenance.mainline import Mainline
 from ..provenance.repo import Repo
 from ..provenance.sources import ALLOWANCES
-from ..records import Allowance, Entry
+from ..records import Allowance, AnyEntry
 from ..store.allowances import Allowances
 
 
 class Branch:
     def __init__(
-        self, root: Path, repo: Repo | None, name: str | None, entries: MutableMapping[str, Entry], against: str | None
+        self,
+        root: Path,
+        repo: Repo | None,
+        name: str | None,
+        entries: MutableMapping[str, AnyEntry],
+        against: str | None,
     ) -> None:
-        """Gives ``entries`` the names that allowances give them."""
         self._repo = repo
         self._entries = entries
         self._against = against
@@ -28,6 +32,10 @@ class Branch:
         self.allowances = Allowances(root)
         self._place = functools.cache(self._locate)
         self._files_at = functools.cache(self._list)
+        self.rename(entries)
+
+    def rename(self, entries: MutableMapping[str, AnyEntry]) -> None:
+        """Give them the names that allowances give them."""
         for old, new in self.allowances.renames(entries).items():
             entries[new] = renamed(entries.pop(old), old, new)
 
@@ -35,7 +43,7 @@ class Branch:
     def on_main(self) -> bool | None:
         return self._main.is_checked_out if self._main else None
 
-    def base(self, entry: Entry | None) -> str | None:
+    def base(self, entry: AnyEntry | None) -> str | None:
         """In a clone without main, the commit in which the history last saw it."""
         if self._repo is None or self._main is None or self.on_main:
             return None
@@ -47,7 +55,7 @@ class Branch:
     def allowances_for(self, key: str) -> tuple[Allowance, ...]:
         return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.naming(key, self._entries))
 
-    def _placed(self, grant: Allowance, entry: Entry | None) -> Allowance:
+    def _placed(self, grant: Allowance, entry: AnyEntry | None) -> Allowance:
         is_used = grant.spent or (entry is not None and grant.file in entry.used)
         arrived, of_main = self._place(grant.file, fetch=not is_used)
         if entry and self._was_used_as_another(grant.file, entry):
@@ -57,7 +65,7 @@ class Branch:
             return replace(grant, arrived=arrived, of_main=True, with_main=True)
         return replace(grant, arrived=arrived, of_main=of_main)
 
-    def main_alone_changed(self, entry: Entry, baseline_file: Path) -> bool:
+    def main_alone_changed(self, entry: AnyEntry, baseline_file: Path) -> bool:
         """Whether main has changed what a test read since it was last recorded, and this branch has not."""
         repo, then = self._repo, entry.baseline.sources
         with contextlib.suppress(GitError):
@@ -72,7 +80,7 @@ class Branch:
                 return is_untouched and finder.at(base, then) != before
         return False
 
-    def _was_used_as_another(self, file: str, entry: Entry) -> bool:
+    def _was_used_as_another(self, file: str, entry: AnyEntry) -> bool:
         """Whether it is a file that the entry has used, moved to another name."""
         gone = [each for each in entry.used if not (self.allowances.root / ALLOWANCES / each).exists()]
         with contextlib.suppress(GitError):

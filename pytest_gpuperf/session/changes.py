@@ -18,7 +18,7 @@ from ..provenance.distributions import Distributions
 from ..provenance.folder import Folder
 from ..provenance.git import GitError
 from ..provenance.sources import VERSION_FILES, Hashes, Read
-from ..records import Baseline, Entry, Note, Sources
+from ..records import AnyEntry, Baseline, Note, Sources
 from . import options, project_options, watch
 from .context import Context
 from .files_read import FilesRead
@@ -126,7 +126,7 @@ class Changes:
             return False, False
         return True, self.finder.whole(commit) == now.tree
 
-    def main(self, entry: Entry | None, now: Sources | None) -> Main:
+    def main(self, entry: AnyEntry | None, now: Sources | None) -> Main:
         """Only for a branch."""
         commit = self._context.branch.base(entry)
         assert commit and self.finder
@@ -142,7 +142,7 @@ class Changes:
                 return Main(commit, same_files, same_tree, bool(edits) and not is_as_recorded, since)
         return Main(commit)
 
-    def _last_timed(self, entry: Entry) -> str | None:
+    def _last_timed(self, entry: AnyEntry) -> str | None:
         assert self.finder
         if entry.unapproved:
             return entry.unapproved.commit

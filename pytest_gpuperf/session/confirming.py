@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from .. import clock
 from ..errors import NoRace
+from ..gate.case import Main
 from ..lab.racer import Racer
 from ..lab.remeasure import Remeasurer
 from ..lab.starting import Starter
 from ..provenance.git import GitError
+from ..records import AnyEntry, Sources
 from .changes import Changes
 from .context import Context
 from .helper import conditions, seeds
@@ -57,6 +59,22 @@ class Confirming:
         if self._racer is None:
             raise NoRace("git failed" if self.context.git_error else _NO_GIT)
         return self._racer
+
+    def opponent(self, commit: str | None, entry: AnyEntry | None, now: Sources | None) -> str:
+        """That commit, or else the one that holds the entry's code."""
+        racer = self.racer
+        if now is None:
+            raise NoRace("git failed")
+        if commit:
+            return commit
+        assert entry is not None
+        return racer.opponent(entry.baseline, now)
+
+    def main(self, entry: AnyEntry | None, now: Sources | None) -> Main | None:
+        """None unless this is a branch."""
+        if self.context.update or not self.context.branch.base(entry):
+            return None
+        return self.changes.main(entry, now)
 
     @contextlib.contextmanager
     def spending(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ import pytest
 from .. import clock, settings, values
 from ..devices.choice import open_device
 from ..errors import GpuperfError
+from ..gate import count_entries
 from ..history import lookup
 from ..provenance.git import GitError
 from ..provenance.repo import Repo
@@ -36,18 +37,19 @@ class Context:
         self.update: bool = config.getoption("gpuperf_update")
         self.strict: bool = config.getoption("gpuperf_strict")
         self.trace: bool = config.getoption("gpuperf_trace")
-        if self.trace and (self.update or self.strict):
-            raise GpuperfError("--gpuperf-trace times nothing, so cannot go with --gpuperf-update or --gpuperf-strict")
-        began = clock.now()
-        clock.sleep(0.001)
-        if clock.now() == began:
-            raise GpuperfError("the clock was frozen before this plugin was loaded, so nothing can be timed")
+        self.count: bool = config.getoption("gpuperf_count")
+        if self.trace and (self.update or self.strict or self.count):
+            others = "--gpuperf-update or --gpuperf-strict or --gpuperf-count"
+            raise GpuperfError(f"--gpuperf-trace times nothing, so cannot go with {others}")
+        if not self.count:
+            _check_clock()
         self.outputs = {name: path for name in FORMATS if (path := self._output(f"--gpuperf-{name}"))}
         for name in self.outputs:
             renderer(name)  # It may need an extra.
         self.device = open_device(selection.device(config))
         self._usual_key = self.device_key()
-        self.device_info = self.device.info(self._usual_key)
+        self.counts_info = count_entries.device(self.device.torch.type)
+        self.device_info = self.counts_info if self.count else self.device.info(self._usual_key)
         self.versions = self.device.versions()
         self.git_error: str | None = None
         try:
@@ -60,18 +62,17 @@ class Context:
         if python.is_absolute() and not (python.is_file() and os.access(python, os.X_OK)):
             raise GpuperfError(f"race_python {python} from {self.settings.sources['race_python']} is not a program")
         self.location = Location.of(self.settings.baselines, config.rootpath)
-        self.baselines, self.baselines_shown = self._find_baselines()
-        if hardware.differs(self.baselines.device, self.device_info):
-            self.device_info = hardware.qualified(self.device_info)
-            self.baselines, self.baselines_shown = self._find_baselines()
+        self._open_baselines()
         self.branch = Branch(config.rootpath, self.repo, self.settings.main_branch, self.baselines, self.against)
+        self.branch.rename(self.counts)
         if self.update:
             writing.check_writable(self.baselines.path, self.settings.sources.get("baselines", "--gpuperf-update"))
         for path in self.outputs.values():
-            if path.resolve() == self.baselines.path.resolve() and path.name != os.path.basename(os.devnull):
+            stored = (self.baselines.path.resolve(), self.counts.path.resolve())
+            if path.resolve() in stored and path.name != os.path.basename(os.devnull):
                 raise GpuperfError(f"writing {path} would overwrite the baselines; use --gpuperf-update")
         self.run_id: str = self._from_controller.get("gpuperf_run_id") or new_run_id(self.settings.run_prefix)
-        if self.settings.report_dir and not self.trace:
+        if self.settings.report_dir and not (self.trace or self.count):
             Schedule(self.settings)
             self.sink(self.settings).check(self.settings.sources["report_dir"])
         self.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
@@ -108,10 +109,23 @@ class Context:
     def why_no_git(self) -> str:
         return self.git_error or f"{self.config.rootpath} is not in a git repository"
 
-    def _find_baselines(self) -> tuple[Baselines, str]:
-        config, key = self.config, self.device_info.key
+    def _open_baselines(self) -> None:
+        """Under ``--gpuperf-count``, the run's own baselines are the counts."""
+        self.baselines, self.baselines_shown = self._find_baselines(self.device_info.key)
+        if hardware.differs(self.baselines.device, self.device_info):
+            self.device_info = hardware.qualified(self.device_info)
+            self.baselines, self.baselines_shown = self._find_baselines(self.device_info.key)
+        self.counts = self.baselines
+        if not self.count:
+            try:
+                self.counts = self._find_baselines(self.counts_info.key)[0]
+            except lookup.OutOfReach:  # Times can be gated without them.
+                self.counts = Baselines.of(None, "")
+
+    def _find_baselines(self, key: str) -> tuple[Baselines, str]:
+        config = self.config
         # The controller's copy, so that a push in between cannot give xdist's workers different ones.
-        if (text := self._from_controller.get("gpuperf_baselines")) is not None:
+        if (text := self._from_controller.get("gpuperf_baselines", {}).get(key)) is not None:
             return Baselines.of(text.encode() or None, "the history"), ""
         if self.against or self.trace:
             against = self.against and f"against {config.getoption('gpuperf_against')} ({self.against[:7]})"
@@ -119,7 +133,8 @@ class Context:
         name = self.location.shown(config.invocation_params.dir)
         if self.location.history is None:
             path = self.location.file(key)
-            return Baselines(path), os.path.join(name, path.name) + ("" if path.exists() else " (not recorded yet)")
+            shown = os.path.join(name, path.relative_to(str(self.location.folder)))
+            return Baselines(path), shown if path.exists() else f"{shown} (not recorded yet)"
         if self.update:
             advice = "use gpuperf record or accept"
             raise GpuperfError(f"{name} is a history, which --gpuperf-update does not change; {advice}")
@@ -169,9 +184,18 @@ class Context:
         if (key := self.device_key()) != self._usual_key:
             advice = "move it to the top conftest.py"
             raise GpuperfError(f"pytest_gpuperf_device_key gave {key!r} only after collection began; {advice}")
+        if self.count:
+            return
         selection.plan(self.config, self.settings, self.device)
         for item in items:
             skipped = item.get_closest_marker("skip") or item.get_closest_marker("skipif")
             if not skipped and selection.marked(item).requires in (None, self.device.torch.type):
                 selection.plan(self.config, self.settings_for(item), self.device)
                 Schedule(self.settings_for(item))
+
+
+def _check_clock() -> None:
+    began = clock.now()
+    clock.sleep(0.001)
+    if clock.now() == began:
+        raise GpuperfError("the clock was frozen before this plugin was loaded, so nothing can be timed")

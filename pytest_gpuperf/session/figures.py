@@ -17,7 +17,7 @@ __tracebackhide__ = True
 
 def measurement_of(result: object, figures: Mapping[str, Any]) -> Measurement[Any]:
     known = {spec.name: figures[spec.name] for spec in fields(Measurement) if spec.name in figures}
-    return Measurement(result, True, **known)
+    return Measurement(result, known.get("median_s") is not None, **known)
 
 
 def rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[str, Any], list[Note]]:

@@ -12,7 +12,8 @@ from ..gate.judgement import Judgement
 from ..lab.opening import Entrant
 from ..lab.protocol import Open
 from ..notes import note
-from ..records import Finding, Note, Reading
+from ..records import AnyEntry, Finding, Note, Reading, Workload
+from ..settings import Settings, Timing
 from ..store.codec import from_json
 from ..timing import turns
 from ..timing.sampler import Sampler, sampling
@@ -46,6 +47,7 @@ class LiveLab(Lab):
         self._case = case
         self._found = found
         self.lockstep = request.subject.lockstep
+        self._why_alone = why_alone(request, case.settings)
         self._note_probe(first)
         run.progress.begin(request.id)
 
@@ -103,14 +105,6 @@ class LiveLab(Lab):
         self.notes += (replace(each, text=f"{each.text}; that is the versus function") for each in found)
         return taken
 
-    @property
-    def _why_alone(self) -> str:
-        """Why its test may not be run in another process, if that is so."""
-        if self.lockstep.needs_others:
-            return "ranks of a job are never raced"
-        confirm = self._case.settings.confirm
-        return f"confirm is {confirm}" if confirm in ("rerun", "off") else ""
-
     def remeasure(self, process: int, enough: Enough) -> list[Reading]:
         """On a GPU it is traced too, which says how large a process's bias can be."""
         if self._why_alone:
@@ -141,16 +135,9 @@ class LiveLab(Lab):
     def trial(self, heading: Heading) -> Trial:
         if self._why_alone:
             raise NoRace(self._why_alone)
-        case, sources = self._case, self._found.sources
         with self._run.spending():
-            racer = self._run.racer
-            if sources is None:
-                raise NoRace("git failed")
-            commit = heading.commit or case.against
-            if not commit:
-                assert case.entry is not None
-                commit = racer.opponent(case.entry.baseline, sources)
-            return racer.trial(self._entrant(), commit, heading)
+            commit = self._run.opponent(heading.commit or self._case.against, self._case.entry, self._found.sources)
+            return self._run.racer.trial(self._entrant(), commit, heading)
 
     def traces(self, commit: str) -> Traces:
         try:
@@ -162,23 +149,40 @@ class LiveLab(Lab):
         return traces
 
     def main(self) -> Main | None:
-        context, entry = self._run.context, self._case.entry
-        if context.update or not context.branch.base(entry):
-            return None
-        return self._run.changes.main(entry, self._found.sources)
+        return self._run.main(self._case.entry, self._found.sources)
 
     def _entrant(self) -> Entrant:
-        case, device = self._case, self._run.context.device
+        case = self._case
         # Both sides are timed the parent's way, whatever the old commit's markers say.
         timing = case.settings.timing(method=case.workload.method, l2=case.workload.l2)
-        ids = [self._request.id, *(case.entry.was if case.entry else ())]
-        device.make_room()
-        return Entrant(
-            request=Open(ids, timing, self._run.seeds.of(self._request.item)),
-            conditions=conditions.read(self._request, self._run.compiles),
-            workload=replace(case.workload, world_size=None, backend=None),  # A helper does not watch a group of one.
-            call_s=max(self.passes[0].median_s, case.host_s or 0.0),
-            timeout_s=case.settings.race_timeout,
-            on_cpu=not device.asynchronous,
-            read=self._found.read,
-        )
+        entered = entrant(self._run, self._request, case.entry, case.workload, case.settings, self._found, timing)
+        return entered._replace(call_s=max(self.passes[0].median_s, case.host_s or 0.0))
+
+
+def why_alone(request: Request, settings: Settings) -> str:
+    """Why its test may not be run in another process, if that is so."""
+    if request.subject.lockstep.needs_others:
+        return "ranks of a job are never raced"
+    return f"confirm is {settings.confirm}" if settings.confirm in ("rerun", "off") else ""
+
+
+def entrant(
+    run: Confirming,
+    request: Request,
+    entry: AnyEntry | None,
+    workload: Workload,
+    settings: Settings,
+    found: Found,
+    timing: Timing,
+) -> Entrant:
+    device = run.context.device
+    device.make_room()
+    return Entrant(
+        request=Open([request.id, *(entry.was if entry else ())], timing, run.seeds.of(request.item)),
+        conditions=conditions.read(request, run.compiles),
+        workload=replace(workload, world_size=None, backend=None),  # A helper does not watch a group of one.
+        call_s=0.0,
+        timeout_s=settings.race_timeout,
+        on_cpu=not device.asynchronous,
+        read=found.read,
+    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import stats, units
+from ..errors import GpuperfError
 from ..gate import differences, rule, witnesses
 from ..gate.case import Case
 from ..gate.device_noise import is_device_time
@@ -15,14 +16,16 @@ from ..records import Note, Result, Workload
 from ..settings import Settings
 from ..timing import launch_time
 from ..timing.sampler import Pass, Sampler, sampling, take_passes
+from ..work import Work
 from . import figures, selection, workloads
 from .changes import Changes, Found
 from .confirming import Confirming
 from .context import Context
+from .counting import Counting, held_to
 from .iterations import IterationReports
 from .live_lab import SCATTERED, LiveLab
 from .progress import announce
-from .renames import Guess, Renames
+from .renames import Renames
 from .request import Request
 
 __tracebackhide__ = True
@@ -44,6 +47,7 @@ class Measuring:
         self.changes = Changes(context)
         self.benchmark_files: set[str] = set()
         self.confirming = Confirming(context, self.changes, self.benchmark_files)
+        self.counting = Counting(self.confirming, self.renames)
 
     def measure(self, requests: Sequence[Request], settings: Settings, notes: tuple[Note, ...]) -> list[Result]:
         """There are several requests in a ``compare``, whose implementations take turns."""
@@ -68,25 +72,26 @@ class Measuring:
         request, _, _, sampler, reports = begun
         lockstep = request.subject.lockstep
         checked = lockstep.notes(_checked(request, sampler))
-        entry = self._context.baselines.get(request.id)
+        entry = self._context.baselines.timed(request.id)
+        work, work_notes = self._count(begun)
         found = self.changes.of(request.item, entry.baseline if entry else None)
-        own_notes = (*first.notes, *found.notes, *request.notes(), *checked)
+        own_notes = (*first.notes, *found.notes, *request.notes(), *checked, *work_notes)
         case = self._case(begun, first, found)
         lab = LiveLab(self.confirming, request, sampler, case, found, first.reading, own_notes)
-        judgement = lab.in_step(lambda: self._judge(begun, case, lab))
+        counted = self.counting.case(request, work, begun.workload, begun.settings, found) if work else None
+        judgement = lab.in_step(lambda: self._judge(begun, case, lab, counted))
 
         median_s = stats.rounded(first.reading.median_s, 7)
         with sampler.aside():
             rates, rate_notes = figures.rates(request, sampler, median_s)
             request.finish()
         lockstep.share(None)  # No rank has a result unless all have.
-        guess = Guess()
-        if judgement.timed.verdict in ("new", "incomparable") and not case.against:
-            guess = self.renames.guess(request.id, case.workload, is_new=entry is None)
+        guess = self.renames.about(request.id, case.workload, judgement, case.against)
         measured = {
             **_measured(begun, first, case),
             **rates,
             "median_s": median_s,
+            "peak_bytes": work.of("peak_bytes") if work and work.device == "cpu" else case.peak_bytes,
             "speedup": _speedup(first, judgement, reference_s),
         }
         return Result(
@@ -104,13 +109,29 @@ class Measuring:
             notes=tuple(dict.fromkeys((*lab.notes, *(reports.finish() if reports else ()), *notes, *rate_notes))),
             **measured,
             **_held_to(case, judgement),
+            **held_to(counted),
             **judgement.fields(guess.words),
         )
+
+    def _count(self, begun: _Begun) -> tuple[Work | None, list[Note]]:
+        """After the samples, so as to change none. ``versus`` has no baseline."""
+        plan = begun.sampler.plan
+        # Other ranks may be making just as many calls, without pytest.
+        has_fixed_calls = plan.exact or (plan.timing.max_iters and begun.request.subject.lockstep.in_group)
+        if has_fixed_calls or begun.request.min_speedup:
+            return None, []
+        try:
+            work = self.counting.count(begun.request, begun.settings, is_timed=True)
+        except GpuperfError as error:
+            return None, [note("not-counted", f"its work was not counted: {error}")]
+        text = "its calls differ in their work, so only --gpuperf-count weighs and records that"
+        is_gated = self._context.update or begun.request.id in self._context.baselines
+        return work, [note("work-varies", text)] if work.most and is_gated else []
 
     def _case(self, begun: _Begun, first: Pass, found: Found) -> Case:
         context, request, sampler = self._context, begun.request, begun.sampler
         lockstep = request.subject.lockstep
-        entry = context.baselines.get(request.id)
+        entry = context.baselines.timed(request.id)
         changes = entry and differences.environment(entry.baseline, found.versions, found.environment, found.sources)
         return Case(
             entry=entry,
@@ -130,10 +151,10 @@ class Measuring:
             allowances=context.branch.allowances_for(request.id),
         )
 
-    def _judge(self, begun: _Begun, case: Case, lab: LiveLab) -> Judgement:
+    def _judge(self, begun: _Begun, case: Case, lab: LiveLab, counted: rule.Counted | None) -> Judgement:
         if self._context.update:
             _take_calm_pass(begun, lab)
-        judgement = rule.judge(case, lab)
+        judgement = rule.judge(case, lab, counted)
         timed = judgement.timed
         if case.against or case.min_speedup or timed.reason == "unreliable":
             return judgement
@@ -212,7 +233,6 @@ def _measured(begun: _Begun, first: Pass, case: Case) -> dict[str, Any]:
         "cpu_share": reading.cpu_share,
         "probes_s": reading.probes_s,
         "host_s": case.host_s,
-        "peak_bytes": case.peak_bytes,
         "compile_s": compile_s and stats.rounded(compile_s, 3),
         "graph_breaks": case.graph_breaks,
     }

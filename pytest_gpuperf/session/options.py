@@ -24,6 +24,7 @@ _PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
 def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("gpuperf", "GPU kernel benchmarks (gpuperf)").addoption
     add("--gpuperf", action="store_true", help="Time benchmarks and compare them with their baselines.")
+    add("--gpuperf-count", action="store_true", help="Count and judge work, and time nothing. Implies --gpuperf.")
     add("--gpuperf-update", action="store_true", help="Record the results as baselines. Implies --gpuperf.")
     add("--gpuperf-against", metavar="REF", help="Race every benchmark against this git ref. Implies --gpuperf.")
     add("--gpuperf-strict", action="store_true", help="Also fail on whatever was not compared.")
@@ -51,7 +52,8 @@ def is_on(config: pytest.Config) -> bool:
 
 def asks_for_timing(flags: object) -> bool:
     given = vars(flags).get
-    return given("gpuperf_against") is not None or any(map(given, ("gpuperf", "gpuperf_update", "gpuperf_trace")))
+    switches = ("gpuperf", "gpuperf_count", "gpuperf_update", "gpuperf_trace")
+    return given("gpuperf_against") is not None or any(map(given, switches))
 
 
 def idle_flags(config: pytest.Config) -> list[str]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import nearest
-from ..records import Entry, Workload
+from ..gate.judgement import Judgement
+from ..records import AnyEntry, Workload
 
 
 class Guess(NamedTuple):
@@ -16,7 +17,7 @@ class Guess(NamedTuple):
 
 
 class Renames:
-    def __init__(self, entries: Mapping[str, Entry], root: Path) -> None:
+    def __init__(self, entries: Mapping[str, AnyEntry], root: Path) -> None:
         self._entries = entries
         self._root = root
         self.collected: set[str] = set()
@@ -42,7 +43,12 @@ class Renames:
     def _test_of(self, key: str) -> str | None:
         return next((test for test in (key, key.rpartition("::")[0]) if test in self.collected), None)
 
-    def guess(self, name: str, workload: Workload, *, is_new: bool) -> Guess:
+    def about(self, name: str, workload: Workload, judgement: Judgement, against: str | None) -> Guess:
+        if against or judgement.timed.verdict not in ("new", "incomparable"):
+            return Guess()
+        return self._guess(name, workload, is_new=name not in self._entries)
+
+    def _guess(self, name: str, workload: Workload, *, is_new: bool) -> Guess:
         twins = [key for key in self._by_workload.get(_fingerprint(workload), ()) if key != name]
         moved = next((key for key in twins if _without_case(key) == _without_case(name)), None)
         if workload.params and moved:

@@ -35,7 +35,7 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        with self._lock.testing():
+        with contextlib.nullcontext() if self._context.count else self._lock.testing():
             return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -94,8 +94,11 @@ class Runner:
             return [Measurement(request.subject.result) for request in requests]
         context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
         lockstep = requests[0].subject.lockstep
-        with lockstep.having_device(self._lock.measuring) as notes:
-            results = self._measuring.measure(requests, settings, notes)
+        if context.count:
+            results = self._measuring.counting.measure(requests, settings)
+        else:
+            with lockstep.having_device(self._lock.measuring) as notes:
+                results = self._measuring.measure(requests, settings, notes)
         own = results if lockstep.leads else []
         attempt.results += own
         if not context.update:  # An update replaces the baseline that the verdict is about.

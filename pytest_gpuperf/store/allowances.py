@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .. import values
 from ..errors import GpuperfError, suggest
 from ..provenance.sources import ALLOWANCES, PROSE_SUFFIXES
-from ..records import Allowance, Entry, Terms
+from ..records import Allowance, AnyEntry, Terms
 from ..settings import checked
 from . import formats, writing
 from .project import read_toml
@@ -28,6 +28,9 @@ def _switch(value: object) -> bool:
 _PARSERS: dict[str, Callable[[object], Any]] = {
     "up_to": values.fraction,
     "memory": values.fraction,
+    "waits": values.count(least=1),
+    "graphs": values.count(least=1),
+    "eager": _switch,
     "admit": lambda value: values.choice(*_ADMITS)(str(value).lower()),
     "was": values.text,
     "with_main": _switch,
@@ -58,7 +61,7 @@ class Allowances:
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root / ALLOWANCES).as_posix()
 
-    def naming(self, key: str, recorded: Mapping[str, Entry]) -> list[Allowance]:
+    def naming(self, key: str, recorded: Mapping[str, AnyEntry]) -> list[Allowance]:
         """Those that name a benchmark, with ``was`` as the whole of its old id."""
         found = []
         for name, rest in names(key, recorded):
@@ -70,7 +73,7 @@ class Allowances:
                 found.append(Allowance(file=each.file, reason=each.reason, spent=True))
         return found
 
-    def renames(self, recorded: Mapping[str, Entry]) -> dict[str, str]:
+    def renames(self, recorded: Mapping[str, AnyEntry]) -> dict[str, str]:
         """New ids by old ones."""
         found = (
             (key, whole(new, key) + rest)
@@ -82,7 +85,7 @@ class Allowances:
         return {old: new for old, new in found if new not in recorded}
 
 
-def _is_used(file: str, name: str, recorded: Mapping[str, Entry]) -> bool:
+def _is_used(file: str, name: str, recorded: Mapping[str, AnyEntry]) -> bool:
     users = (key for key in recorded if name in key and file in recorded[key].used)
     return any(name == each for key in users for each, _ in names(key, recorded))
 

@@ -1,4 +1,4 @@
-"""Baseline files: one a device, sorted, one line an entry."""
+"""Baseline files: of times, one a device, and of counts, one a type of device. They are sorted, for git to merge."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from .. import units
 from ..errors import GpuperfError
 from ..gate import entries
-from ..records import DeviceInfo, Entry, Result, Run
+from ..records import AnyEntry, CountEntry, DeviceInfo, Entry, Result, Run
+from ..work import KEY_PREFIX
 from . import formats, hardware, migrations, reading, writing
 from .codec import to_json
 from .reading import table
@@ -34,14 +35,20 @@ class BaselineFile:
     entries: Mapping[str, Entry]
 
 
-class Baselines(MutableMapping[str, Entry]):
+@dataclass(frozen=True, kw_only=True)
+class CountsFile:
+    device: DeviceInfo
+    entries: Mapping[str, CountEntry]
+
+
+class Baselines(MutableMapping[str, AnyEntry]):
     """The entries of one file, by benchmark id. An entry that is not assigned to keeps its text when saved."""
 
     def __init__(self, path: Path, *, load: bool = True) -> None:
         self.path = path
         self.device: DeviceInfo | None = None
         self.changed = False
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, AnyEntry] = {}
         self._outdated: set[str] = set()
         """Entries whose text in the file is not theirs any more."""
         self._sets: dict[str, dict[str, Mapping[str, str]]] = {name: {} for name in SHARED}
@@ -68,17 +75,19 @@ class Baselines(MutableMapping[str, Entry]):
             data = migrations.upgraded(written)
             self._outdated = {key for key, entry in table(data, "entries").items() if entry != written["entries"][key]}
             _write_out_sets(data)
-            stored = formats.read(BaselineFile, data, "baseline", where)
+            is_counts = str(table(data, "device").get("key")).startswith(KEY_PREFIX)
+            record: Any = CountsFile if is_counts else BaselineFile
+            stored = formats.read(record, data, "baseline", where)
         except reading.BadFile as error:
             raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
         self.device = stored.device
         self._entries = dict(stored.entries)
-        self._sets = {name: dict(getattr(stored, name)) for name in SHARED}
+        self._sets = {name: dict(getattr(stored, name, {})) for name in SHARED}
 
-    def __getitem__(self, key: str) -> Entry:
+    def __getitem__(self, key: str) -> AnyEntry:
         return self._entries[key]
 
-    def __setitem__(self, key: str, entry: Entry) -> None:
+    def __setitem__(self, key: str, entry: AnyEntry) -> None:
         if self.get(key) != entry:
             self._entries[key] = entry
             self._outdated.add(key)
@@ -93,6 +102,12 @@ class Baselines(MutableMapping[str, Entry]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def timed(self, key: str) -> Entry | None:
+        return entry if isinstance(entry := self.get(key), Entry) else None
+
+    def counted(self, key: str) -> CountEntry | None:
+        return entry if isinstance(entry := self.get(key), CountEntry) else None
 
     def take(self, run: Run, results: Iterable[Result], policy: entries.Policy) -> list[entries.Change]:
         if not (self.device and self.device.facts):
@@ -118,12 +133,28 @@ class Baselines(MutableMapping[str, Entry]):
 
     def _line(self, key: str) -> str:
         entry = to_json(self[key], sparse=True)
+        if self.counted(key):
+            return _laid_out(key, entry)
         for name in SHARED:
             if values := entry["anchor"].get(name):
                 digest = hashlib.sha256(ascii(sorted(values.items())).encode()).hexdigest()[:8]
                 entry["anchor"][name] = digest
                 self._sets[name][digest] = values
         return _member(key, entry)
+
+
+def _laid_out(key: str, entry: dict[str, Any]) -> str:
+    """An entry of counts has a line for its totals and for each line of source, so that a diff shows what changed."""
+    baseline = entry.pop("baseline")
+    work = baseline.pop("work")
+    lines = ",".join(f"\n    {json.dumps(line)}" for line in work.pop("lines", ()))
+    rows = (
+        f"{json.dumps(key)}: {json.dumps(entry)[:-1]},",
+        f'  "baseline": {json.dumps(baseline)[:-1]}{"," if baseline else ""}',
+        f'  "work": {json.dumps({"counts": {}} | work)[:-1]}, "lines": [{lines}',
+        "  ]}}}",
+    )
+    return "\n".join(rows)
 
 
 def _write_out_sets(data: Any) -> None:

@@ -7,7 +7,7 @@ from . import codec, migrations, schemas
 from .reading import BadFile, Where, table
 
 T = TypeVar("T")
-NUMBERS = {"baseline": 2, "run": 2, "history": 2, "stats": 2, "doctor": 2, "allowance": 2}
+NUMBERS = {"baseline": 2, "counts": 2, "run": 2, "history": 2, "stats": 2, "doctor": 2, "allowance": 2}
 _TELLING_KEYS = {
     "results": "run",
     "entries": "baseline",

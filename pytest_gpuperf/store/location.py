@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import GpuperfError, redacted
+from ..work import FOLDER, KEY_PREFIX
 from .project import Project
 
 
@@ -42,7 +43,14 @@ class Location:
 
     def file(self, device_key: str) -> Path:
         assert self.folder is not None
+        if device_key.startswith(KEY_PREFIX):
+            return self.folder / FOLDER / f"{device_key.removeprefix(KEY_PREFIX)}.json"
         return self.folder / f"{device_key}.json"
+
+    def device_keys(self) -> list[str]:
+        assert self.folder is not None
+        counted = (KEY_PREFIX + path.stem for path in (self.folder / FOLDER).glob("*.json"))
+        return [*sorted(path.stem for path in self.folder.glob("*.json")), *sorted(counted)]
 
     def shown(self, start: Path) -> str:
         places = [shown(self.folder, start)] if self.folder else []

@@ -88,7 +88,7 @@ def with_findings(old: Result) -> Result:
 
 def _best(result: Result) -> Reading | None:
     """Where later passes showed the first to have been disturbed, only their time was kept."""
-    if result.interval or not result.new_s or result.median_s <= DISTURBED * result.new_s:
+    if result.interval or not result.new_s or result.time_s <= DISTURBED * result.new_s:
         return None
     first = stats.reading_of(result)
     probes_s = first.probes_s if device_noise.is_device_time(first) else {}  # A CPU's describe the disturbed minute.
@@ -121,7 +121,7 @@ def _findings(result: Result) -> tuple[Finding, ...]:
 def _overwritten_time(result: Result, limit: float) -> Finding:
     """The verdict on something else took the place of that on time, so only the two times are known."""
     old_s = result.old_s or result.baseline_s
-    new_s = result.new_s or result.median_s
+    new_s = result.new_s or result.time_s
     finding = Finding(kind="time", verdict="inconclusive", reason="noisy", old=old_s, new=new_s, limit=limit)
     return replace(finding, verdict="unchanged", reason="stored") if old_s and new_s <= old_s * limit else finding
 

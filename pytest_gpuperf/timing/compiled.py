@@ -25,7 +25,9 @@ def graphs() -> int:
 def breaks() -> Counter[str]:
     """By Dynamo's heading and explanation, which do not change with a line's number."""
     found = Counter[str]()
-    for message, count in _counted("graph_break").items():
+    # A branch on a tensor's value, in the compiled function's own frame, is filed under what is not implemented.
+    branches = {key: count for key, count in _counted("unimplemented").items() if "branch" in str(key).lower()}
+    for message, count in {**branches, **_counted("graph_break")}.items():
         heading, *rest = (line.strip() for line in str(message).strip().splitlines() or [""])
         why = [line.removeprefix("Explanation: ") for line in rest if line.startswith("Explanation: ")]
         found[re.sub(r"( at)? 0x[0-9a-f]+", "", ": ".join([heading, *why[:1]]))[:MAX_LENGTH]] += count

@@ -98,10 +98,11 @@ class Sampler(Caller):
 
     @property
     def calls(self) -> Calls:
-        """``timed`` are the calls behind the first pass. Discarded samples and confirmation are ``other``."""
+        """``timed`` are the calls behind the first pass. Discarded samples, counting and confirming are ``other``."""
         timed = self._timed_calls or 0
-        counts = (self._warmup_calls, timed, self.timer.subject.calls - self._warmup_calls - timed)
-        return Calls(*(count * self.plan.batch for count in counts))
+        subject, batch = self.timer.subject, self.plan.batch
+        other = subject.calls - self._warmup_calls - timed
+        return Calls(self._warmup_calls * batch, timed * batch, other * batch + subject.counted_calls)
 
     def warm_up(self, *, wake: bool = True) -> None:
         timer = self.timer

@@ -46,6 +46,8 @@ class Subject:
         self.setup = setup
         self._bound = functools.partial(function, *args, **self.kwargs) if args or kwargs else function
         self.calls = 0
+        self.counted_calls = 0
+        """Those made in order to count its work. They are no iterations, so ``calls`` leaves them out."""
         self.result: Any = None
         """What the first call returned, which is what the test would see with the plugin off."""
         self.kept: list[Any] | None = None
@@ -87,6 +89,12 @@ class Subject:
             self._bound()
         else:
             self.kept[:] = [self._bound()]
+
+    def for_counting(self) -> Callable[[], object]:
+        """Get ready for one call of the user's function, and return what makes it."""
+        self.prepare()
+        self.counted_calls += 1
+        return self._bound
 
     def returned(self) -> Any:
         """Make a call, and return what it does."""

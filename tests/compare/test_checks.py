@@ -128,15 +128,6 @@ def test_a_large_output_is_looked_at_to_its_last_element(project, scripted, last
     assert project.run().notes == notes
 
 
-@pytest.fixture
-def dynamo():
-    import torch._dynamo
-
-    yield
-    torch.compiler.reset()
-    torch._dynamo.utils.counters.clear()
-
-
 def test_an_eager_fallback_is_named_and_not_recorded(project, dynamo):
     outcome = project.tests("""
         @torch.compile(backend="eager", dynamic=False)
@@ -152,7 +143,7 @@ def test_an_eager_fallback_is_named_and_not_recorded(project, dynamo):
             with torch._dynamo.config.patch(cache_size_limit=2):
                 gpuperf.measure(kernel, torch.ones(6, requires_grad=True), backward=True, warmup_iters=1)
         def test_counted(gpuperf):
-            assert sum(vars(gpuperf.measure(work).calls).values()) == 22
+            assert gpuperf.measure(work).calls.other == 8  # Those that count its work, and none to look for a fallback.
         def test_plain(gpuperf):
             '''It has a compiled version, and passes through torch.compile's own code, as a custom operator does.'''
             apart = torch.compiler.disable(torch.neg)
@@ -209,4 +200,4 @@ def test_rates_against_the_simulated_cards_limits(project, gpu):
 
 def test_a_result_that_changes_costs_no_call_beyond_max_iters(project, scripted):
     project.one("gpuperf.measure(lambda x: x * work(), torch.ones(4), warmup_iters=2, max_iters=5)")
-    assert project.run().notes == {"result-changed"} and scripted.calls == 7
+    assert project.run().notes == {"result-changed"} and scripted.calls == 7 + 2  # Two count its work.

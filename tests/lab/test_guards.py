@@ -103,7 +103,7 @@ def test_a_changed_test_body_is_raced_against_the_old_body(recorded):
     recorded.write(
         "test_k.py", "import kernel\ndef test_k(gpuperf): gpuperf(lambda: (kernel.run(), kernel.work(0.15)))\n"
     )
-    assert judged(recorded.run().only) == LOST
+    assert judged(recorded.run("--gpuperf-work-tolerance=50%").only) == LOST
 
 
 def compiled(ms, cache):

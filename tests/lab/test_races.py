@@ -38,7 +38,10 @@ def test_a_regression_is_convicted_and_explained(repo):
         "kernel.py",
         "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run(): x.clone() + x; work(1.12, jitter=0.01)",
     )
+    assert judged(repo.run().counts(failed=1).only) == ("slower", "work")  # Time and work agree, so there is no race.
+    shutil.rmtree(repo.path / "baselines/counts")
     outcome = repo.run().counts(failed=1).says(f"raced against {baseline[:7]}", "operators 1 -> 2; new: aten::clone")
+    assert [(each["file"], each["line"]) for each in outcome.only["lines"]] == [("kernel.py", 4)]
     assert (judged(outcome.only), outcome.only["ratio"]) == (LOST, pytest.approx(1.12, abs=0.02))
 
 
@@ -154,9 +157,9 @@ def test_a_partial_clones_files_are_fetched_in_one_go(repo, tmp_path, monkeypatc
 
 
 def test_when_no_operator_grew_the_python_function_is_named(recorded):
-    slow = "def check_shapes(): sum(i * i for i in range(200_000))\nplain = run\ndef run(): check_shapes(); plain()"
+    slow = "def check_shapes(): sum(map(abs, range(400_000)))\nplain = run\ndef run(): check_shapes(); plain()"
     recorded.write("kernel.py", kernel("1.5") + slow)
-    assert "no operator grew; in Python: " in recorded.run().only["cause"]
+    assert "no operator grew; in Python: " in recorded.run("--gpuperf-work-tolerance=50%").only["cause"]
 
 
 def test_what_confirm_budget_leaves_is_named(recorded):

@@ -76,7 +76,7 @@ def test_marker_options_groups_and_extra_info(project, scripted):
                 benchmark.extra_info = {"nan": float("nan"), "shape": (1, 2)}
     """)
     row = project.run("--benchmark-json=out.json").only
-    assert row["calls"] == {"warmup": 2, "timed": 7, "other": 1}
+    assert row["calls"] == {"warmup": 2, "timed": 7, "other": 3}
     (saved,) = json.loads((project.path / "out.json").read_text())["benchmarks"]
     assert saved["extra_info"].pop("gpuperf")["verdict"] == "new"
     assert (saved["name"], saved["group"]) == ("test_k", "norms")

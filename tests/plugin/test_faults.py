@@ -144,7 +144,7 @@ def test_cards_that_share_a_name_are_never_compared(project, gpu, cli, tmp_path,
     cli("record", first, project.run_file, "--history=h")
     assert project.one("gpuperf(sim.machine().kernel, 200)").record().only["verdict"] == "new"
     names = ["cuda-simulated-gpu-sm90-" + ("66sm-140gib" if fact == "multiprocessors" else "132sm-70gib"), usual.stem]
-    assert [sorted(path.stem for path in project.path.glob(f"{at}/*")) for at in ("baselines", "h/baselines")] == [
+    assert [sorted(path.stem for path in project.path.glob(f"{at}/cuda*")) for at in ("baselines", "h/baselines")] == [
         sorted(names)
     ] * 2
     assert project.run().only["verdict"] == "unchanged"

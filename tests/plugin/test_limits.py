@@ -22,8 +22,8 @@ pytestmark = pytest.mark.usefixtures("scripted")
 )
 def test_warmup_limits(project, scripted, limits, calls):
     row = project.one(f"gpuperf.measure(work, max_iters=5, {limits})").run().only
-    assert row["calls"] == {"warmup": calls, "timed": 5, "other": 0}
-    assert scripted.calls == calls + 5
+    assert row["calls"] == {"warmup": calls, "timed": 5, "other": 2}
+    assert scripted.calls == calls + 5 + 2
 
 
 def test_a_slow_first_call_does_not_use_up_the_duration(project):

@@ -17,7 +17,7 @@ def test_steady_verdicts(recorded, scripted, ms, verdict, code):
     outcome = recorded.one(f"gpuperf(work, {ms})").run()
     assert (outcome.only["verdict"], outcome.only["ratio"], outcome.code) == (verdict, pytest.approx(ms), code)
     assert sum(outcome.only["calls"].values()) == scripted.calls
-    assert (outcome.only["calls"]["other"] == 0) == (verdict != "slower")
+    assert (outcome.only["calls"]["other"] == 1) == (verdict != "slower")
     assert recorded.baseline.read_bytes() == before
 
 
@@ -47,7 +47,7 @@ def test_a_passing_disturbance_fails_only_without_confirmation(recorded, scripte
     assert recorded.run("--gpuperf-confirm=rerun").only["verdict"] == "unchanged"
     scripted.calls = 0
     row = recorded.run("--gpuperf-confirm=off").only
-    assert (row["verdict"], row["calls"]["other"]) == ("slower", 0)
+    assert (row["verdict"], row["calls"]["other"]) == ("slower", 1)
 
 
 def test_reruns_happen_inside_the_tests_context(recorded):

@@ -53,7 +53,8 @@ def test_each_config_describes_its_own_iteration(project, scripted, form):
     outcome = project.tests(LOOKUP.format(FORMS[form])).run(
         *SIX_CALLS, "--gpuperf-report-interval=2", "--gpuperf-report-start=3"
     )
-    assert sum(outcome.only["calls"].values()) == scripted.calls == 6
+    counted = 0 if form == "pedantic" else 2  # They are no iterations.
+    assert sum(outcome.only["calls"].values()) == scripted.calls == 6 + counted
     assert {at: config.indices_params.heavy_hitters[0] for at, config in configs(project).items()} == {3: 0.7, 5: 0.5}
     assert (project.path / "out" / outcome.run["run_id"]).is_dir()
 
@@ -102,7 +103,9 @@ def test_statistics_for_any_benchmark(project, gpu, method):
     first, *rows = records(next(project.path.glob("out/ci-*/stats*.jsonl")))
     assert (first["run_id"], first["params"], first["inputs"]) == (run["run_id"], {"us": 200}, ["float32[4,3]"])
     assert first["modules"][0]["parameter_bytes"] == 32
-    assert [row["iteration"] for row in rows] == list(range(sum(run["results"][0]["calls"].values())))
+    assert [row["iteration"] for row in rows] == list(
+        range(sum(run["results"][0]["calls"].values()) - 2)
+    )  # Two are counted.
     timed = [row for row in rows if row["phase"] == "timed"]
     assert [row["device_s"] for row in timed] == pytest.approx(run["results"][0]["samples_s"], rel=1e-4)
     assert timed[-1]["mean_device_s"] == pytest.approx(sum(row["device_s"] for row in timed) / 4)

@@ -65,14 +65,14 @@ def test_the_schedule_is_a_range(interval, start, span):
 def test_the_gate_is_monotonic_and_never_fails_within_the_tolerance(old, new, tolerance, slowdown):
     def result(taken, scale=1):
         scaled = tuple(each * scale for each in taken)
-        return replace(records.result("k", stats.median(scaled) * 1000), samples_s=scaled)
+        return replace(records.result("k", stats.median(scaled) * 1000), samples_s=scaled, tolerance=tolerance)
 
     run = records.run(0, {})
     entry = fresh(result(old), run)
-    first, second = (offline.judged(entry, result(new, scale), run, tolerance) for scale in (1, slowdown))
+    first, second = (offline.judged(entry, result(new, scale), run) for scale in (1, slowdown))
     assert first.verdict != "slower" or (second.verdict == "slower" and first.ratio > 1 + tolerance)
     assert first.verdict != "unchanged" or first.ratio <= (1 + tolerance) * 1.0001
-    assert offline.judged(entry, result(old), run, tolerance).verdict == "unchanged"
+    assert offline.judged(entry, result(old), run).verdict == "unchanged"
 
 
 @seeded

@@ -69,7 +69,7 @@ function traces(series, points, scale, unit) {
     { ...line, y: edge(-1), line: { width: 0 }, showlegend: false },
     { ...line, y: edge(1), line: { width: 0 }, name: "noise band", fill: "tonexty", fillcolor: "#0969da26" },
     {
-      name: "median",
+      name: series.counted ? "work" : "median",
       x,
       y: points.map((point) => point.time * scale),
       text: points.map((point) => `${(point.time * scale).toPrecision(4)} ${unit}<br>${commit(point.x)}`),
@@ -112,7 +112,8 @@ function draw() {
   const points = pointsOf(series);
   const axis = shared.axes[series.device];
   const units = [["ns", 1e9], ["us", 1e6], ["ms", 1e3]];
-  const [unit, scale] = units.find(([, factor]) => series.times.at(-1) * factor < 1000) ?? ["s", 1];
+  const timeUnit = units.find(([, factor]) => series.times.at(-1) * factor < 1000) ?? ["s", 1];
+  const [unit, scale] = series.counted ? ["", 1] : timeUnit;
   const ticks = [...axis.keys()].filter((place) => place % Math.ceil(axis.length / 8) === 0);
   byId("title").textContent = `${series.id} on ${series.device}`;
   const layout = {
@@ -121,7 +122,7 @@ function draw() {
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     hoverlabel: { align: "left" },
     xaxis: { tickvals: ticks, ticktext: ticks.map((at) => `${plain(axis[at][0])}<br>${axis[at][2]}`), zeroline: false },
-    yaxis: { title: { text: `time (${unit})` } },
+    yaxis: { title: { text: series.counted ? "weighted work" : `time (${unit})` } },
     yaxis2: { title: { text: "metric" }, overlaying: "y", side: "right", showgrid: false, automargin: true },
   };
   const buttons = [["toImage", "zoom2d", "pan2d", "resetScale2d"]];

@@ -70,6 +70,13 @@ class Rounds(Plain):
 
     call_for_result = call
 
+    def for_counting(self) -> Callable[[], object]:
+        result = self.result
+        call = super().for_counting()
+        self.result = result
+        self._used = True
+        return call
+
     def tear_down(self) -> None:
         if self._used:
             self._used = self._staged = False

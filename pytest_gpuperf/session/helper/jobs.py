@@ -8,9 +8,10 @@ from typing import Any
 import pytest
 import torch
 
+from ...counting.counter import Counter
 from ...devices import host
 from ...devices.choice import open_device
-from ...errors import drop_locals, first_line
+from ...errors import GpuperfError, drop_locals, first_line
 from ...lab import protocol
 from ...lab.sandbox import Sandbox
 from ...lab.serving import Line
@@ -19,7 +20,7 @@ from ...provenance.distributions import Distributions
 from ...records import Measurement, Note
 from ...timing import compiled, launch_time, launches
 from ...timing.sampler import Sampler, sampling
-from .. import params, selection, workloads
+from .. import counted_calls, params, selection, workloads
 from ..request import MEASURER, Request, call_once
 from . import conditions, seeds
 
@@ -133,6 +134,8 @@ class Jobs:
                 elif sampler and isinstance(asked, protocol.Pass):
                     taken = sampler.take_pass()
                     self._line.reply(protocol.Passed(taken.reading, _unreliable(taken.notes)))
+                elif isinstance(asked, protocol.Count):
+                    self._line.reply(self._counted(request))
                 else:
                     self._line.reply(self._traced(request, plan.l2))
         self._job = None
@@ -143,6 +146,14 @@ class Jobs:
         if self._line.start.lent is None:
             return None
         return {**self._distributions.loaded(), **self._device.versions()}
+
+    def _counted(self, request: Request) -> protocol.Counted:
+        start = self._line.start
+        counter = Counter(start.root, start.rootdir, self._device.torch.type)
+        try:
+            return protocol.Counted(counted_calls.take(request, counter))
+        except GpuperfError as error:
+            return protocol.Counted(None, str(error))
 
     def _traced(self, request: Request, l2: str) -> protocol.Traced:
         try:

@@ -27,10 +27,12 @@ def with_absences(run: Run, context: Context) -> Run:
         if not (test or run.complete):
             continue
         found = missing[test] if test else Unmeasured(key, GONE)
-        if found.baseline_s:  # Another measurement of the same test.
+        if found.is_recorded:  # Another measurement of the same test.
             continue
         baseline = context.baselines[key].baseline
-        found = replace(found, baseline_s=baseline.median_s, lacks=_lacks(baseline, run, distributions))
+        found = replace(found, baseline_s=baseline.median_s, counted=context.count or None)
+        if isinstance(baseline, Baseline):
+            found = replace(found, lacks=_lacks(baseline, run, distributions))
         if found.lacks:
             found = replace(found, why=f"{found.why}; no longer installed: {units.some(found.lacks, MAX_NAMED)}")
         found = _excused(found, key, context)
@@ -72,7 +74,7 @@ def problems(run: Run, context: Context, by_test: Mapping[str, Collection[str]])
         ids = []
         for each in absent:
             is_named = (each.excuse or kind) in by_test.get(each.id, context.settings.fail_on)
-            if each.baseline_s and (is_named or (context.strict and not each.excuse)):
+            if each.is_recorded and (is_named or (context.strict and not each.excuse)):
                 ids.append(lines.printable(each.id))
         if ids:
             why = "--gpuperf-strict is given" if context.strict else f"fail_on has {kind}"

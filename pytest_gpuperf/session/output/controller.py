@@ -9,14 +9,14 @@ from typing import Any
 import pytest
 
 from ...errors import GpuperfError
-from ...gate import entries
+from ...gate import count_entries, entries
 from ...gate.judgement import is_answered
 from ...provenance.commits import Finder
 from ...records import Baseline, Result, Run
-from ...render import renderer
+from ...render import annotations, renderer, summary
 from ...render.summary import Summary, terminal
 from ...settings import TUNABLEOP
-from ...store import baselines, runs, writing
+from ...store import baselines, location, runs, writing
 from .. import selection
 from ..benchmark_fixture import publishing
 from ..context import Context
@@ -38,8 +38,9 @@ class Controller:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["gpuperf_run_id"] = self._context.run_id
         if self._context.location.history:
-            found = self._context.baselines
-            node.workerinput["gpuperf_baselines"] = found.dumps() if found else ""
+            context = self._context
+            found = {context.device_info.key: context.baselines, context.counts_info.key: context.counts}
+            node.workerinput["gpuperf_baselines"] = {key: each.dumps() if each else "" for key, each in found.items()}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -49,7 +50,7 @@ class Controller:
         if not self._ranks.writes:
             return []
         context = self._context
-        header = [f"gpuperf: {context.device.name}; {context.baselines_shown}; run {context.run_id}"]
+        header = [f"gpuperf: {context.device_info.name}; {context.baselines_shown}; run {context.run_id}"]
         for name, variable in TUNABLEOP.items():
             if context.settings.sources.get(name) == variable:
                 header.append(f"gpuperf: {name} {getattr(context.settings, name):g} is taken from {variable}")
@@ -84,7 +85,7 @@ class Controller:
         # pytest-benchmark saves at the very start of this hook.
         publishing.publish(
             self._config,
-            self._results.results * self._ranks.writes,
+            self._results.results if self._ranks.writes and not self._context.count else (),
             self._context.run_id,
             self._context.device_info.key,
         )
@@ -100,11 +101,13 @@ class Controller:
         with contextlib.suppress(GpuperfError):
             if (run.results or run.gone) and context.cached_run:
                 runs.save(run, context.cached_run)
-        changes = self._update(run) if context.update and run.results else None
+        own, *counts = count_entries.parts(run) if context.update else [run]
+        changes = self._update(own) if context.update and run.results else None
+        remarks = [text for part in counts for text in self._update_counts(part)]
         self._problems += self._problems_of(run, changes)
         shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
         warnings = [*absences.warnings(run, context), *self._ranks.warnings]
-        self._summary = Summary(run, shown, changes, self._problems, context.hints, warnings)
+        self._summary = Summary(run, shown, changes, self._problems, context.hints, warnings, remarks)
         self._write_outputs(self._summary)
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -151,7 +154,7 @@ class Controller:
                     writing.write_text(path, text)
 
     def _update(self, run: Run) -> list[entries.Change] | None:
-        repo, path = self._context.repo, self._context.baselines.path
+        repo, path = self._context.repo, self._context.location.file(run.device.key)
         finder = Finder(repo, path) if repo else None
 
         def is_lost(baseline: Baseline, result: Result) -> bool:
@@ -165,6 +168,11 @@ class Controller:
             return stored.take(run, run.results, functools.partial(entries.updated, run, is_lost))
         return None
 
+    def _update_counts(self, run: Run) -> list[str]:
+        changes = self._update(run)
+        file = location.shown(self._context.counts.path, self._config.invocation_params.dir)
+        return summary.of_counts(run, changes, file) if changes else []
+
     @contextlib.contextmanager
     def _reporting_problems(self) -> Iterator[None]:
         try:
@@ -177,3 +185,11 @@ class Controller:
             terminalreporter.section("gpuperf")
             for text, colour in terminal(self._summary):
                 terminalreporter.line(text, **({colour: True} if colour else {}))
+            if os.environ.get("GITHUB_ACTIONS") == "true" and not self._context.update:
+                for text in annotations.of(self._summary.run, self._rootdir_in_repository()):
+                    terminalreporter.line(text)
+
+    def _rootdir_in_repository(self) -> str:
+        repo = self._context.repo
+        root = repo.root if repo else os.environ.get("GITHUB_WORKSPACE") or self._config.rootpath
+        return os.path.relpath(self._config.rootpath.resolve(), root)
