@@ -1,4 +1,4 @@
-"""Show the gate at work on a scratch copy of the example suite, in a full clone, a shallow one and a plain folder."""
+"""Show the gate at work: on counts, and then on times in a full clone, a shallow one and a plain folder."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ FAST = "gpuperf.measure(torch.softmax, x, -1, nbytes"
 SLOW = "gpuperf.measure(lambda x: [torch.softmax(x, -1) for _ in range(2)][-1], x, nbytes"
 
 
-def pytest(title: str, folder: Path, flag: str, expected: int) -> None:
-    print(f"\n### {title}\n$ pytest {flag} {PICK}", flush=True)
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", flag, PICK]
+def pytest(title: str, folder: Path, flags: str, expected: int) -> None:
+    print(f"\n### {title}\n$ pytest {flags}", flush=True)
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", *flags.split()]
     code = subprocess.run(command, cwd=folder).returncode
     if code != expected:
         sys.exit(f"\nThe demo expected exit code {expected}, and got {code}.")
@@ -39,12 +39,28 @@ def gate_everywhere(project: Path, change: str, expected: int) -> None:
         shallow, plain = Path(scratch, "shallow"), Path(scratch, "plain")
         git(project, "clone", "--depth=1", project.as_uri(), str(shallow))
         shutil.copytree(project, plain, ignore=shutil.ignore_patterns(".git", ".pytest_cache"))
-        pytest(f"{change}: in a full clone", project, "--gpuperf", expected)
-        pytest(f"{change}: in a shallow clone", shallow, "--gpuperf", expected)
-        pytest(f"{change}: in a copy with no .git", plain, "--gpuperf", expected)
+        pytest(f"{change}: in a full clone", project, f"--gpuperf {PICK}", expected)
+        pytest(f"{change}: in a shallow clone", shallow, f"--gpuperf {PICK}", expected)
+        pytest(f"{change}: in a copy with no .git", plain, f"--gpuperf {PICK}", expected)
 
 
-def main() -> None:
+def edit(file: Path, old: str, new: str) -> None:
+    file.write_text(file.read_text().replace(old, new))
+
+
+def counts() -> None:
+    with tempfile.TemporaryDirectory(prefix="gpuperf-demo-") as scratch:
+        project = Path(shutil.copytree(CHECKOUT / "benchmarks/count_project", Path(scratch, "models")))
+        (project / "pytest.ini").write_text("[pytest]\n")
+        pytest("Record the work of a few small models", project, "--gpuperf-count --gpuperf-update", 0)
+        edit(project / "gpt.py", "import torch\n", "# A comment.\nimport torch\n")
+        pytest("A comment is added", project, "--gpuperf-count", 0)
+        edit(project / "gpt.py", "F.scaled_dot_product_attention(q, k, v)", "(q @ k.mT / 4).softmax(-1) @ v")
+        edit(project / "train.py", "    loss.backward()", "    assert not loss.isnan()\n    loss.backward()")
+        pytest("Attention is written by hand, and the loss is checked", project, "--gpuperf-count", 1)
+
+
+def times() -> None:
     with tempfile.TemporaryDirectory(prefix="gpuperf-demo-") as scratch:
         project = Path(scratch)
         shutil.copytree(CHECKOUT / "tests/kernels", project / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
@@ -52,15 +68,16 @@ def main() -> None:
         (project / "pytest.ini").write_text("[pytest]\n")
         git(project, "init", "--initial-branch=main")
         commit(project, "Add benchmarks")
-        pytest("Record baselines for this machine", project, "--gpuperf-update", 0)
+        pytest("Record times for this machine", project, f"--gpuperf-update {PICK}", 0)
         commit(project, "Record baselines")
         source = project / SOURCE
         source.write_text(source.read_text() + "# A comment.\n")
         gate_everywhere(project, "A comment is added", 0)
-        source.write_text(source.read_text().replace(FAST, SLOW))
+        edit(source, FAST, SLOW)
         gate_everywhere(project, "Softmax does its work twice", 1)
-    print("\nThe gate passed the comment and failed the slower kernel, in all three.")
 
 
 if __name__ == "__main__":
-    main()
+    counts()
+    times()
+    print("\nEvery comment passed, and every slowdown failed.")
