@@ -52,7 +52,7 @@ def steps(out: Path, simulate: bool) -> dict[str, list[str]]:
     return {
         "gate": ["-m", "benchmarks.gpu_gate", str(out), *rehearsal],
         "contract": tests("contract"),
-        **({} if simulate else {"counts": tests("counts")}),
+        **({} if simulate else {"clockless": tests("without_a_clock"), "target": ["-m", "benchmarks.gpu_target"]}),
         "methods": tests("methods"),
         "neighbours": tests("neighbours"),
         "survival": tests("survival"),

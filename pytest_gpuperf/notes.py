@@ -12,6 +12,8 @@ NOT_JUDGED = {
     "environment": "The machine, or something in the test's own process, keeps the witnesses from agreeing",
     "not-confirmed": "It needed a race, and there was none",
     "unseen": "More of its work cannot be counted than before, so only a time can judge it",
+    "needs-card": "On a target: a kernel, a grid or an argument has changed, and nothing shows which way",
+    "values": "On a target: its work may depend on a value that it reads back",
 }
 UNRELIABLE = {
     "stray-work": "The device stays busy after the timed stream is done. Side work that is shorter than the timed "
@@ -42,7 +44,9 @@ NOTES = UNRELIABLE | {
     "beyond-peak": "`nbytes` or `flops` implies a rate that the device cannot reach",
     "flops-unknown": "`flops='auto'` could not count all of the work",
     "not-counted": "A timed benchmark's work was not counted, or could not be compared",
-    "partly-counted": "Under `--gpuperf-count`: what was not counted or checked",
+    "partly-counted": "Under `--gpuperf-count`: what was not counted",
+    "needs-time": "It was only counted, so its `budget` or `versus` was not checked",
+    "values-read": "On a target: its work may depend on values, which are not real there",
     "work-varies": "Its calls do different amounts of work",
     "tracer": "Coverage or a debugger is running",
     "shared-device": "Another test was still busy on the device after a wait of ten minutes, or ranks share a card",

@@ -34,6 +34,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if (target := getattr(early_config.known_args_namespace, "gpuperf_target", None)) is not None:
+        from .session.target import loading
+
+        loading.load(early_config, target)
     options.pristine(early_config)
     if options.asks_for_timing(early_config.known_args_namespace):
         from .session import watch

@@ -207,7 +207,8 @@ class Terms:
     memory: Figure | None = None
     waits: Count | None = None
     graphs: Count | None = None
-    """These two are the most that a call may have in all."""
+    spills: Count | None = None
+    """These three are the most that a call may have in all."""
     eager: bool | None = None
     admit: str | None = None
     """``new``, ``changed`` or ``gone``."""
@@ -217,7 +218,7 @@ class Terms:
 
     @property
     def has_bound(self) -> bool:
-        return bool(self.up_to or self.memory or self.waits or self.graphs or self.eager)
+        return bool(self.up_to or self.memory or self.waits or self.graphs or self.spills or self.eager)
 
 
 @dataclass(frozen=True, kw_only=True)

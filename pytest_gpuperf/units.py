@@ -51,7 +51,7 @@ def change(ratio: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    ending = "es" if noun.endswith("s") else "s"
+    ending = "es" if noun.endswith(("s", "ch")) else "s"
     return f"1 {noun}" if count == 1 else f"{count} {noun}{ending}"
 
 

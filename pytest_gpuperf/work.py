@@ -14,8 +14,9 @@ COUNTED = {
     "bytes": "Bytes that operators and kernels read and write",
     "slow_elements": "Elements that cost more than their bytes, as in `exp`, norms, random numbers, sorts, transposes",
     "flops": "FLOPs of matrix products and attention in 32 bits",
-    "conv_flops": "The same of convolutions",
+    "conv_flops": "The same of convolutions, unless a GPU is denied TF32 for them",
     "half_flops": "Either, in 16 bits or fewer",
+    "tf32_flops": "Those of matrix products where TF32 is allowed on a GPU",
     "double_flops": "Either, in 64 bits",
     "copies": "Copies between devices",
     "copied_bytes": "Their bytes",
@@ -28,8 +29,12 @@ COUNTED = {
     "compiled": "The operators and kernels that ran in them",
     "breaks": "Graph breaks",
     "eager": "Operators that ran eagerly inside a compiled function",
+    "launches": "On a target: kernels, copies, fills and calls of NVIDIA's libraries",
+    "replayed": "Those of them that CUDA graphs replay",
+    "spills": "On a target: the bytes a thread that compiled kernels keep on the stack, for want of registers",
+    "guesses": "On a target: lines that read back a value on which the work may depend",
 }
-FLOPS = ("flops", "conv_flops", "half_flops", "double_flops")
+FLOPS = ("flops", "conv_flops", "half_flops", "tf32_flops", "double_flops")
 COUNT = "count"
 """The method of a result that was counted and not timed."""
 KEY_PREFIX = "counts-"
@@ -37,7 +42,10 @@ KEY_PREFIX = "counts-"
 FOLDER = "counts"
 """Theirs, inside a folder of baselines."""
 OTHER_LINES = "(others)"
-"""The file under which the lightest of very many lines are stored as one."""
+"""The file under which the lightest of very many lines are stored as one, and likewise launches."""
+GENERATED = "a generated kernel"
+GRAPH = "a CUDA graph"
+"""These two are among a line's operators."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +67,26 @@ class Line:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Launched:
+    """One way in which a call launches a kernel, or calls a library, on a target."""
+
+    name: str
+    count: Annotated[int, ("minimum", 1), ("maximum", 10**30)]
+    arguments: str | None = None
+    """A compiled kernel's numbers, or a library's shapes, types and math mode."""
+    grid: str | None = None
+    block: str | None = None
+    code: str | None = None
+    """A hash of its instructions, or for one of torch's own, of its whole name."""
+    registers: int | None = None
+    spills: int | None = None
+    """These two are known if it was compiled in the run."""
+    shared_bytes: int | None = None
+    candidates: str | None = None
+    """A hash of all that Triton's autotuner could have taken."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Work:
     """That of one warmed call. If calls differ, of the second heaviest."""
 
@@ -69,6 +97,11 @@ class Work:
     """If calls differ, the most that any did."""
     unseen: Counts = field(default_factory=dict)
     """How often it entered code whose work cannot be counted, by a name for that code."""
+    otherwise: Counts | None = None
+    """On a target, what it does if each branch on a value goes the other way."""
+    operands: Mapping[str, str] = field(default_factory=dict)
+    """On a target, by operator, a hash of the shapes, strides and options of each way in which it is called."""
+    launches: tuple[Launched, ...] = ()
     lines: tuple[Line, ...] = ()
 
     def of(self, name: str) -> int:

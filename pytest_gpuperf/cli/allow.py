@@ -87,6 +87,7 @@ def _words(terms: Terms) -> str:
         terms.memory is not None and f"up to {units.percent(terms.memory)} more memory",
         terms.waits and f"up to {units.plural(terms.waits, 'wait')} for the host",
         terms.graphs and f"up to {units.plural(terms.graphs, 'compiled graph')}",
+        terms.spills and f"up to {units.plural(terms.spills, 'spilled byte')} a thread",
         terms.eager and "may fall back to eager",
     )
     return ", ".join(part for part in parts if part)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import units
+from ..errors import GpuperfError
 from ..store.codec import to_json
 from ..store.formats import NUMBERS
 from ..store.project import Project
@@ -29,7 +30,10 @@ def run(arguments: argparse.Namespace) -> int:
     from ..timing import checkup
 
     name = arguments.device or Project(Path.cwd()).settings("device").device
-    findings = checkup.examine(choice.open_device(choice.resolve(name)))
+    device = choice.open_device(choice.resolve(name))
+    if device.target:
+        raise GpuperfError(f"this process runs on the target {device.target}, where nothing can be timed")
+    findings = checkup.examine(device)
     document = {"format": NUMBERS["doctor"], **to_json(findings)}
     print(json.dumps(document, indent=2) if arguments.json else "\n".join(_lines(findings)))
     return 0 if findings.ok else 1

@@ -15,7 +15,9 @@ import torch
 from ..errors import GpuperfError
 from ..gate.weights import weigh
 from ..work import Work
+from .guesses import Guesses
 from .mode import KEEPS_COMPILED, Mode
+from .operands import Operands
 from .sources import Sources
 from .stack import Stack
 from .tally import Tally
@@ -33,8 +35,9 @@ class Call(NamedTuple):
 
 
 class Counter:
-    def __init__(self, root: Path, rootdir: Path, device: str) -> None:
-        """Files under ``root`` are the project's, and are named from ``rootdir``."""
+    def __init__(self, root: Path, rootdir: Path, device: str, reads: Callable[[], int] | None = None) -> None:
+        """Files under ``root`` are the project's, and are named from ``rootdir``. A target gives ``reads``."""
+        self._reads = reads
         self._project = Sources(root, rootdir)
         self._device = device
 
@@ -43,16 +46,21 @@ class Counter:
         if sys.getprofile() is not None:
             raise GpuperfError("another profiler is at work")
         tally = Tally(self._device, self._project)
+        guesses = Guesses(tally, self._project, self._reads or int)
+        operands = Operands()
         with contextlib.ExitStack() as undo:
             stack = Stack(tally, self._project, self._test_frame(), undo)
-            undo.enter_context(_undisturbed())
-            undo.enter_context(Mode(tally, stack))
+            undo.enter_context(undisturbed())
+            undo.enter_context(Mode(tally, stack, guesses, operands if self._reads else None))
             call = _followed(stack, prepare)
             tally.forget()
+            guesses.forget()
+            operands.forget()
             _followed(stack, call)
+        guesses.settle()
         if not KEEPS_COMPILED and "torch._dynamo" in sys.modules:
             tally.unseen["torch.compile, which needs torch 2.8"] = 1
-        return Call(tally.work(), frozenset(tally.graphs))
+        return Call(replace(tally.work(), operands=operands.hashes()), frozenset(tally.graphs))
 
     def _test_frame(self) -> FrameType:
         frame = inspect.currentframe()
@@ -71,7 +79,7 @@ def _followed(stack: Stack, call: Callable[[], T]) -> T:
 
 
 @contextlib.contextmanager
-def _undisturbed() -> Iterator[None]:
+def undisturbed() -> Iterator[None]:
     """Nothing is compiled or collected, and a backward pass stays on this thread."""
     with contextlib.ExitStack() as stack:
         if "torch._dynamo" in sys.modules:
@@ -92,6 +100,7 @@ def typical(calls: Sequence[Call]) -> Work:
     graphs = len(frozenset[int]().union(*(each.graphs for each in calls)))
     work = by_weight[-2]
     work = replace(work, counts={**work.counts, "graphs": graphs}) if graphs else work
+    work = replace(work, operands=calls[0].work.operands)  # The first is the same call in every run.
     if all(each.counts == warmed[0].counts for each in warmed):
         return work
     names = sorted({name for each in (work, *warmed) for name in each.counts})

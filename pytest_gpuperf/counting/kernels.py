@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
+from ..work import GENERATED
 from . import operators
 from .tally import Site, Tally
 
-GENERATED = "the arithmetic in generated kernels"
+ARITHMETIC = "the arithmetic in generated kernels"
 
 
 def launched(tally: Tally, site: Site, frame: FrameType) -> None:
@@ -29,9 +30,9 @@ def launched(tally: Tally, site: Site, frame: FrameType) -> None:
 
 def _generated(tally: Tally, site: Site, operands: Iterable[Any]) -> None:
     """Their names change with whatever else was compiled."""
-    tally.unseen[GENERATED] = 1
+    tally.unseen[ARITHMETIC] = 1
     site.counts["compiled"] += 1
-    _add(tally, site, "a generated kernel", operands)
+    _add(tally, site, GENERATED, operands)
 
 
 def _add(tally: Tally, site: Site, name: str, operands: Iterable[Any]) -> None:

@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import operators
+from .guesses import Guesses
+from .operands import Operands
 from .stack import Compiled, Heard, Stack
 from .tally import Site, Tally
 
@@ -22,10 +25,12 @@ _BACK_ENDS = (DispatchKey.CPU, DispatchKey.CUDA)
 class Mode(TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, tally: Tally, stack: Stack) -> None:
+    def __init__(self, tally: Tally, stack: Stack, guesses: Guesses, operands: Operands | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
         self._tally = tally
         self._stack = stack
+        self._guesses = guesses
+        self._operands = operands
         self._forward: dict[int, Site] = {}
         """The line that made each node of autograd's graph, by its sequence number."""
         self._next_node = torch._C._autograd._get_sequence_nr()
@@ -51,6 +56,7 @@ class Mode(TorchDispatchMode):
             return func(*args, **kwargs)
         operator = operators.of(func)
         key = _way_in(func)
+        reads = self._guesses.reads()
         if key is None or any(each.is_nested for each in operators.tensors_in(args)):
             out = func(*args, **kwargs)
         else:
@@ -59,8 +65,17 @@ class Mode(TorchDispatchMode):
                 out = func._op_dk(key, *args, **kwargs)
             if self._seen > seen or key == DispatchKey.CompositeImplicitAutograd:
                 return out
-        self._stack.unheard(functools.partial(self._count, operator, args, kwargs, out))
+        count = functools.partial(self._count, operator, args, kwargs, out)
+        if self._guesses.reads() > reads:
+            count = functools.partial(self._count_a_read, count, operator.name, sys._getframe())
+        self._stack.unheard(count)
         return out
+
+    def _count_a_read(self, count: Callable[[], None], name: str, frame: FrameType) -> None:
+        self._guesses.settle()
+        site = self._site()
+        count()
+        self._guesses.read(site, name, frame)
 
     def _site(self) -> Site:
         """A backward operator is put down to the line of its forward one."""
@@ -90,6 +105,8 @@ class Mode(TorchDispatchMode):
         cost = operator.cost(args, kwargs, out)
         site.add(operator.name, cost.counts, cost.largest)
         tally.allocated(site, cost.made)
+        if self._operands:
+            self._operands.add(operator.name, args, kwargs)
         if operator.is_opaque:
             tally.unseen[f"the inside of {operator.name}"] += 1
         if cost.waits_for is None:

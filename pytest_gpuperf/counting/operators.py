@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils import flop_counter
 
+from ..provenance import environment
+
 _NAMES = {"_to_copy": "to", "_local_scalar_dense": "item", "lift_fresh": "tensor"}
 _TORCHS_OWN = ("aten", "prim", "prims", "inductor", "c10d", "_c10d_functional")
 _FREE = re.compile(r"detach|alias|record_stream|(sym|is)_(?!nonzero).*|size|stride|dim|numel|storage_offset")
@@ -90,7 +92,7 @@ class Operator:
         is_a_loop = largest.is_cpu and self._bare.startswith("foreach")  # Only a GPU takes the tensors together.
         counts = {"operators": len(written) if is_a_loop else 1, "bytes": self._bytes(read, written)}
         if flops := self._flops(args, kwargs, out, read):
-            counts[self._kind_of_flops(read[0].dtype)] = flops
+            counts[self._kind_of_flops(read[0])] = flops
         if self._formula and "conv" in self._bare:
             counts["convolutions"] = 1
         if slow := self._slow_elements(args, kwargs, read, written, largest):
@@ -143,10 +145,13 @@ class Operator:
         scores = math.prod(query.shape[:-1]) * key.shape[-2] if _is_plain(query) else 0
         return int(scores // 2 if self._given("is_causal", args, kwargs) else scores)
 
-    def _kind_of_flops(self, dtype: torch.dtype) -> str:
-        if dtype.itemsize != 4:
-            return "half_flops" if dtype.itemsize < 4 else "double_flops"
-        return "conv_flops" if "conv" in self._bare else "flops"
+    def _kind_of_flops(self, operand: torch.Tensor) -> str:
+        if operand.itemsize != 4:
+            return "half_flops" if operand.itemsize < 4 else "double_flops"
+        if "conv" in self._bare:
+            return "flops" if operand.is_cuda and not _allows_tf32("cudnn.allow_tf32") else "conv_flops"
+        is_tf32 = operand.is_cuda and not self._is_attention and _allows_tf32("float32_matmul_precision")
+        return "tf32_flops" if is_tf32 else "flops"
 
     def _slow_elements(
         self,
@@ -186,6 +191,10 @@ def _shown(namespace: str, full: str, bare: str) -> str:
     if bare.startswith("scaled_dot_product"):
         return "scaled_dot_product_attention" + ("_backward" if bare.endswith("backward") else "")
     return _NAMES.get(full, bare) if namespace in ("aten", "higher_order") else f"{namespace}::{full}"
+
+
+def _allows_tf32(flag: str) -> bool:
+    return environment.flag(flag) not in (False, "highest")
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

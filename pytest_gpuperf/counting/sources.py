@@ -15,12 +15,14 @@ from typing import Any, NamedTuple
 import torch
 
 from ..provenance import loaded
+from ..work import GRAPH
 
 MAX_CODE = 100
+OTHER_THREADS = "other threads or processes"
 ARRAY_LIBRARIES = ("numpy", "scipy", "cupy", "jax", "jaxlib", "numba", "cv2", "ctypes")
 """Much of their work is done by objects whose calls no profiler hears of."""
 _TORCH = os.path.dirname(torch.__file__) + os.sep
-_OTHER_THREADS = ("threading", "concurrent", "queue", "multiprocessing", "subprocess", "selectors")
+_THREADING = ("threading", "concurrent", "queue", "multiprocessing", "subprocess", "selectors")
 _SET_UP_BY_THE_RUN = ("warnings", "importlib", "_pytest", "pluggy", "tqdm", "linecache")
 _COMMENT = re.compile(r"""\s+#[^'"]*$""")
 _LONG_WORD = re.compile(r"""(['"])[^\s'"]{16,}\1""")
@@ -101,9 +103,9 @@ def _foreign(code: CodeType, package: str) -> tuple[Kind, str]:
         return Kind.IGNORED, ""
     if package in _SET_UP_BY_THE_RUN or code.co_filename.startswith(f"{loaded.OWN_FOLDER}{os.sep}"):
         return Kind.QUIET, ""
-    if package in _OTHER_THREADS:
+    if package in _THREADING:
         starts_work = code.co_name in ("start", "submit", "put", "join", "get", "result", "wait", "run")
-        return Kind.UNSEEN, "other threads or processes" if starts_work else ""
+        return Kind.UNSEEN, OTHER_THREADS if starts_work else ""
     if package in ARRAY_LIBRARIES:
         return Kind.UNSEEN, package
     if package == "triton" and code.co_name == "run" and "grid" in code.co_varnames:
@@ -118,7 +120,7 @@ def _of_torch(code: CodeType, path: str) -> tuple[Kind, str]:
     if (path, name) in (("_tensor_str.py", "_str"), ("_tensor.py", "__repr__")):
         return Kind.PRINT, ""
     if (path, name) == ("cuda/graphs.py", "replay"):
-        return Kind.UNSEEN, "a CUDA graph"
+        return Kind.UNSEEN, GRAPH
     if (path, name) == ("_inductor/runtime/triton_heuristics.py", "run"):
         return Kind.LAUNCH, ""
     if path == "_dynamo/eval_frame.py" and "callback" in code.co_freevars:

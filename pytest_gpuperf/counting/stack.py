@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ..work import GRAPH
 from . import kernels, sources
 from .sources import Function, Kind
 from .tally import Site, Tally
@@ -144,6 +145,8 @@ class Stack:
             site.counts["python_calls"] += 1
         for name in function.unseen:
             tally.unseen[name] += 1
+        if GRAPH in function.unseen:
+            site.operators[GRAPH] += 1
         if function.runs_graph or function.resumes:
             self._count_compiled(function, site)
         if function.kind is Kind.PRINT:

@@ -54,6 +54,9 @@ class Tally:
             self._sites[key] = Site(code, number)
         return self._sites[key]
 
+    def total(self, name: str) -> int:
+        return sum(site.counts[name] for site in self._sites.values())
+
     def forget(self) -> None:
         """What was done so far was only the setup. Its lines may still be those of backward operators."""
         for site in self._sites.values():

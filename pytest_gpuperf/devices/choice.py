@@ -9,6 +9,8 @@ from ..store import hardware
 from .accelerator import Accelerator
 from .cpu import Device
 from .cuda import CudaDevice
+from .targets import library
+from .targets.device import Target
 
 
 def resolve(name: str, share: int = 0) -> torch.device:
@@ -51,4 +53,6 @@ def _accelerator() -> str | None:
 
 
 def open_device(device: torch.device) -> Device:
+    if device.type == "cuda" and (target := library.active()):
+        return Target(device, target)
     return {"cpu": Device, "cuda": CudaDevice}.get(device.type, Accelerator)(device)

@@ -25,6 +25,8 @@ class Device:
     """Creating one only reads facts; ``activate`` allocates."""
 
     asynchronous = False
+    target: str | None = None
+    """Its name, if it is a card that is not there."""
     has_peaks = False
     """Whether its peaks are its own, and not merely what nothing of its kind can exceed."""
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from ..records import Allowance, AnyEntry, Finding, Kind
 
-EVENTS = ("waits", "graphs", "eager")
-"""Findings on work that have no tolerance. Each is allowed by the term of its name."""
+EVENTS = ("waits", "graphs", "eager", "spills")
+"""Findings on work that no time clears. Each is allowed by the term of its name."""
 _ROUNDING = 1 + 1e-4
 
 

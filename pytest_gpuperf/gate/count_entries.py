@@ -16,12 +16,17 @@ _LESS = {
     "waits": "fewer waits for the host",
     "graphs": "fewer compiled graphs",
     "eager": "more of it is compiled",
+    "spills": "fewer spills",
     "memory": "less peak memory",
 }
 
 
 def device(kind: str) -> DeviceInfo:
     return DeviceInfo(KEY_PREFIX + kind, f"counts on {kind}")
+
+
+def target(key: str, name: str) -> DeviceInfo:
+    return DeviceInfo(KEY_PREFIX + key, f"{name} as a target, with no card")
 
 
 def workload(timed: Workload) -> Workload:
@@ -101,7 +106,7 @@ def stored(whole: Work) -> Work:
 
 def _worth(line: Line, whole: Work) -> tuple[bool, float]:
     """A line that calls others may turn out to be the cause of their work."""
-    is_telling = any(line.counts.get(name) for name in ("waits", "graphs", "breaks", "eager", "own_calls"))
+    is_telling = any(line.counts.get(name) for name in ("waits", "graphs", "breaks", "eager", "spills", "own_calls"))
     return is_telling, weights.of_counts(line.counts, whole.device)
 
 
@@ -121,4 +126,8 @@ def outdated(entry: CountEntry, result: Result, run: Run, settings: Settings) ->
         return "; ".join("more work" if each.reason == "work" else each.detail for each in grown)
     if shrunk := [each for each in work.findings(work.Sides(*sides[::-1]), settings) if each.verdict == "slower"]:
         return "; ".join(_LESS[each.reason] for each in shrunk)
+    if (sides.old.launches, sides.old.operands) != (sides.new.launches, sides.new.operands):
+        return "its launches have changed"
+    if sides.old.of("guesses") != sides.new.of("guesses"):
+        return "it reads other values"
     return "" if sides.old.unseen == sides.new.unseen else "what cannot be counted has changed"

@@ -8,6 +8,7 @@ from .. import units
 from ..records import Finding
 from ..work import FLOPS, OTHER_LINES, Culprit, Line
 from . import pairing, weights
+from .allowances import EVENTS
 from .work import Sides
 
 MOST_LINES = 5
@@ -42,7 +43,7 @@ def name(sides: Sides | None, findings: Sequence[Finding]) -> tuple[Culprit, ...
     reasons = {each.reason for each in slower}
     device = sides.new.device
     growths = _growths(sides)
-    is_by_weight = not reasons <= {"waits", "graphs", "eager", "memory"}
+    is_by_weight = not reasons <= {*EVENTS, "memory"}
     sizes = {each: sum(weights.of_counts(part.counts, device) for part in (each, *each.followers)) for each in growths}
     least = max(WORTH_A_LINE * sum(size for size in sizes.values() if size > 0), weights.weigh(sides.old) / 1000)
     heavy = sorted((each for each in growths if sizes[each] >= least and is_by_weight), key=lambda each: -sizes[each])
@@ -50,13 +51,16 @@ def name(sides: Sides | None, findings: Sequence[Finding]) -> tuple[Culprit, ...
         *_with_more(growths, "breaks", reasons & {"graphs", "eager"}),
         *_with_more(growths, "eager", reasons & {"eager"}),
         *_with_more(growths, "graphs", reasons & {"graphs"}),
+        *_with_more(growths, "spills", reasons & {"spills"}),
         *heavy[:MOST_LINES],
         *_with_more(growths, "waits", reasons & {"waits"}),
         *_holding_more(growths, reasons & {"memory"}),
     ]
     # Where only lines that are as they were have grown, an edit elsewhere is the likely cause.
     edited = [each for each in growths if each.old is None or each.old.code != each.new.code]
-    if not (chosen and (reasons & {"graphs", "eager"} or len(edited) > MOST_SUSPECTS or set(edited) & set(chosen))):
+    if not (
+        chosen and (reasons & {"graphs", "eager", "spills"} or len(edited) > MOST_SUSPECTS or set(edited) & set(chosen))
+    ):
         chosen = [*edited, *chosen]
     chosen = list(dict.fromkeys(chosen))[: 2 * MOST_LINES]
     _say_what_is_gone(chosen, sides)
@@ -88,7 +92,7 @@ def _weight(line: Line, sides: Sides) -> float:
 
 
 def _has_event(line: Line) -> bool:
-    return any(line.counts.get(name) for name in ("waits", "graphs", "breaks", "eager"))
+    return any(line.counts.get(name) for name in (*EVENTS, "breaks"))
 
 
 def _join_graphs(growths: Sequence[_Growth]) -> None:
@@ -178,6 +182,8 @@ def _events(growth: _Growth, reasons: set[str]) -> Iterator[str]:
         yield f"compiled into {units.plural(growth.new.counts.get('graphs', 0), 'graph')}"
     if counts["eager"] > 0 and "eager" in reasons:
         yield "runs eagerly"
+    if counts["spills"] > 0 and "spills" in reasons:
+        yield f"its kernel spills {counts['spills']} more bytes a thread"
     if counts["waits"] > 0 and "waits" in reasons:
         yield "a new wait for the host" if counts["waits"] == 1 else f"{counts['waits']} new waits for the host"
 
@@ -189,7 +195,12 @@ def _amounts(counts: Counter[str], device: str) -> Iterator[str]:
         part = sum(weighed.get(name, 0.0) for name in names)
         return sum(counts[name] for name in names) > 0 and part >= WORTH_A_WORD * sum(weighed.values())
 
-    for name, noun in (("operators", "operator"), ("kernels", "kernel"), ("copies", "transfer")):
+    for name, noun in (
+        ("operators", "operator"),
+        ("kernels", "kernel"),
+        ("replayed", "replayed launch"),
+        ("copies", "transfer"),
+    ):
         if counts[name] > 0:
             yield f"+{units.plural(counts[name], noun)}"
     if counts["bytes"] >= 1000 or matters("bytes"):

@@ -70,7 +70,8 @@ def versions(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
 
 def counting_versions(all_versions: Mapping[str, str]) -> dict[str, str]:
     """Those that decide how a call counts. torch's builds for different devices have the same Python."""
-    return {name: all_versions[name].partition("+")[0] for name in ("python", "torch") if name in all_versions}
+    names = ("python", "torch", "triton", "cuda") if "target" in all_versions else ("python", "torch")
+    return {name: all_versions[name].partition("+")[0] for name in names if name in all_versions}
 
 
 def changed_library(old: Mapping[str, str], new: Mapping[str, str]) -> bool:

@@ -59,6 +59,7 @@ def terms_for(result: Result, up_to: float | None = None) -> Terms:
         memory=_whole_percent((memory.ratio or 1) - 1 + (result.memory_tolerance or 0.0)) if memory else None,
         waits=events.get("waits"),
         graphs=events.get("graphs"),
+        spills=events.get("spills"),
         eager="eager" in events or None,
         with_main=(is_whole and up_to is not None) or None,
     )

@@ -29,12 +29,14 @@ GPU = {
     "views": 0.2,
     "python_calls": 1 / 75,
     "graph_calls": 4.0,
+    "replayed": 0.5,
     "waits": 2.0,
     "bytes": 1 / 8.6e6,
     "copied_bytes": 1 / 125e3,
     "flops": 1 / 290e6,
     "conv_flops": 1 / 570e6,
     "half_flops": 1 / 2900e6,
+    "tf32_flops": 1 / 1450e6,
     "double_flops": 1 / 290e6,
 }
 """Bytes and FLOPs in 32 bits are fitted to an H100. The rest are estimates, with a launch as 2.5 operators on a CPU."""

@@ -11,7 +11,7 @@ from ..notes import note
 from ..records import Finding, Note, Reading, Verdict
 from ..settings import Settings
 from ..work import Work
-from . import device_noise, differences, weights
+from . import device_noise, differences, targets, weights
 from .allowances import EVENTS
 from .case import CountCase, CountLab
 from .race import Race
@@ -83,15 +83,32 @@ def _unless_level(finding: Finding, again: Finding | None) -> Finding:
 
 
 def findings(sides: Sides, settings: Settings) -> list[Finding]:
-    """The first is on weighted work. The others are there only if something has grown."""
+    """The first is on weighted work. The others are there only if something has grown, or needs a card."""
+    found = _of_one_way(sides, settings)
+    if not (sides.old.otherwise or sides.new.otherwise):
+        return found
+    others = Sides(*(replace(each, counts=each.otherwise or each.counts) for each in sides))
+    failing = {each.reason for each in _of_one_way(others, settings) if each.verdict == "slower"}
+    return [_on_one_branch(each) if each.verdict == "slower" and each.reason not in failing else each for each in found]
+
+
+def _on_one_branch(finding: Finding) -> Finding:
+    return replace(finding, verdict="inconclusive", reason="values").adding(
+        "but only if a branch on a value goes one way"
+    )
+
+
+def _of_one_way(sides: Sides, settings: Settings) -> list[Finding]:
     found = (
         _weight(sides, settings.work_tolerance),
         _more(sides, "waits", "waits for the host"),
         _more(sides, "graphs", "compiled graphs") if sides.old.of("graphs") else None,
         _eager(sides),
         _memory(sides, settings.memory_tolerance),
+        targets.spills(*sides, settings.work_tolerance),
     )
-    return [replace(each, counted="stored") for each in found if each]
+    doubts = () if any(each and each.verdict == "slower" for each in found) else targets.doubts(*sides)
+    return [replace(each, counted="stored") for each in (*found, *doubts) if each]
 
 
 def find(sides: Sides, settings: Settings, reason: str) -> Finding | None:
@@ -105,6 +122,8 @@ def _weight(sides: Sides, tolerance: float) -> Finding:
     finding = Finding(kind="work", verdict="unchanged", reason="work", detail=detail, old=old, new=new, limit=limit)
     if new > limit * old:
         finding = replace(finding, verdict="slower", detail=f"{detail}, limit {units.percent(tolerance)}")
+        if targets.may_pay_off(*sides, tolerance):
+            return replace(finding, verdict="inconclusive", reason="needs-card").adding("a kernel was rewritten too")
         return finding if new > limit * weights.heaviest(sides.old) else _within_its_range(finding)
     if unseen := [name for name, count in sides.new.unseen.items() if count > sides.old.unseen.get(name, 0)]:
         why = f"it now has more that cannot be counted: {units.some(unseen, differences.MAX_NAMED)}"

@@ -53,14 +53,18 @@ def flags() -> dict[str, str]:
     return {name: str(flag.get()) for name, flag in _flags().items()}
 
 
+def flag(name: str) -> object:
+    return _flags()[name].get()
+
+
 def set_flags(wanted: Mapping[str, str]) -> None:
     """Make this process match. Names that this torch lacks, and those of variables, are passed over."""
     wanted = {**flags(), **wanted}  # Setting one can change others, which are then put back.
-    for name, flag in _flags().items():
-        if str(flag.get()) != wanted[name]:
+    for name, each in _flags().items():
+        if str(each.get()) != wanted[name]:
             with warnings.catch_warnings(), contextlib.suppress(RuntimeError):  # It may not suit this machine.
                 warnings.simplefilter("ignore")
-                flag.set({"True": True, "False": False}.get(wanted[name], wanted[name]))
+                each.set({"True": True, "False": False}.get(wanted[name], wanted[name]))
 
 
 @functools.cache

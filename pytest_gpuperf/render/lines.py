@@ -72,7 +72,7 @@ def figures(result: Result, shown_s: float | None = None) -> str:
 
 
 def _counts(work: Work) -> str:
-    nouns = {"operators": "operator", "kernels": "kernel", "graphs": "graph", "waits": "wait"}
+    nouns = {"operators": "operator", "kernels": "kernel", "launches": "launch", "graphs": "graph", "waits": "wait"}
     parts = [units.plural(work.of(name), noun) for name, noun in nouns.items() if work.of(name)]
     if work.of("bytes"):
         parts.append(f"{units.metric(work.of('bytes'), 'B')} moved")

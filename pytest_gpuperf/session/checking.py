@@ -12,6 +12,7 @@ from ..records import Measurement
 from ..timing.subject import Subject
 from . import options
 from .request import Request, call_once, making_calls, submit
+from .target.values import VALUES
 
 __tracebackhide__ = True
 
@@ -29,11 +30,12 @@ def run(
     requests = forwards + backwards
     item = requests[0].item
     tolerances = Tolerances(rtol, atol)
-    if options.is_on(item.config):
+    has_values = VALUES not in item.stash
+    if options.is_on(item.config) and has_values:
         for request in requests:
             request.subject.onlooker = request.checks = Values(request.subject, str(item.path), tolerances)
     with making_calls(requests):
-        shared = _first_calls(requests, reference, tolerances) if shares_inputs else None
+        shared = _first_calls(requests, reference, tolerances) if shares_inputs and has_values else None
         found = submit(*forwards) + (submit(*backwards) if backwards else [])
     if shared and len(requests) > 1:
         shared.hand_to(None)

@@ -11,6 +11,7 @@ import pytest
 
 from .. import clock, settings, values
 from ..devices.choice import open_device
+from ..devices.targets import library
 from ..errors import GpuperfError
 from ..gate import count_entries
 from ..history import lookup
@@ -37,18 +38,22 @@ class Context:
         self.update: bool = config.getoption("gpuperf_update")
         self.strict: bool = config.getoption("gpuperf_strict")
         self.trace: bool = config.getoption("gpuperf_trace")
-        self.count: bool = config.getoption("gpuperf_count")
+        self.device = open_device(selection.device(config))
+        if config.getoption("gpuperf_target") is not None and not self.device.target:
+            raise GpuperfError(_why_no_target(self.settings))
+        self.count = bool(config.getoption("gpuperf_count") or self.device.target)
         if self.trace and (self.update or self.strict or self.count):
-            others = "--gpuperf-update or --gpuperf-strict or --gpuperf-count"
+            others = "--gpuperf-update or --gpuperf-strict or --gpuperf-count or --gpuperf-target"
             raise GpuperfError(f"--gpuperf-trace times nothing, so cannot go with {others}")
         if not self.count:
             _check_clock()
         self.outputs = {name: path for name in FORMATS if (path := self._output(f"--gpuperf-{name}"))}
         for name in self.outputs:
             renderer(name)  # It may need an extra.
-        self.device = open_device(selection.device(config))
         self._usual_key = self.device_key()
         self.counts_info = count_entries.device(self.device.torch.type)
+        if self.device.target:
+            self.counts_info = count_entries.target(self.device.target, self.device.name)
         self.device_info = self.counts_info if self.count else self.device.info(self._usual_key)
         self.versions = self.device.versions()
         self.git_error: str | None = None
@@ -192,6 +197,14 @@ class Context:
             if not skipped and selection.marked(item).requires in (None, self.device.torch.type):
                 selection.plan(self.config, self.settings_for(item), self.device)
                 Schedule(self.settings_for(item))
+
+
+def _why_no_target(given: Settings) -> str:
+    if given.device == "cpu":
+        return f"--gpuperf-target needs a CUDA device, and {given.sources['device']} names the CPU"
+    if library.active():
+        return "--gpuperf-target has lost its card; CUDA_VISIBLE_DEVICES must stay as it has set it"
+    return "--gpuperf-target must be on the command line or in addopts, with the plugin installed or named by -p"
 
 
 def _check_clock() -> None:

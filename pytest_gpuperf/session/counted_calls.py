@@ -1,16 +1,21 @@
 """The calls that are made in order to count a function's work, in the test run and in helpers alike."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from ..checks import dice, state
 from ..counting.counter import Call, Counter, typical
+from ..devices.cpu import Device
+from ..devices.targets import library
 from ..errors import GpuperfError, first_line
 from ..gate import weights
 from ..timing import compiled
 from ..timing.subject import Subject
 from ..work import Work
 from .request import Request
+from .target import calls as on_target
 
 __tracebackhide__ = True
 Enough = Callable[[list[Call]], bool]
@@ -23,22 +28,35 @@ BUDGET_BESIDE_A_TIME = 40_000
 COST_OF_COUNTING = {"operators": 40, "views": 20, "python_calls": 3}
 
 
-def take(request: Request, counter: Counter, is_enough: Enough = lambda calls: False, budget: int = BUDGET) -> Work:
+def counter_for(root: Path, rootdir: Path, device: Device) -> Counter:
+    return Counter(root, rootdir, device.torch.type, library.reads if device.target else None)
+
+
+def take(
+    request: Request, device: Device, counter: Counter, is_enough: Enough = lambda calls: False, budget: int = BUDGET
+) -> Work:
     """The function must have been called. Calls that agree and that ``is_enough`` accepts end it early."""
     subject = request.subject
-    lockstep = subject.lockstep
-    calls: list[Call] = []
     with _own_dice(request) as chance, _as_our_error(subject):
+        count = functools.partial(_count, subject, counter, chance, is_enough, budget)
+        if device.target:
+            return on_target.take(request, device, counter, functools.partial(_warm, subject, chance), count)
         if compiled.graphs() and subject.calls == 1:  # A CUDA graph is recorded in the second call.
             _warm(subject, chance)
-        lockstep.before_sample()
-        while not calls or not lockstep.all(_is_over(calls, is_enough, budget)):
-            chance.seed(len(calls))
-            calls.append(counter.count(subject.for_counting))
-            # Nothing is compiled in a call that is counted, so one that ran eagerly may only have been due for that.
-            may_be_due = calls[-1].work.of("eager") and subject.counted_calls < MOST + MOST_COMPILING
-            if lockstep.any(may_be_due) and _warm(subject, chance):
-                calls.clear()
+        return count()
+
+
+def _count(subject: Subject, counter: Counter, chance: dice.Dice, is_enough: Enough, budget: int) -> Work:
+    lockstep = subject.lockstep
+    calls: list[Call] = []
+    lockstep.before_sample()
+    while not calls or not lockstep.all(_is_over(calls, is_enough, budget)):
+        chance.seed(len(calls))
+        calls.append(counter.count(subject.for_counting))
+        # Nothing is compiled in a call that is counted, so one that ran eagerly may only have been due for that.
+        may_be_due = calls[-1].work.of("eager") and subject.counted_calls < MOST + MOST_COMPILING
+        if lockstep.any(may_be_due) and _warm(subject, chance):
+            calls.clear()
     return typical(calls)
 
 

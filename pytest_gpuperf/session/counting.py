@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from .. import units
-from ..counting.counter import Call, Counter
+from ..counting import launched
+from ..counting.counter import Call
+from ..devices.targets import library
 from ..errors import GpuperfError, NoRace
 from ..gate import count_entries, differences, findings, rule, work
 from ..gate.case import CountCase, CountLab, Main
@@ -35,7 +37,9 @@ class Counting:
         self._context = context = run.context
         self._renames = renames
         rootdir = context.config.rootpath
-        self._counter = Counter(context.repo.root if context.repo else rootdir, rootdir, context.device.torch.type)
+        self._counter = counted_calls.counter_for(
+            context.repo.root if context.repo else rootdir, rootdir, context.device
+        )
 
     def count(self, request: Request, settings: Settings, *, is_timed: bool) -> Work:
         """Calls that show nothing new are soon enough. A time is a second opinion too."""
@@ -44,13 +48,14 @@ class Counting:
         def is_enough(calls: list[Call]) -> bool:
             if entry is None:
                 return is_timed and not self._context.update and len(calls) > 1
-            found = work.findings(work.Sides(entry.baseline.work, calls[0].work), settings)
+            recorded = launched.without(entry.baseline.work, calls[0].work)
+            found = work.findings(work.Sides(recorded, calls[0].work), settings)
             is_as_recorded = all(each.verdict == "unchanged" for each in found) and not entry.baseline.work.most
             return is_as_recorded and (is_timed or len(calls) >= FEWEST)
 
         budget = counted_calls.BUDGET_BESIDE_A_TIME if is_timed else counted_calls.BUDGET
         with self._context.device.current():
-            counted = counted_calls.take(request, self._counter, is_enough, budget)
+            counted = counted_calls.take(request, self._context.device, self._counter, is_enough, budget)
             self._context.device.synchronize()
         return counted
 
@@ -97,6 +102,8 @@ class Counting:
             notes += [*_varying(counted), *_left_out(counted, request, settings)]
         except GpuperfError as error:
             notes.append(note("count-failed", f"not counted: {error}"))
+        if self._context.device.target and (name := library.lacked()):  # The error has gone unnoticed.
+            notes.append(note("count-failed", f"not counted: a target cannot run {name}"))
         if compiled.graphs() > graphs:
             notes.append(
                 note("recompiled", "it was compiled again after its first call; TORCH_LOGS=recompiles says why")
@@ -156,13 +163,17 @@ def _varying(counted: Work) -> Iterator[Note]:
 
 
 def _left_out(counted: Work, request: Request, settings: Settings) -> Iterator[Note]:
-    if counted.unseen:
+    if counted.unseen and not counted.launches:  # A target knows each kernel by its code.
         yield note("partly-counted", f"not counted: {units.some(list(counted.unseen))}")
-    if not (counted.of("operators") or counted.of("kernels") or counted.of("views")):
+    if counted.of("guesses"):
+        yield note(
+            "values-read", "its work may depend on values, which are not real on a target, so only a card can clear it"
+        )
+    if not (counted.of("operators") or counted.of("kernels") or counted.of("views") or counted.launches):
         yield note("partly-counted", "it ran no torch operator, so only its calls of Python functions are counted")
     if settings.budget or request.min_speedup:
         limit = "budget" if settings.budget else "speedup"
-        yield note("partly-counted", f"its {limit} needs a time, so is not checked")
+        yield note("needs-time", f"its {limit} needs a time, so is not checked")
 
 
 class _LiveCountLab(CountLab):

@@ -14,10 +14,17 @@ from ..errors import GpuperfError, suggest
 from ..render import FORMATS
 from ..settings import TABLE, Given, Settings
 
-_NEED_ON = ("--gpuperf-strict", *(f"--gpuperf-{name}" for name in FORMATS), "--gpuperf-report-dir")
+_NEED_ON = (
+    "--gpuperf-strict",
+    "--gpuperf-unsettled",
+    *(f"--gpuperf-{name}" for name in FORMATS),
+    "--gpuperf-report-dir",
+)
 _RESOLVED = pytest.StashKey[Settings]()
 _NOTICES = pytest.StashKey[list[str]]()
 IN_HELPER = pytest.StashKey[bool]()
+ALL_SETTLED = pytest.StashKey[bool]()
+"""``--gpuperf-unsettled`` has left nothing to run, which is a pass."""
 _PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
 
 
@@ -25,6 +32,8 @@ def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("gpuperf", "GPU kernel benchmarks (gpuperf)").addoption
     add("--gpuperf", action="store_true", help="Time benchmarks and compare them with their baselines.")
     add("--gpuperf-count", action="store_true", help="Count and judge work, and time nothing. Implies --gpuperf.")
+    add("--gpuperf-target", metavar="NAME", help="Count as on this NVIDIA card, such as h200, with none present.")
+    add("--gpuperf-unsettled", metavar="PATH", help="Keep only the benchmarks that this run file has not cleared.")
     add("--gpuperf-update", action="store_true", help="Record the results as baselines. Implies --gpuperf.")
     add("--gpuperf-against", metavar="REF", help="Race every benchmark against this git ref. Implies --gpuperf.")
     add("--gpuperf-strict", action="store_true", help="Also fail on whatever was not compared.")
@@ -53,7 +62,7 @@ def is_on(config: pytest.Config) -> bool:
 def asks_for_timing(flags: object) -> bool:
     given = vars(flags).get
     switches = ("gpuperf", "gpuperf_count", "gpuperf_update", "gpuperf_trace")
-    return given("gpuperf_against") is not None or any(map(given, switches))
+    return any(given(name) is not None for name in ("gpuperf_against", "gpuperf_target")) or any(map(given, switches))
 
 
 def idle_flags(config: pytest.Config) -> list[str]:
@@ -101,6 +110,7 @@ def notices(config: pytest.Config) -> list[str]:
 def take_from_worker(config: pytest.Config, output: dict[str, Any]) -> None:
     """Under xdist only the workers collect."""
     notices(config).extend(output.get("gpuperf_notices", ()))
+    config.stash[ALL_SETTLED] = output.get("gpuperf_all_settled", False)
     if refusal := output.get("gpuperf_refusal"):
         raise pytest.UsageError(f"gpuperf: {refusal}")
 

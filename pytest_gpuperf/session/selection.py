@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
@@ -50,6 +51,11 @@ def plain_id(config: pytest.Config, nodeid: str) -> str:
     """A node id without the ``@group`` that xdist's loadgroup adds."""
     grouped = config.getoption("loadgroup", False) or config.getoption("dist", None) == "loadgroup"
     return re.sub(r"@[^\]:]*$", "", nodeid) if grouped else nodeid
+
+
+def with_tests(ids: Iterable[str]) -> set[str]:
+    """Results' ids, and all that could be those of their tests."""
+    return {key.rsplit("::", cut)[0] for key in ids for cut in range(key.count("::"))}
 
 
 def marked(item: pytest.Item) -> Marked:

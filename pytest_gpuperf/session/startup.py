@@ -37,12 +37,18 @@ class Startup:
             from .output.controller import Controller
             from .ranks import Ranks
             from .runner import Runner
+            from .target.hooks import OnTarget
+            from .unsettled import Unsettled
 
             context = Context(config)
+            if (earlier := config.getoption("gpuperf_unsettled")) is not None:
+                config.pluginmanager.register(Unsettled(context, earlier), "gpuperf-unsettled")
         if hasattr(config, "workerinput") or "LOCAL_RANK" in os.environ:
             context.device.select()  # Before collection, since a test module may make tensors as it is imported.
         # Registered first, so that its wrappers run inside the runner's: a lost device comes before any verdict.
         config.pluginmanager.register(DeviceErrors(context.device), "gpuperf-device-errors")
+        if context.device.target:
+            config.pluginmanager.register(OnTarget(config, context.baselines), "gpuperf-on-target")
         if other := config.stash.get(IN_PLACE_OF_THE_GATE, None):
             config.pluginmanager.register(other(context))
             return

@@ -30,6 +30,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "memory": values.fraction,
     "waits": values.count(least=1),
     "graphs": values.count(least=1),
+    "spills": values.count(least=1),
     "eager": _switch,
     "admit": lambda value: values.choice(*_ADMITS)(str(value).lower()),
     "was": values.text,

@@ -144,14 +144,16 @@ class Baselines(MutableMapping[str, AnyEntry]):
 
 
 def _laid_out(key: str, entry: dict[str, Any]) -> str:
-    """An entry of counts has a line for its totals and for each line of source, so that a diff shows what changed."""
+    """An entry of counts has a line for its totals, each launch and each line of source, for a diff to show."""
     baseline = entry.pop("baseline")
     work = baseline.pop("work")
-    lines = ",".join(f"\n    {json.dumps(line)}" for line in work.pop("lines", ()))
+    lists = {name: work.pop(name, ()) for name in ("launches", "lines")}
+    laid_out = {name: ",".join(f"\n    {json.dumps(each)}" for each in items) for name, items in lists.items()}
+    launches = f', "launches": [{laid_out["launches"]}\n  ]' if lists["launches"] else ""
     rows = (
         f"{json.dumps(key)}: {json.dumps(entry)[:-1]},",
         f'  "baseline": {json.dumps(baseline)[:-1]}{"," if baseline else ""}',
-        f'  "work": {json.dumps({"counts": {}} | work)[:-1]}, "lines": [{lines}',
+        f'  "work": {json.dumps({"counts": {}} | work)[:-1]}{launches}, "lines": [{laid_out["lines"]}',
         "  ]}}}",
     )
     return "\n".join(rows)

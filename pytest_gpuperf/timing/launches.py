@@ -11,13 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .. import clock, stats
+from .. import clock, kernel_names, stats
 from ..devices.cpu import Device
 from ..devices.cuda import CudaDevice
 from ..errors import GpuperfError
 from ..provenance import loaded
 from ..records import OTHER_LAUNCHES, Launch
-from . import kernel_names, traces
+from . import traces
 from .subject import Subject
 
 FEWEST_CALLS, MOST_CALLS = 4, 12

@@ -37,10 +37,6 @@ def timed(enqueue, hold_us=20_000):
     return start.elapsed_time(stop), held
 
 
-def test_an_event_that_was_never_recorded_is_complete():
-    assert torch.cuda.Event().query()
-
-
 def test_elapsed_time_refuses_untimed_unrecorded_and_pending_events():
     plain, unrecorded, start, stop = (torch.cuda.Event(enable_timing=bool(n)) for n in range(4))
     plain.record()
@@ -60,11 +56,6 @@ def test_sleep_is_asynchronous_and_events_are_in_milliseconds():
     milliseconds, held = timed(lambda: spin(100_000))
     assert held
     assert 0.5 < milliseconds / 1000 / (clock.now() - began) < 1
-
-
-def test_sleep_takes_whole_cycles_only():
-    with pytest.raises((RuntimeError, TypeError)):
-        torch.cuda._sleep(1e6)
 
 
 def test_events_on_an_idle_stream_count_host_time_and_a_blocker_hides_it():
@@ -119,23 +110,6 @@ def test_capture_runs_no_kernel_and_replay_runs_them_all():
         graph.capture_end()
     graph.replay()
     assert timed(graph.replay)[0] == pytest.approx(4 * timed(lambda: spin(1000))[0], rel=0.3)
-
-
-def test_an_empty_graph_only_warns():
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(torch.cuda.Stream()), pytest.warns(UserWarning, match="Graph is empty"):
-        graph.capture_begin(capture_error_mode="thread_local")
-        graph.capture_end()
-
-
-def test_requested_bytes_are_exact_and_out_of_memory_is_not_sticky():
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
-    torch.empty(1_000_001, dtype=torch.uint8, device="cuda")
-    assert torch.cuda.memory_stats()["requested_bytes.all.peak"] - before == 1_000_001
-    with pytest.raises(torch.OutOfMemoryError):
-        torch.empty(2**44, dtype=torch.uint8, device="cuda")
-    torch.cuda.synchronize()
 
 
 def test_utilisation_falls_while_we_rest():

@@ -7,9 +7,10 @@ import pytest
 from torch.autograd import DeviceType
 
 from benchmarks import gpu_replay
+from pytest_gpuperf import kernel_names
 from pytest_gpuperf.gate.launches import explain
 from pytest_gpuperf.records import Launch
-from pytest_gpuperf.timing import kernel_names, launches, traces
+from pytest_gpuperf.timing import launches, traces
 from tests import h200
 
 MATMUL = "nvjet_sm90_tst_256x128_64x4_1x2_h_bz_coopA_TNT"

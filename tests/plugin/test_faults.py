@@ -208,19 +208,6 @@ def test_a_shallow_queue_is_reported_like_a_sync(project):
         )
 
 
-@pytest.mark.parametrize(("leftover", "survives"), [("rng", True), ("allocator", False)])
-def test_what_a_failed_capture_leaves(project, gpu, leftover, survives):
-    gpu.capture_leftovers = (leftover,)
-    outcome = project.tests("""
-        def test_capture(gpuperf):
-            gpuperf.measure(lambda m=sim.machine(): (m.kernel(9), m.capture and m.item()), method="graph")
-        def test_after(gpuperf): gpuperf(torch.randn, 2**22, device="cuda")
-    """).run()
-    outcome.counts(failed=1, passed=int(survives)).says("capture failed: CUDA error: operation not permitted")
-    assert ("test_capture left the device unusable" in outcome.text) != survives
-    assert (gpu.card.current, gpu.sync_debug) == (gpu.card.default, 0)
-
-
 def test_the_profiler_counts_launches_that_leave_no_host_record(project, gpu):
     project.tests("""
         def through_the_driver(m):

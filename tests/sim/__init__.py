@@ -42,7 +42,9 @@ def installed(**options):
     with contextlib.ExitStack() as stack:
         for target, names in patches:
             stack.enter_context(mock.patch.multiple(target, **names))  # Fails on a name that torch does not have.
-        stack.enter_context(mock.patch.multiple(torch._C, create=True, **api.allocator(sim)))
+        stack.enter_context(
+            mock.patch("torch._C._cuda_hasPrimaryContext", lambda at: sim.cards[at].has_context, create=True)
+        )
         stack.callback(_restore_module, "pynvml", sys.modules.get("pynvml"))
         sys.modules["pynvml"] = nvml.module(sim) if sim.has_nvml else None
         sim.launch_blocking = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"

@@ -93,8 +93,6 @@ class Cuda:
             card.current = before
 
     def _sleep(self, cycles):
-        if type(cycles) is not int:
-            raise RuntimeError("torch.cuda._sleep(): expected 'int'")
         self._sim.launch(Kernel("spin_kernel", cycles, 0, ()))
 
     def get_sync_debug_mode(self):
@@ -106,7 +104,7 @@ class Cuda:
 
     def empty_cache(self):
         self._sim.wait(self._sim.card.queues)
-        for card in () if self._sim.stuck_pool else self._sim.cards:
+        for card in self._sim.cards:
             card.reserved = card.allocated
 
     def graph_pool_handle(self):
@@ -190,7 +188,7 @@ class Event:
 
 
 class CUDAGraph:
-    __slots__ = ("_pool", "_ready", "invalid", "kernels")
+    __slots__ = ("_ready", "invalid", "kernels")
 
     def __init__(self, keep_graph=False):
         self.kernels, self.invalid, self._ready = [], False, False
@@ -202,7 +200,6 @@ class CUDAGraph:
         if sim.card.current is sim.card.default:
             raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
         sim.capture = sim.card.current.capture = self
-        self._pool = pool or (1, 0)
 
     def capture_end(self):
         sim = self._sim
@@ -212,9 +209,8 @@ class CUDAGraph:
         for queue in sim.card.queues:
             queue.capture = None
         if self.invalid:
-            sim.rng_stuck, sim.stuck_pool = "rng" in sim.capture_leftovers, self._pool
             raise DeviceError("CUDA error: operation failed due to a previous error during capture")
-        sim.rng_stuck, self._ready = False, True
+        self._ready = True
         if not self.kernels:
             warnings.warn("The CUDA Graph is empty.", stacklevel=2)
 
@@ -229,19 +225,6 @@ class CUDAGraph:
 
 
 CLASSES = (Stream, Event, CUDAGraph)
-
-
-def allocator(sim):
-    def end_allocating(device, pool):
-        if pool != sim.stuck_pool or "allocator" in sim.capture_leftovers:
-            raise RuntimeError("endAllocatePool: not currently recording to mempool_id")
-        sim.stuck_pool = None
-
-    return {
-        "_cuda_endAllocateToPool": end_allocating,
-        "_cuda_releasePool": lambda device, pool: None,
-        "_cuda_hasPrimaryContext": lambda index: sim.cards[index].has_context,
-    }
 
 
 def nvtx(sim):

@@ -103,11 +103,8 @@ class Machine:
         self.sync_debug = 0
         self.fault_at = None
         self.capture = None
-        self.rng_stuck, self.stuck_pool = False, None
         self.launch_api = "cudaLaunchKernel"
         """None stands for a launch through the driver, of which a trace has no host record."""
-        self.capture_leftovers = ()
-        """What a failed capture leaves broken: "rng", or "allocator" for one that cannot be told to stop capturing."""
         self.nvml_unsupported = set()
         self.pluggable_allocator = False
         self.trace, self.was_traced = None, False

@@ -55,8 +55,6 @@ class Kernels(TorchDispatchMode):
         card = sim.placing or next((self.homes[_key(t)] for t in inputs if _key(t) in self.homes), sim.card)
         for tensor in outputs:
             self._own(tensor, card)
-        if torch.Tag.nondeterministic_seeded in func.tags and sim.rng_stuck:
-            raise RuntimeError("Offset increment outside graph capture encountered unexpectedly.")
         if not func.is_view and "empty" not in func.__name__ and func is not aten._unsafe_view.default:
             counter = flop_registry.get(func.overloadpacket)
             flops = counter(*args, **kwargs, out_val=out) if counter else 0

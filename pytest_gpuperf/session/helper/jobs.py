@@ -8,7 +8,6 @@ from typing import Any
 import pytest
 import torch
 
-from ...counting.counter import Counter
 from ...devices import host
 from ...devices.choice import open_device
 from ...errors import GpuperfError, drop_locals, first_line
@@ -22,6 +21,7 @@ from ...timing import compiled, launch_time, launches
 from ...timing.sampler import Sampler, sampling
 from .. import counted_calls, params, selection, workloads
 from ..request import MEASURER, Request, call_once
+from ..target.hooks import OnTarget
 from . import conditions, seeds
 
 _ROOM = "the device needs room for the test's inputs three times"
@@ -44,6 +44,8 @@ class Jobs:
         self._answer: protocol.Closed | protocol.Failed | None = None
         config.pluginmanager.register(self._seeds)
         config.pluginmanager.register(self._compiles)
+        if self._device.target:
+            config.pluginmanager.register(OnTarget(config))
         config.stash[MEASURER] = self
 
     @pytest.hookimpl(wrapper=True)
@@ -149,9 +151,9 @@ class Jobs:
 
     def _counted(self, request: Request) -> protocol.Counted:
         start = self._line.start
-        counter = Counter(start.root, start.rootdir, self._device.torch.type)
+        counter = counted_calls.counter_for(start.root, start.rootdir, self._device)
         try:
-            return protocol.Counted(counted_calls.take(request, counter))
+            return protocol.Counted(counted_calls.take(request, self._device, counter))
         except GpuperfError as error:
             return protocol.Counted(None, str(error))
 

@@ -17,13 +17,15 @@ from ...render import annotations, renderer, summary
 from ...render.summary import Summary, terminal
 from ...settings import TUNABLEOP
 from ...store import baselines, location, runs, writing
-from .. import selection
+from .. import options, selection
 from ..benchmark_fixture import publishing
 from ..context import Context
 from ..ranks import Ranks
 from ..results import Results
 from . import absences
 from .collection import Collection
+
+NO_CARD = "no card ran this: nothing was timed or computed, so checks and assertions on values were skipped"
 
 
 class Controller:
@@ -104,13 +106,20 @@ class Controller:
         own, *counts = count_entries.parts(run) if context.update else [run]
         changes = self._update(own) if context.update and run.results else None
         remarks = [text for part in counts for text in self._update_counts(part)]
+        remarks += [NO_CARD] if context.device.target else []
         self._problems += self._problems_of(run, changes)
         shown = context.baselines_shown.removesuffix(" (not recorded yet)" if context.baselines.path.exists() else "")
         warnings = [*absences.warnings(run, context), *self._ranks.warnings]
         self._summary = Summary(run, shown, changes, self._problems, context.hints, warnings, remarks)
         self._write_outputs(self._summary)
+        if self._is_all_settled and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    @property
+    def _is_all_settled(self) -> bool:
+        return self._config.stash.get(options.ALL_SETTLED, False)
 
     def _run(self, session: pytest.Session) -> Run:
         context, gap = self._context, self._gap(session)
@@ -137,7 +146,7 @@ class Controller:
         yield from dict.fromkeys(n.text for each in run.results for n in each.notes if n.code == "report-failed")
         if not context.update:
             yield from absences.problems(run, context, self._results.fail_on)
-            if context.strict and not any(map(is_answered, run.results)):
+            if context.strict and not (self._is_all_settled or any(map(is_answered, run.results))):
                 yield "--gpuperf-strict: nothing was judged"
         elif context.strict:
             has_versus = any(each.min_speedup and is_answered(each) for each in run.results)
