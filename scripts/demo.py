@@ -1,4 +1,7 @@
-"""Show the gate at work: on counts, and then on times in a full clone, a shallow one and a plain folder."""
+"""Show the gate at work: on counts, and then on times in a full clone, a shallow one and a plain folder.
+
+With the argument ``target``, on an H200 that is not there.
+"""
 
 from __future__ import annotations
 
@@ -77,7 +80,22 @@ def times() -> None:
         gate_everywhere(project, "Softmax does its work twice", 1)
 
 
+def target() -> None:
+    with tempfile.TemporaryDirectory(prefix="gpuperf-demo-") as scratch:
+        project = Path(scratch)
+        shutil.copytree(CHECKOUT / "tests/kernels", project / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
+        (project / "pytest.ini").write_text("[pytest]\n")
+        flags = "--gpuperf-target=h200 --gpuperf-kernel=softmax,matmul,triton_swiglu"
+        kernel = project / "kernels/triton_swiglu.py"
+        pytest("Record what an H200 would launch", project, f"{flags} --gpuperf-update", 0)
+        edit(kernel, "import torch\n", "# A comment.\nimport torch\n")
+        pytest("A comment is added", project, flags, 0)
+        edit(kernel, "BLOCK = 2048", "BLOCK = 32768")
+        edit(project / SOURCE, FAST, SLOW)
+        pytest("A Triton kernel gets a huge block, and softmax does its work twice", project, flags, 1)
+
+
 if __name__ == "__main__":
-    counts()
-    times()
+    for part in (target,) if sys.argv[1:] == ["target"] else (counts, times):
+        part()
     print("\nEvery comment passed, and every slowdown failed.")
