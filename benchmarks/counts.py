@@ -18,11 +18,11 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import forks
-from .gate import neighbour
 from .release import CHECKOUT
 
 
@@ -101,15 +101,19 @@ def regressions() -> None:
 
 
 def steady(runs: int) -> None:
-    """Each interpreter has its own hash seed and threads, and forks for each run."""
-    with project() as folder, neighbour():
+    """Each interpreter has its own hash seed and threads, and forks for each run. They crowd the cores."""
+
+    def repeated(seed: int) -> list[str]:
+        env = {"PYTHONHASHSEED": str(seed), "OMP_NUM_THREADS": str(seed % 4 + 1), "GPUPERF_DEVICE_KEY": f"box{seed}"}
+        command = [sys.executable, "-m", __spec__.name, f"--repeat-in={folder}", f"--runs={runs // 20}"]
+        lines = subprocess.check_output(command, env=os.environ | env, text=True).splitlines()
+        print(f"Hash seed {seed}: {dict(Counter(lines))}", flush=True)
+        return lines
+
+    with project() as folder, ThreadPoolExecutor((os.cpu_count() or 1) + 1) as pool:
         counted(folder, "--gpuperf-update")
-        seen = Counter[str]()
-        for seed, threads in zip(range(20), itertools.cycle((1, 2, 3, 4))):
-            env = {"PYTHONHASHSEED": str(seed), "OMP_NUM_THREADS": str(threads), "GPUPERF_DEVICE_KEY": f"box{seed}"}
-            command = [sys.executable, "-m", __spec__.name, f"--repeat-in={folder}", f"--runs={runs // 20}"]
-            seen.update(subprocess.check_output(command, env=os.environ | env, text=True).splitlines())
-        print(f"{runs} runs, by verdict and ratio: {dict(seen)}")
+        seen = Counter(itertools.chain.from_iterable(pool.map(repeated, range(20))))
+    print(f"{runs} runs, by verdict and ratio: {dict(seen)}")
 
 
 def _repeat(folder: Path, runs: int) -> None:

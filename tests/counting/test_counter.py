@@ -165,11 +165,12 @@ def test_a_triton_launch_is_counted_by_its_tensors_and_its_trials_are_not():
 
 def test_generated_kernels_are_counted_and_the_function_stays_compiled(dynamo):
     compiled = torch.compile(lambda x: (x @ x).sin().cos())
+    graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
     first, second = (count(lambda: compiled(X)) for _ in range(2))
     assert first.counts == second.counts
     assert [first.of(name) for name in ("graphs", "kernels", "operators", "eager")] == [1, 1, 1, 0]
     assert (first.of("bytes"), first.of("peak_bytes")) == (4 * SIZE, SIZE)
-    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == graphs + 1
 
 
 def test_a_subclass_of_a_built_in_type_is_no_extension():

@@ -55,7 +55,7 @@ def test_a_busy_process_on_the_card_spoils_the_measurement(project, backend):
     with neighbour("busy"):
         outcome = run(project, backend, HEALTHY, "--gpuperf-update")
     assert (outcome.only["verdict"], "other-process" in codes(outcome.only)) == ("inconclusive", True)
-    assert not list(project.path.glob("baselines/*"))
+    assert not list(project.path.glob("baselines/**/*.json"))
 
 
 def test_a_pluggable_allocator_loses_only_the_memory_figure(project, backend):

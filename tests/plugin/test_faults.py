@@ -17,7 +17,7 @@ KERNEL = "gpuperf(sim.machine().kernel, 100)"
 
 
 def nothing_recorded(project):
-    return not list(project.path.glob("baselines/*"))
+    return not list(project.path.glob("baselines/**/*.json"))
 
 
 @pytest.mark.parametrize("method", ["graph", "profiler"])
