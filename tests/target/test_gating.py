@@ -152,6 +152,12 @@ def test_handled(gpuperf, x):
         try: checked(x)
         except ValueError: x @ x @ x
     gpuperf(call)
+def test_checked_after_a_try(gpuperf, x):
+    def call():
+        try: y = x @ x
+        except ValueError: y = x
+        checked(y)
+    gpuperf(call)
 def test_new_streams(gpuperf, x):
     def call():
         with torch.cuda.stream(torch.cuda.Stream()): x @ x
@@ -173,7 +179,7 @@ VERDICTS = {
     **dict.fromkeys(("copy", "tf32", "graph", "both_branches"), "slower work"),
     **dict.fromkeys(("warmed_by_the_test", "chosen_by_the_test", "sized_in_setup", "loop_on_a_flag", "read_between_graphs", "handled"), "inconclusive values"),
     **dict.fromkeys(("window", "pageable"), "inconclusive needs-card"),
-    **dict.fromkeys(("checked_before", "new_streams"), "unchanged work"),
+    **dict.fromkeys(("checked_before", "checked_after_a_try", "new_streams"), "unchanged work"),
     "spills": "slower spills", "wait": "slower waits",
 }
 # fmt: on
@@ -246,6 +252,7 @@ def test_the_cards_stage_takes_only_what_is_unsettled(runs, suite):
         "copied_at_the_end",
         "checked",
         "checked_before",
+        "checked_after_a_try",
         "new_streams",
         "gain",
     }

@@ -1,13 +1,14 @@
 """What ``bool(tensor)`` says where nothing was computed. It is false, unless that could only lead to a ``raise``."""
 
+import ast
 import contextlib
 import dis
 import functools
-import os
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
@@ -118,16 +119,19 @@ def _never_compiled(method: Callable[..., Any], *args: object) -> Callable[..., 
 def _may_be_handled(frame: FrameType | None) -> bool:
     """By the project, between here and its test. The ``raise`` is then only another branch."""
     while frame and not frame.f_globals.get("__name__", "").startswith(("pytest_gpuperf", "_pytest")):
-        if _has_handler(frame.f_code):
+        if any(frame.f_lineno in lines for lines in _tried_lines(frame.f_code.co_filename)):
             return True
         frame = frame.f_back
     return False
 
 
 @functools.cache
-def _has_handler(code: CodeType) -> bool:
-    is_own = os.path.isfile(code.co_filename) and not loaded.is_installed(code.co_filename)
-    return is_own and any("EXC_MATCH" in step.opname for step in dis.get_instructions(code))
+def _tried_lines(path: str) -> list[range]:
+    """The bodies of each ``try`` with an ``except``, in a file of the project's."""
+    if not path.endswith(".py") or not Path(path).is_file() or loaded.is_installed(path):
+        return []
+    tries = (each for each in ast.walk(ast.parse(Path(path).read_bytes())) if getattr(each, "handlers", None))
+    return [range(each.lineno, each.handlers[0].lineno) for each in tries]  # type: ignore[attr-defined]
 
 
 @functools.cache
