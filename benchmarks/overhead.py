@@ -55,7 +55,7 @@ def main() -> None:
     print("| Benchmarks | For each | Loading and validating the baselines |\n|---|---|---|")
     for count in (1000, 10_000):
         each_s, began = (extra_s(count) - fixed_s) / count, time.perf_counter()
-        entries = dict(Baselines(next(Path(str(count)).iterdir())))
+        entries = dict(Baselines(next(Path(str(count)).glob("*.json"))))
         print(f"| {len(entries):,} | {each_s * 1000:.2f} ms | {time.perf_counter() - began:.2f} s |", flush=True)
 
 
