@@ -1,13 +1,17 @@
 """The errors that users are meant to read."""
 
-import re
 import traceback
 from collections.abc import Iterable
 from types import TracebackType
 
+from . import secrets
+
 
 class GpuperfError(Exception):
     """Bad input, or something that cannot be measured. The message names the cause and the fix."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(secrets.masked(message))
 
 
 class NoRace(Exception):
@@ -20,6 +24,14 @@ class MissingTest(NoRace):
 
 class OtherWorkload(NoRace):
     pass
+
+
+class NoRoom(NoRace):
+    """A helper ran out of memory, perhaps before it had come to the test's own code."""
+
+    def __init__(self, message: str, *, in_setup: bool) -> None:
+        super().__init__(message)
+        self.in_setup = in_setup
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -39,14 +51,6 @@ def suggest(word: str, choices: Iterable[str], most: int = 16) -> str:
 
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
-
-
-def redacted(text: str, url: str = "") -> str:
-    """Take the credentials out of any URL in ``text``, and those of ``url`` wherever they appear."""
-    text = re.sub(r"(?<=://)((?<!ssh://)|(?=[^/\s@]*:))[^/\s]*@", "", text)  # An ssh user name is no secret.
-    text = re.sub(r"(://[^\s?'\"]*)\?[^\s'\"]*", r"\1", text)
-    secrets = re.search(r"://(?:[^/:@]*:)?([^/]{4,})@", url)
-    return text.replace(secrets[1], "***") if secrets else text
 
 
 def drop_locals(tb: TracebackType) -> None:

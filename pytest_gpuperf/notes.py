@@ -27,6 +27,7 @@ UNRELIABLE = {
     "not-compiled": "A compiled function ran eagerly, because `torch.compile` had hit its recompile limit",
     "records-lost": "The profiler lost the records of more than half of the calls",
     "count-failed": "Under `--gpuperf-count`, a call could not be counted",
+    "tracer": "A debugger or a profiler could not be switched off, and the time includes the host's",
     "replay-blocked": "Graph replays could not be queued ahead of the device",
 }
 NOTES = UNRELIABLE | {
@@ -48,7 +49,6 @@ NOTES = UNRELIABLE | {
     "needs-time": "It was only counted, so its `budget` or `versus` was not checked",
     "values-read": "On a target: its work may depend on values, which are not real there",
     "work-varies": "Its calls do different amounts of work",
-    "tracer": "Coverage or a debugger is running",
     "shared-device": "Another test was still busy on the device after a wait of ten minutes, or ranks share a card",
     "scattered": "The samples of a new baseline stayed widely scattered, however often it was measured",
     "no-race": "Why it was not raced, and what would allow it",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import values
-from .errors import GpuperfError, nearest, redacted, suggest
+from .errors import GpuperfError, nearest, suggest
 
 TUNABLEOP = {
     "warmup_ms": "PYTORCH_TUNABLEOP_MAX_WARMUP_DURATION_MS",
@@ -116,8 +116,15 @@ class Settings(Timing):
         "More variables that name a compile cache, for each side to have its own",
         run=True,
     )
-    confirm_budget: float | None = _setting(
-        None, values.duration, "none", "The most time to spend on confirming, such as 300s", run=True
+    race_writable: tuple[str, ...] = _setting(
+        (),
+        values.folders,
+        "none",
+        "More folders that helper processes and builds may write to, comma-separated. / leaves them unconfined",
+        run=True,
+    )
+    confirm_budget: float = _setting(
+        900.0, values.duration, "900s", "The most time that a run spends on confirming", run=True
     )
     device: str = _setting(
         "auto", values.text, "auto", "A torch device such as cuda:1. auto is an accelerator, else the CPU", run=True
@@ -179,7 +186,7 @@ def checked(parse: Callable[[object], Any], name: str, value: object, source: st
     try:
         return parse(value)
     except ValueError as error:
-        raise GpuperfError(f"bad {name} {redacted(repr(value))} from {source}: {error}") from None
+        raise GpuperfError(f"bad {name} {value!r} from {source}: {error}") from None
 
 
 def resolve(config: Layer, flags: Layer, only: Collection[str] = TABLE) -> Settings:

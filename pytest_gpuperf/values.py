@@ -148,3 +148,7 @@ def variables(value: object) -> tuple[str, ...]:
     if not all(name.isidentifier() for name in names):
         raise ValueError("expected names of environment variables, separated by commas")
     return names
+
+
+def folders(value: object) -> tuple[str, ...]:
+    return tuple(os.path.expanduser(each.strip()) for each in re.split(r"[,\n]", text(value)) if each.strip())

@@ -66,6 +66,10 @@ class Reference(NamedTuple):
         before = dice.Dice(filter(dice.is_generator, saved.shared))
         theirs.prepare()
         expected = theirs.returned()
+        if saved.takes_in_weights():  # Both are to start from the same.
+            before.put_back()
+            saved.put_back()
+            return self._expected(theirs, saved)
         if expected is None and saved.has_changed_only_its_own():
             problem = f"the reference returns None, and writes to nothing that {self.name} can reach"
             raise AssertionError(f"gpuperf: {problem}, so nothing can be compared; have both return their results")
@@ -87,6 +91,8 @@ class Reference(NamedTuple):
             actual, expected = gradients.paired(subject, actual, theirs, expected, self.test_file)
         elif actual is None:
             what = "arguments"
+            if saved.takes_in_weights():
+                raise AssertionError(f"gpuperf: {self.name} writes to weights that the reference leaves alone{when}")
             actual = saved.written(subject)
         if what != "outputs" and not actual:
             raise AssertionError(f"gpuperf: {self.name} and the reference have no {what} to compare")

@@ -10,20 +10,32 @@ from ..timing import inputs, tensors
 from ..timing.backward import Backward
 from ..timing.subject import Subject
 from . import state
+from .weights import Weights
 
 
 class Saved:
-    """A copy of what some functions are given, of what their lambdas refer to, and of the state that they share."""
+    """A copy of what some functions are given, what their lambdas refer to, and their shared state but weights."""
 
     def __init__(self, subjects: list[Subject], test_file: str) -> None:
         self.shared = state.shared(subjects, test_file)
         near = [value for each in subjects for values in inputs.reachable(each, test_file) for value in values]
+        self._weights = Weights(self.shared, tensors.of(near))
+        self.shared = state.without(self.shared, self._weights.watched)
         self.tensors = tensors.unique(tensors.of(near) + state.tensors_in(self.shared))
         given = [each for subject in subjects for each in (*subject.args, *subject.kwargs.values())]
         self._given = state.tensors_in(state.reached(given))
         self._containers = [(each, each.copy()) for each in _containers(given)]
         self._copies = [each.detach().clone() for each in self.tensors]
         self._versions = list(map(tensors.version, self.tensors))
+
+    def takes_in_weights(self) -> bool:
+        """Copy, as they are now, any weights that have turned out to be written. Says whether there were some."""
+        found = self._weights.newly_written()
+        self.shared += found
+        self.tensors += found
+        self._copies += [each.detach().clone() for each in found]
+        self._versions += map(tensors.version, found)
+        return bool(found)
 
     def changed(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Each with its copy."""
@@ -40,7 +52,7 @@ class Saved:
     def written(self, subject: Subject) -> list[torch.Tensor]:
         """The outputs of a function that returns None: its arguments as they are now, and what else is shared."""
         given = state.tensors_in(state.reached([subject.args, subject.kwargs]))
-        return given + state.without(state.tensors_in(self.shared), self._given)
+        return state.without(given, self._weights.watched) + state.without(state.tensors_in(self.shared), self._given)
 
     def was_written(self) -> bool:
         """Quick, but blind to a custom kernel."""
@@ -90,6 +102,9 @@ class Shared:
 
     def called(self, subject: Subject, *, is_last: bool) -> None:
         """After a subject's first call. Unless ``is_last``, the inputs will not stay as that call has left them."""
+        if self.saved.takes_in_weights() and not is_last:  # The others are to start from the same.
+            self.saved.put_back()
+            subject.result = subject.returned()
         if self.saved.has_changed():
             self._writers.add(subject)
             subject.result = subject.result if is_last else self.saved.own(subject.result)

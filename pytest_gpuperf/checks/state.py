@@ -63,6 +63,6 @@ def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
     return tensors.of([each for each in values if hasattr(type(each), "shape")])
 
 
-def without(these: Iterable[torch.Tensor], those: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+def without(these: Iterable[Any], those: Iterable[Any]) -> list[Any]:
     known = set(map(id, those))
     return [each for each in these if id(each) not in known]

@@ -1,4 +1,4 @@
-"""Watching what a function computes, from its first call to its last, with one copy of its outputs."""
+"""Watching what a function computes, from its first call to its last. An output is copied only if it may be reused."""
 
 import contextlib
 import itertools
@@ -24,7 +24,7 @@ CLEARLY_IN_HALF = 0.05
 class _Watched(NamedTuple):
     tensor: torch.Tensor
     copy: torch.Tensor
-    """Of an output, or of a sample of an input."""
+    """Of a sample of an input; or of an output, unless nothing can change that."""
     version: int
 
 
@@ -60,8 +60,10 @@ class Values(Onlooker):
         with contextlib.suppress(RuntimeError):  # There may be no room for a copy.
             if compiled.awaits_backward():
                 self._subject.result = tensors.mapped(tensors.copied, self._subject.result)
-            found = tensors.of(self._subject.result)
-            self._first = [_Watched(each, each.detach().clone(), tensors.version(each)) for each in found]
+            safe = set() if compiled.may_reuse_outputs() else tensors.unshared(self._subject.result)
+            for each in tensors.of(self._subject.result):
+                copy = each.detach() if id(each) in safe else each.detach().clone()
+                self._first.append(_Watched(each, copy, tensors.version(each)))
 
     def _has_outputs(self) -> bool:
         self._subject.settle()

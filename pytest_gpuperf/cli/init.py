@@ -13,7 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ..errors import GpuperfError, redacted
+from .. import secrets
+from ..errors import GpuperfError
 from ..provenance import git
 from ..provenance.mainline import Mainline
 from ..provenance.repo import Repo
@@ -131,7 +132,7 @@ def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
     bare = [] if words else ["each workflow's `pip install` installs none of this project's dependencies; add them"]
     with contextlib.suppress(metadata.PackageNotFoundError, KeyError):
         origin = json.loads(metadata.distribution("pytest-gpuperf").read_text("direct_url.json") or "{}")
-        source = f"{origin['vcs_info']['vcs']}+{redacted(origin['url'])}@{origin['vcs_info']['commit_id']}"
+        source = f"{origin['vcs_info']['vcs']}+{secrets.plain_url(origin['url'])}@{origin['vcs_info']['commit_id']}"
         return shlex.join(["pip", "install", *words, f"pytest-gpuperf[all] @ {source}"]), bare
     advice = "in each workflow's `pip install`, say where your runners get pytest-gpuperf, such as git+URL"
     return shlex.join(["pip", "install", *words, "pytest-gpuperf[all]"]), [*bare, advice]

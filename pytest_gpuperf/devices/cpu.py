@@ -16,6 +16,7 @@ from ..errors import GpuperfError
 from ..provenance.distributions import Distributions
 from ..records import DeviceInfo, Note
 from . import heap, host, probes
+from .memory import Room, of_the_host
 
 MOST_BYTES_A_CORE, MOST_FLOPS_A_CORE = 1e12, 1e13
 """In a second: over a first-level cache, and a matrix unit."""
@@ -27,6 +28,8 @@ class Device:
     asynchronous = False
     target: str | None = None
     """Its name, if it is a card that is not there."""
+    large_bytes = 2**28
+    """Fixtures that hold this much are too dear for many helper processes to load."""
     has_peaks = False
     """Whether its peaks are its own, and not merely what nothing of its kind can exceed."""
 
@@ -151,6 +154,10 @@ class Device:
 
     def make_room(self) -> None:
         """Give cached memory back, for a helper process to use."""
+
+    def room(self) -> Room | None:
+        """None if that is not known."""
+        return None if self.asynchronous else of_the_host()
 
     def conditions(self) -> list[Note]:
         """What is going on around the measurement. Never called while a sample is running."""

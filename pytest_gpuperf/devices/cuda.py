@@ -14,6 +14,7 @@ from . import probes
 from .accelerator import Accelerator
 from .availability import Availability
 from .blocker import Blocker, launches_block
+from .memory import Room
 from .nvml import Monitor
 
 UNKNOWN_L2_BYTES = 128 * 2**20
@@ -22,6 +23,7 @@ MATMUL_SIDE, MATMULS = 4096, 5
 
 class CudaDevice(Accelerator):
     has_peaks = True
+    large_bytes = 2**30
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
@@ -81,6 +83,10 @@ class CudaDevice(Accelerator):
 
     def make_room(self) -> None:
         torch.cuda.empty_cache()
+
+    def room(self) -> Room | None:
+        """On a target each process has a card of its own."""
+        return None if self.target else Room(*torch.cuda.mem_get_info(self.index))
 
     def current(self) -> contextlib.AbstractContextManager[object]:
         return torch.cuda.device(self.index)

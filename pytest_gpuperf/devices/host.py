@@ -1,6 +1,7 @@
 """Facts about the host's processor, and its cores."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import platform
@@ -11,6 +12,8 @@ import threading
 from pathlib import Path
 
 import psutil
+
+_OMP_PAUSE_SOFT = 1
 
 
 def processor_name() -> str:
@@ -46,6 +49,13 @@ def cpu_seconds(pid: int) -> float:
     with contextlib.suppress(psutil.Error):
         return float(sum(psutil.Process(pid).cpu_times()[:2]))
     return 0.0
+
+
+@functools.cache
+def make_forks_safe() -> None:
+    """Our probes start OpenMP's threads. A child that was forked from those would hang in its first large operator."""
+    if sys.platform == "linux" and (pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)):
+        os.register_at_fork(before=functools.partial(pause, _OMP_PAUSE_SOFT))
 
 
 def join_core(core: int | None) -> int | None:

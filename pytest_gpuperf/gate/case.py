@@ -105,6 +105,8 @@ class Trial(NamedTuple):
     """A file that git ignores, and that both sides read."""
     old_environment: Mapping[str, str] | None = None
     """The old side's flags and variables."""
+    is_only_pair: bool = False
+    """There can be no other, since the test's fixtures are large."""
 
 
 class Traces(NamedTuple):

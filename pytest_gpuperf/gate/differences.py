@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .. import units
+from .. import secrets, units
 from ..records import Baseline, Finding, Kind, Sources, Workload
 from .case import Case, CountCase, Trial
 
@@ -29,7 +29,8 @@ def workload(old: Workload, new: Workload) -> str:
     pairs: list[tuple[str, object, object]] = [("method", old.method, new.method), ("l2", old.l2, new.l2)]
     if not (old.imported or new.imported):
         names = {**old.params, **new.params}
-        pairs += [(name, old.params.get(name, ABSENT), new.params.get(name, ABSENT)) for name in names]
+        given = ((name, old.params.get(name, ABSENT), new.params.get(name, ABSENT)) for name in names)
+        pairs += [(name, a, b) for name, a, b in given if a != b and secrets.comparable(a) != secrets.comparable(b)]
         # An entry that lists no arrays may be from before they were recorded.
         now = tensors_alone(new).inputs if tensors_alone(old) == old else new.inputs
         pairs.append(("inputs", " ".join(old.inputs) or ABSENT, " ".join(now) or ABSENT))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from .. import stats, units
-from ..records import AnyEntry, Baseline, CountEntry, Entry, Result, Run
+from ..records import AnyEntry, Baseline, CountEntry, Entry, Result, Run, Workload
 from . import count_entries, device_noise, differences, findings, offline, stored, weights
 
 RUNS_KEPT = 8
@@ -48,12 +48,20 @@ def apply(entries: MutableMapping[str, AnyEntry], results: Iterable[Result], pol
         if move.entry:
             # A file that is no longer there is forgotten, so that a change which is reverted and made again is allowed.
             used = (each.file for each in result.allowances) if move.used is None else move.used
-            entries[result.id] = replace(move.entry, used=tuple(dict.fromkeys(used)))
+            workload = _as_shown_now(move.entry.workload, result.workload)
+            entries[result.id] = replace(move.entry, workload=workload, used=tuple(dict.fromkeys(used)))
             if source and source != result.id:
                 del entries[source]
                 move = move._replace(why="; ".join(filter(None, (f"was {source}", move.why))))
         changes.append(_change(old, result, move))
     return changes
+
+
+def _as_shown_now(kept: Workload, now: Workload) -> Workload:
+    """A parameter that was stored whole may have been found to be a secret since."""
+    return (
+        kept if kept.imported or now.imported or differences.workload(kept, now) else replace(kept, params=now.params)
+    )
 
 
 def _change(old: AnyEntry | None, result: Result, move: Move) -> Change:

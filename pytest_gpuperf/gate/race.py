@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import stats
-from . import device_noise, rounds
+from . import device_noise, host_noise, rounds
 from .case import Case, Heading, Lab, Trial
 from .estimate import Estimate
 
@@ -33,6 +33,7 @@ ON_DEVICE = Plan(2, 2, 8)
 """A GPU process's bias is known and small, and each process holds a context."""
 ON_HOST = Plan(4, 6, 18)
 THREADED = Plan(6, 6, 18)
+IN_ONE_PAIR = Plan(1, 1, 3)
 
 
 class Race(NamedTuple):
@@ -68,7 +69,12 @@ def run(
         old_s = rounds.old_s(every_round)
         bias = device_noise.race_bias_s(case, lab.launches, old_s) / old_s if on_device else 0.0
         by_pair = _by_pair(trials)
+        plan = IN_ONE_PAIR if trials[0].is_only_pair else plan
         estimate = _across_pairs(rounds.estimate(every_round), by_pair, limit, plan, bias)
+        if trials[0].is_only_pair:  # Nothing shows the bias of its processes, so that is taken to be the usual.
+            estimate = estimate._replace(
+                low=estimate.low / (1 + (device_noise.RELATIVE if on_device else host_noise.USUAL))
+            )
         if is_contested and len(by_pair) < plan.fewest_pairs:
             continue
         if estimate.verdict(limit) or len(trials) >= plan.most_trials or _is_no_slowdown(estimate, by_pair, limit):

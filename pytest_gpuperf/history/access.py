@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .. import clock
-from ..errors import GpuperfError, redacted
+from ..errors import GpuperfError
 from ..provenance.git import GitError
 from ..store import writing
 from ..store.location import is_remote
@@ -51,7 +51,7 @@ def change(location: str, work: Callable[[History], T], message: str, *, push: b
     """Apply ``work``. When another job pushes first it is applied again on top of theirs, so nothing is ever forced."""
     if not push:
         if is_remote(location):
-            raise GpuperfError(f"{redacted(location)} is a remote repository, so a change to it needs --push")
+            raise GpuperfError(f"{location} is a remote repository, so a change to it needs --push")
         folder = Folder(Path(location))
         with writing.locked(folder.root):
             outcome = work(History(folder))

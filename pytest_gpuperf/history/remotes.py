@@ -11,7 +11,8 @@ from pathlib import Path
 
 import platformdirs
 
-from ..errors import GpuperfError, redacted
+from .. import secrets
+from ..errors import GpuperfError
 from ..provenance.git import GitError
 from ..provenance.repo import Repo
 from ..store.baselines import Baselines
@@ -56,7 +57,7 @@ class Cached(Remote):
         self._url, _, self.branch = location.partition("#") if not Path(location).exists() else (location, "", "")
         if Path(self._url).exists():
             self._url = Path(self._url).resolve().as_uri()
-        self.shown = redacted(self._url) + (f"#{self.branch}" if self.branch else "")
+        self.shown = secrets.plain_url(self._url) + (f"#{self.branch}" if self.branch else "")
         digest = hashlib.sha256(os.fsencode(self.shown)).hexdigest()[:16]
         folder = platformdirs.user_cache_path("pytest-gpuperf") / digest
         # Through the environment, so that credentials in the URL reach neither a file nor the process list.
@@ -90,7 +91,7 @@ class Cached(Remote):
         if branches:
             return str(branches[0] if listed.startswith("ref:") or "main" not in branches else "main")
         # Only a clone shows which branch an empty repository expects. It stores its URL, so it is given a stand-in.
-        plain = redacted(self._url) == self._url
+        plain = secrets.plain_url(self._url) == self._url
         with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(GitError):
             run = Git(Path(scratch), {} if plain else _setting(f"url.{self._url}.insteadOf", "history:"), self._url)
             run("-c", "init.defaultBranch=main", "clone", "--quiet", "--", self._url if plain else "history:", ".")

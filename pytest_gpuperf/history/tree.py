@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..errors import redacted
+from .. import secrets
 from ..provenance import git
 from ..provenance.git import GitError
 from .files import Files
@@ -29,7 +29,7 @@ class Git:
         try:
             return git.raw(self.folder, *args, stdin=stdin, env={**self._env, **env})
         except GitError as error:
-            raise GitError(redacted(str(error), self._url)) from None
+            raise GitError(secrets.about(self._url, str(error))) from None
 
     def __call__(self, *args: str, stdin: str = "", **env: str) -> str:
         return self.raw(*args, stdin=stdin.encode("utf-8", "replace"), **env).decode("utf-8", "replace").strip()

@@ -19,7 +19,7 @@ import platformdirs
 
 from ..errors import NoRace
 from ..provenance.repo import Repo
-from . import export, process, sandbox
+from . import export, logbook, process, redirect, sandbox
 from .starting import Side, Starter
 
 LIMIT_S = 3600
@@ -27,8 +27,6 @@ MAX_BYTES = 5 * 2**30
 _FOR_COMPILERS = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PATH", "CPATH", "LIBRARY_PATH")
 _FOR_TOOLKITS = ("CUDA_HOME", "CUDA_PATH", "NVCC", "TORCH", "PYTORCH", "CMAKE", "ROCM")
 """How the names of variables begin."""
-_WAIT = "" if sys.platform == "win32" else "read _ || exit; "
-"""Holds a build back until the janitor knows of it."""
 _MANIFEST = "files.json"
 """The size and time of each file as the build left it. It is written last, and touched at each use."""
 
@@ -70,11 +68,13 @@ class Builds:
     def _run(self, side: Side) -> None:
         starter = self._starter
         folder = starter.new_folder()
-        env = starter.environment(side)
-        env["PYTHONPATH"] = sandbox.for_children(self._repo.root, side.root, folder, env.get("PYTHONPATH"))
+        env = starter.environment(side, folder)
+        env["XDG_CACHE_HOME"] = str(folder / "cache")  # uv and ccache fail without one that they can write to.
+        env["PYTHONPATH"] = redirect.for_children(self._repo.root, side.root, folder, env.get("PYTHONPATH"))
         cwd = starter.place(starter.origin.rootdir, side.root)
-        child = process.detached(_WAIT + self._command, cwd, env, folder / "log", shell=True, stdin=subprocess.PIPE)
-        with starter.janitor.running(child):
+        command = sandbox.command(starter.writable(side, folder), self._command)
+        child = process.detached(command, cwd, env, folder / "log", stdin=subprocess.PIPE)
+        with starter.janitor.running(child):  # Only then may it begin.
             assert child.stdin is not None
             with contextlib.suppress(OSError), child.stdin as go:
                 go.write(b"\n")
@@ -82,7 +82,8 @@ class Builds:
                 raise NoRace(f"build_command did not finish in {LIMIT_S} s; have it build only what the tests load")
         if child.returncode:
             problem = f"build_command exited with {child.returncode} in {side.label}"
-            raise NoRace(f"{problem}: {process.last_words(folder / 'log')}; it must work in a fresh clone of that")
+            log = starter.logbook.keep(problem, logbook.tail(folder / "log"))
+            raise NoRace(f"{problem} ({log}); it must work in a fresh clone of that, and write only there")
 
 
 def _home(live: Path) -> Path | None:

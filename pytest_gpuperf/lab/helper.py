@@ -7,18 +7,22 @@ import threading
 from typing import IO, TypeVar
 
 from .. import clock
-from ..errors import MissingTest, NoRace
+from ..errors import MissingTest, NoRace, NoRoom
 from ..provenance import loaded
-from . import process, protocol
+from . import logbook, process, protocol, redirect
 from .starting import Side, Starter
 
 R = TypeVar("R", bound=protocol.Reply)
 MAX_DEATHS = 3
 """How often helpers of one kind may die before no more are started."""
+LEAVE_S = 30.0
+"""How long it may take to tear its fixtures down."""
+_ROOM = "each helper process needs room for the test's fixtures and inputs"
 
 
 class Helper:
     def __init__(self, starter: Starter, side: Side) -> None:
+        starter.check_sandbox()
         self.label = side.label
         self.advice = side.advice
         self.is_live = side.root == starter.origin.live
@@ -28,10 +32,11 @@ class Helper:
         self._side = side
         self._running = contextlib.ExitStack()
         self._start(may_fork=True)
-        starter.cleanup.callback(self.stop)
 
     def _start(self, *, may_fork: bool) -> None:
         try:
+            if self.is_live:
+                self._side = self._side._replace(root=self._starter.current_root)
             self._folder = self._starter.new_folder()
             self._child = self._starter.launch(self._side, self._folder, may_fork)
             start = self._starter.first_message(self._side, self._folder)
@@ -39,6 +44,8 @@ class Helper:
             advice = "it needs free memory, and room in $TMPDIR"
             raise NoRace(f"{self.label} could not be started: {error}; {advice}") from None
         self._running.enter_context(self._starter.janitor.running(self._child))
+        self._starter.stops.append(self.stop)
+        self._running.callback(self._starter.stops.remove, self.stop)
         self.alive = True
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
         threading.Thread(target=_listen, args=(self._child.stdout, self._replies), daemon=True).start()
@@ -47,22 +54,43 @@ class Helper:
     def send(self, request: protocol.Request) -> None:
         assert self._child.stdin is not None
         self._asked = request
+        self._is_idle = False
         protocol.send(self._child.stdin, request)
 
     def receive(self, kind: type[R], timeout_s: float) -> R:
-        reply = self._next(timeout_s)
-        if isinstance(reply, protocol.Restart):
+        reply = self._next(timeout_s) or self._obituary()
+        self._is_idle = isinstance(reply, (protocol.Closed, protocol.Failed))
+        if isinstance(reply, protocol.Restart) or self._moves_to_the_mirror(reply):
             asked = self._asked
             self.stop()
-            self._start(may_fork=False)
+            self._start(may_fork=not isinstance(reply, protocol.Restart))
             return self.ask(asked, kind, timeout_s)
         if isinstance(reply, protocol.Failed):
-            error = MissingTest if reply.missing else NoRace
-            raise error(f"{self.label} {reply.why}; {reply.advice or self.advice}")
-        if not isinstance(reply, kind):
-            raise NoRace(f"{self.label} {self._obituary()}; {self.advice}")
-        self.files.update(map(loaded.real, getattr(reply, "files", ())))
+            raise self._error(reply)
+        assert isinstance(reply, kind)
+        files = set(map(loaded.real, getattr(reply, "files", ())))
+        if self.is_live and self._side.root != self._starter.origin.live:
+            files = {redirect.moved(path, self._side.root, self._starter.origin.live) for path in files}
+        self.files |= files
         return reply
+
+    def _moves_to_the_mirror(self, reply: object) -> bool:
+        """It cannot write to the live tree, and a test that is refused that can fail in any way."""
+        has_failed = isinstance(reply, protocol.Failed) and not (reply.missing or reply.out_of_memory)
+        is_in_place = self._side.root == self._starter.origin.live and self._starter.is_confining
+        if has_failed and is_in_place and isinstance(self._asked, protocol.Open):
+            with contextlib.suppress(OSError):
+                self._starter.use_mirror()
+                return True
+        return False
+
+    def _error(self, failed: protocol.Failed) -> NoRace:
+        problem = f"{self.label} {failed.why}"
+        if failed.log:
+            problem += f" ({self._starter.logbook.keep(problem, failed.log)})"
+        if failed.out_of_memory:
+            return NoRoom(f"{problem}; {_ROOM}", in_setup=failed.in_setup)
+        return (MissingTest if failed.missing else NoRace)(f"{problem}; {failed.advice or self.advice}")
 
     def ask(self, request: protocol.Request, kind: type[R], timeout_s: float) -> R:
         self.send(request)
@@ -79,19 +107,23 @@ class Helper:
         self.stop()
         raise NoRace(f"{self.label} did not answer in {timeout_s:.0f} s; if it is only slow, raise race_timeout")
 
-    def _obituary(self) -> str:
+    def _obituary(self) -> protocol.Failed:
         process.ends_within(self._child, 5, self._starter.waiting)
         self.stop()
         code = self._child.wait() or 0
         if code == -9:
-            return "crashed with SIGKILL, perhaps out of memory"
-        if code < 0:
-            return f"crashed with {signal.Signals(-code).name}"
-        return f"exited with code {code}: {process.last_words(self._folder / 'log')}"
+            return protocol.Failed("was killed, probably for want of memory", out_of_memory=True, in_setup=True)
+        why = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+        return protocol.Failed(why, log=logbook.tail(self._folder / "log"))
 
     def stop(self) -> None:
-        self.alive = False
-        self._running.close()
+        """Its wider fixtures may have started something that would outlive it."""
+        with self._running:
+            was_alive, self.alive = self.alive, False
+            if was_alive and self._is_idle:
+                self.send(protocol.Leave())
+                with contextlib.suppress(queue.Empty):
+                    self._replies.get(timeout=LEAVE_S)
 
 
 def _listen(pipe: IO[bytes], replies: queue.SimpleQueue[object]) -> None:

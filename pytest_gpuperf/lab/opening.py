@@ -25,6 +25,8 @@ class Entrant(NamedTuple):
     timeout_s: float
     on_cpu: bool
     read: Read | None = None
+    is_large: bool = False
+    """Its fixtures hold so much that they are loaded only once for each side."""
 
     def untimed(self) -> "Entrant":
         return self._replace(request=self.request._replace(timed=False))
@@ -32,7 +34,7 @@ class Entrant(NamedTuple):
 
 @contextlib.contextmanager
 def opened(entrant: Entrant, helpers: Sequence[Helper]) -> Iterator[dict[Helper, Ready]]:
-    """Each opening allocates the inputs anew. A helper that is left in an unknown state is stopped."""
+    """Each opening allocates the test's own inputs anew. A helper that is left in an unknown state is stopped."""
     try:
         yield _reproduced(entrant, helpers)
     except NoRace:
@@ -72,9 +74,9 @@ def refuse_unreliable(helper: Helper, why: str) -> None:
 
 def _open(entrant: Entrant, helpers: Sequence[Helper], left: Left) -> dict[Helper, Ready]:
     request = entrant.request._replace(left=left)
-    if entrant.on_cpu:
+    if entrant.on_cpu and not entrant.is_large:
         return _ask_all(helpers, request, Ready, entrant.timeout_s)
-    # One after the other, since an autotuner that shares the card picks the wrong kernel.
+    # One after the other, since an autotuner that shares the card picks the wrong kernel, and two may not fit.
     return {helper: helper.ask(request, Ready, entrant.timeout_s) for helper in helpers}
 
 

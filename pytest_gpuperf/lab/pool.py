@@ -2,7 +2,7 @@
 
 import functools
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,8 @@ MAX_COMMITS = 4
 """How many commits keep their processes. Each process holds a context on the device."""
 PROFILING = -1
 """The number of the pair that profiles. It never takes a timing, because a trace can slow a process for good."""
+LARGE = -2
+"""That of the one pair that loads large fixtures."""
 _FOR_A_BROKEN_COMMIT = (
     "a race needs a commit in which this test runs as it does here: record on one, or name one in --gpuperf-against"
 )
@@ -45,7 +47,8 @@ class _Commit:
 
 
 class Pool:
-    def __init__(self, repo: Repo, starter: Starter) -> None:
+    def __init__(self, repo: Repo, starter: Starter, resident: Callable[[], Helper]) -> None:
+        self._resident = resident
         self._repo = repo
         self._starter = starter
         self.new_side = Side("the current code", repo.root, is_raced=True)
@@ -62,6 +65,7 @@ class Pool:
 
     def challenge(self, commit: str) -> None:
         """From now on the new side is an export too."""
+        self._starter.check_sandbox()
         for held in self.commits.values():
             held.stop()
             if held.deaths:  # They may have been the last challenger's.
@@ -71,12 +75,18 @@ class Pool:
 
     def pair(self, commit: str, number: int, ignored: Iterable[str], together: int = 0) -> Pair:
         """``together`` is how many pairs are likely to be needed, so that they can start at the same time."""
+        self._starter.check_sandbox()
         held = self._held(commit)
         try:
             for tree in {held.tree, self.new_side.root} - {self._repo.root}:
                 self.shown[tree].add(ignored)
         except OSError as error:
             raise _not_exported(commit, error) from None
+        for each, pair in list(held.pairs.items()):
+            if not all(helper.alive for helper in pair):  # They have given their memory back.
+                self.discard(commit, each)
+        if number == LARGE and number not in held.pairs:
+            held.pairs[number] = self._large_pair(commit, held.tree)
         if number not in held.pairs:
             for stale in list(self.commits.values())[:-MAX_COMMITS]:
                 stale.stop()
@@ -86,6 +96,15 @@ class Pool:
                 helpers = [Helper(self._starter, side) for side in sides[::step]]
                 held.pairs[each] = Pair(*helpers[::step])
         return held.pairs[number]
+
+    def _large_pair(self, commit: str, tree: Path) -> Pair:
+        """It takes the place of any other commit's."""
+        for held in self.commits.values():
+            if other := held.pairs.pop(LARGE, None):
+                other.old.stop()
+        is_live = self.new_side.root == self._repo.root
+        new = self._resident() if is_live else Helper(self._starter, self.new_side)
+        return Pair(Helper(self._starter, self._old_side(commit, tree)), new)
 
     def discard(self, commit: str, number: int, why: NoRace | None = None) -> None:
         """Stop a pair that is in an unknown state. A commit that keeps killing its helpers is given up."""

@@ -28,9 +28,7 @@ class Child(Protocol):
     def wait(self) -> int | None: ...
 
 
-def detached(
-    command: str | list[str], cwd: Path, env: Mapping[str, str], log: Path, **how: Any
-) -> subprocess.Popen[bytes]:
+def detached(command: list[str], cwd: Path, env: Mapping[str, str], log: Path, **how: Any) -> subprocess.Popen[bytes]:
     """In a session of its own, so that Ctrl-C reaches the parent alone, which then ends the whole group."""
     with log.open("wb") as output:
         how = {"stdout": output, "stderr": output} | how
@@ -51,9 +49,3 @@ def ends_within(child: Child, seconds: float, waiting: Callable[[], None]) -> bo
         clock.real_sleep(0.02)
         waiting()
     return child.poll() is not None
-
-
-def last_words(log: Path) -> str:
-    lines = [line.strip() for line in log.read_bytes()[-8000:].decode(errors="replace").splitlines() if line.strip()]
-    fatal = [line.removeprefix("E ").strip() for line in lines if line.startswith(("E ", "ERROR:", "Fatal Python"))]
-    return (fatal or lines or ["it printed nothing"])[-1][:300]

@@ -25,8 +25,10 @@ class Invocation(NamedTuple):
     args: Sequence[str]
     ini: str | None
     files: Sequence[str]
-    options: Mapping[str, bytes]
-    """Those that the parent was given. Each is pickled apart, since its class may not exist in an old commit."""
+    values: Mapping[str, bytes]
+    """Of pytest's and pytest-benchmark's options. Each is pickled apart, since an old commit may lack a timer."""
+    options: Sequence[Sequence[str]]
+    """The words of each of the project's own options that the parent was given."""
     seeds: Seeds
 
 
@@ -36,10 +38,11 @@ class Start(NamedTuple):
     invocation: Invocation
     live: Path
     root: Path
-    """The tree that it runs: ``live``, or an export."""
+    """The tree that it runs: ``live``, its mirror, or an export."""
     rootdir: Path
     path: Sequence[str]
     folder: Path
+    writable: Sequence[str]
     lent: Sequence[str] | None = None
     """Given in another environment, whose own import path then goes between ``path`` and this."""
 
@@ -127,7 +130,11 @@ class Counted(NamedTuple):
 
 
 class Close(NamedTuple):
-    """Leave the test. Answered by ``Closed``."""
+    """Leave the test, and keep the fixtures that are wider than it. Answered by ``Closed``."""
+
+
+class Leave(NamedTuple):
+    """Tear those down too. Answered by ``Closed``."""
 
 
 class Closed(NamedTuple):
@@ -141,9 +148,12 @@ class Failed(NamedTuple):
     why: str
     missing: bool = False
     advice: str = ""
+    log: str = ""
+    out_of_memory: bool = False
+    in_setup: bool = False
 
 
-Request = Start | Open | Pass | Turn | Trace | Count | Close
+Request = Start | Open | Pass | Turn | Trace | Count | Close | Leave
 Reply = Restart | Ready | Passed | Timed | Traced | Counted | Closed | Failed
 
 

@@ -2,11 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..errors import NoRace
 from ..gate.case import Heading, Traces, Trial
-from ..provenance import loaded
+from ..provenance import environment, loaded
 from ..provenance.commits import Finder
 from ..provenance.repo import Repo
 from ..provenance.sources import CODE_SUFFIXES
@@ -16,7 +16,7 @@ from ..work import Work
 from .guards import Guards
 from .helper import Helper
 from .opening import Entrant, opened
-from .pool import PROFILING, Pair, Pool
+from .pool import LARGE, PROFILING, Pair, Pool
 from .protocol import Count, Counted, Ready, Timed, Trace, Traced, Turn
 from .starting import Starter
 
@@ -24,12 +24,14 @@ from .starting import Starter
 class Racer:
     """Its methods raise ``NoRace`` unless a race can be held and is real."""
 
-    def __init__(self, repo: Repo, finder: Finder, guards: Guards, starter: Starter) -> None:
+    def __init__(
+        self, repo: Repo, finder: Finder, guards: Guards, starter: Starter, resident: Callable[[], Helper]
+    ) -> None:
         self._repo = repo
         self._finder = finder
         self._guards = guards
         self._starter = starter
-        self.pool = Pool(repo, starter)
+        self.pool = Pool(repo, starter, resident)
         self._checked: dict[Pair, tuple[int, int]] = {}
         self._shared_data: dict[Pair, set[str]] = {}
 
@@ -55,22 +57,20 @@ class Racer:
             old, new = (functools.partial(turn, helper) for helper in pair)
             rounds = turns.take_rounds(old, new, heading.is_over, self._starter.waiting)
         return Trial(
-            pair=heading.pair,
+            pair=0 if entrant.is_large else heading.pair,
+            is_only_pair=entrant.is_large,
             rounds=rounds,
             commit=commit,
             old_peak_bytes=theirs.peak_bytes,
             old_graph_breaks=theirs.graph_breaks,
             old_versions=theirs.versions,
             shared_file=min(self._shared_data[pair], default=""),
-            old_environment={**theirs.conditions.flags, **theirs.conditions.variables},
+            old_environment={**theirs.conditions.flags, **environment.stored(theirs.conditions.variables)},
         )
 
     def traces(self, entrant: Entrant, commit: str) -> Traces:
-        try:
-            with self._opened(entrant.untimed(), commit, PROFILING) as (pair, _):
-                old, new = (helper.ask(Trace(), Traced, entrant.timeout_s) for helper in pair)
-        except NoRace as error:
-            return Traces(failure=str(error))
+        with self._opened(entrant.untimed(), commit, PROFILING) as (pair, _):
+            old, new = (helper.ask(Trace(), Traced, entrant.timeout_s) for helper in pair)
         return Traces(old.launches, new.launches, old.failure or new.failure, old.functions, new.functions)
 
     def counts(self, entrant: Entrant, commit: str) -> tuple[Work, Work]:
@@ -87,6 +87,7 @@ class Racer:
     def _opened(self, entrant: Entrant, commit: str, number: int, together: int = 0) -> Iterator[tuple[Pair, Ready]]:
         """Yields the pair, and what its old side has said."""
         assert entrant.read is not None
+        number = LARGE if entrant.is_large else number
         pair = self.pool.pair(commit, number, entrant.read.ignored, together)
         try:
             with opened(entrant, pair[:: self.pool.order(number)]) as ready:

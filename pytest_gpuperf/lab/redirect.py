@@ -1,5 +1,6 @@
 """In the old side's process: sending imports that lead into the live tree to the export instead."""
 
+import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -10,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ..provenance import loaded
+from .process import LOAD_PLUGIN
 
 
 def moved(path: str, live: Path, export: Path) -> str:
@@ -76,3 +78,21 @@ class Redirect:
         if places and any(self._moved(place) != place for place in places):
             spec.submodule_search_locations = [self._moved(place) for place in places]
         return spec
+
+
+def for_children(live: Path, export: Path, folder: Path, python_path: str | None) -> str:
+    """The ``PYTHONPATH`` that has each Python process import the project from the export."""
+    site = folder / "site"
+    site.mkdir()
+    call = f"import {__name__} as m; m.enter_child({str(live)!a}, {str(export)!a}, {str(site)!a})"
+    (site / "sitecustomize.py").write_text(LOAD_PLUGIN + call, encoding="utf-8")
+    return os.pathsep.join(filter(None, (str(site), python_path)))
+
+
+def enter_child(live: str, export: str, site: str) -> None:
+    """Runs as a child starts, and runs any ``sitecustomize`` that it would have had."""
+    sys.path[:] = [entry for entry in sys.path if entry != site]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if spec and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+    Redirect(Path(live), Path(export)).install()

@@ -17,7 +17,7 @@ class Remeasurer:
 
     def __init__(self, starter: Starter) -> None:
         self._starter = starter
-        self._helpers: dict[tuple[int, bool], Helper] = {}
+        self._helpers: dict[tuple[int, Side], Helper] = {}
         self._deaths: list[str] = []
         self.no_traces = ""
         """A trace that has killed one helper would kill the next."""
@@ -25,14 +25,9 @@ class Remeasurer:
     @contextlib.contextmanager
     def opened(self, entrant: Entrant, number: int) -> Iterator["Opened"]:
         """Have the process of that number run the test as far as the measurement."""
-        if len(self._deaths) >= MAX_DEATHS:
-            raise NoRace(self._deaths[-1])
         # One that only traces is to show the test run's very kernels. One that times is to be a second opinion on them.
-        only_traces = not entrant.request.timed
-        helper = self._helpers.get((number, only_traces))
-        if not (helper and helper.alive):
-            side = Side("the helper process", self._starter.origin.live, shares_tuning=only_traces)
-            helper = self._helpers[number, only_traces] = Helper(self._starter, side)
+        side = Side("the helper process", self._starter.origin.live, shares_tuning=not entrant.request.timed)
+        helper = self.resident() if entrant.is_large else self._helper(number, side)
         try:
             with opened(entrant, [helper]):
                 yield Opened(self, helper, entrant.timeout_s)
@@ -40,6 +35,18 @@ class Remeasurer:
             if not helper.alive:
                 self._deaths.append(str(error))
             raise
+
+    def resident(self) -> Helper:
+        """The one process that loads the current code's large fixtures. It is the new side of their races too."""
+        return self._helper(0, Side("the current code", self._starter.origin.live, is_raced=True))
+
+    def _helper(self, number: int, side: Side) -> Helper:
+        if len(self._deaths) >= MAX_DEATHS:
+            raise NoRace(self._deaths[-1])
+        helper = self._helpers.get((number, side))
+        if not (helper and helper.alive):
+            helper = self._helpers[number, side] = Helper(self._starter, side)
+        return helper
 
 
 class Opened:

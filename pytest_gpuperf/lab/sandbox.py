@@ -1,112 +1,105 @@
-"""Keeping the old side out of the live tree, and seeing which files a helper has used.
+"""Having the operating system keep a process, and all that it starts, from writing outside some folders.
 
-An audit hook sees what Python does. Native code, and programs that are not Python, are neither seen nor stopped.
+Landlock does it, since containers allow that and seldom allow a user namespace. Kernels before 6.2 get the namespace:
+their Landlock lets a file be truncated, and before 5.19 forbids the renames by which Triton fills its cache.
+
+This file is also run as a script, so it imports nothing of the package's.
 """
 
-import errno
-import importlib.machinery
-import importlib.util
+import ctypes
+import functools
+import json
 import os
+import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from ..provenance import loaded
-from . import data
-from .process import LOAD_PLUGIN
-from .redirect import Redirect
-
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
-_EVENTS = {"open", "exec", "sqlite3.connect", "ctypes.dlopen", "os.truncate", "os.rename", "os.remove", "shutil.rmtree"}
-
-
-class Sandbox:
-    """For the life of the process. The new side has the hook too, which would otherwise slow one side of a race."""
-
-    def __init__(self, live: Path, root: Path) -> None:
-        self._live = live
-        self._root = root
-        self._opened: set[str] = set()
-        self._modules = loaded.Modules()
-        self._reported: set[str] = set()
-        if root != live:
-            Redirect(live, root).install()
-        sys.addaudithook(self._audit)
-
-    def new_files(self) -> list[str]:
-        """Those that it has loaded code from, or has read outside an environment, since it was last asked."""
-        fresh = {*self._opened, *self._modules.new_files(), *loaded.libraries()} - self._reported
-        self._reported |= fresh
-        return [path for path in fresh if not loaded.is_standard(path) and os.path.isfile(path)]
-
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _EVENTS:  # Timed code raises other events, such as for id(), so this test comes first.
-            return
-        match event:
-            case "exec":
-                self._read(getattr(args[0], "co_filename", None))
-            case "ctypes.dlopen":
-                self._read(args[0])
-            case "open":
-                if args[2] & _WRITING:
-                    self._change(args[0], follows_links=True)
-                if not args[2] & (os.O_WRONLY | os.O_TRUNC):
-                    self._read(args[0])
-            case "sqlite3.connect":
-                self._read(args[0])
-                # It may only read, so a database that is named outright is left to it.
-                if os.path.islink(_path(args[0]) or ""):
-                    self._change(args[0], follows_links=True)
-            case "os.rename":
-                self._change(args[0], follows_links=False)
-                self._change(args[1], follows_links=False)
-            case _:
-                self._change(args[0], follows_links=event == "os.truncate")
-
-    def _read(self, target: object) -> None:
-        if path := _path(target):
-            self._opened.add(path)
-
-    def _change(self, target: object, *, follows_links: bool) -> None:
-        """A link to a live file becomes a copy, and a path straight to the live file is refused."""
-        path = _path(target)
-        if path is None or self._root == self._live:
-            return
-        in_export = Path(path).parent.resolve().is_relative_to(self._root)
-        if in_export and not follows_links:
-            return
-        name = loaded.in_project(path, self._live)
-        if name is None or not os.path.lexists(self._root / name):
-            return
-        if follows_links and os.path.isdir(path):  # For a temporary file in it.
-            return
-        if in_export and (self._root / name).is_symlink():
-            data.copy(self._live / name, self._root / name)
-        if not follows_links or loaded.in_project(path, self._live) == name:
-            raise PermissionError(errno.EACCES, "an old commit may not change the live tree; use a relative path", path)
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _MOUNT_SETATTR = 444, 445, 446, 442
+"""System calls, which have these numbers on every architecture."""
+_LANDLOCK_WITH_TRUNCATE = 3
+_OF_FILES = 1 << 1 | 1 << 14
+"""Landlock's rights to write and to truncate."""
+_OF_FOLDERS = _OF_FILES | sum(1 << bit for bit in range(4, 14))
+"""And to make, remove, link and rename."""
+_NO_NEW_PRIVILEGES = 38
+_NEW_NAMESPACES = 0x10000000 | 0x20000
+"""Of users, and of mounts."""
+_BIND_WITH_ALL_BELOW = 0x1000 | 0x4000
+_HERE, _WITH_ALL_BELOW, _READ_ONLY = -100, 0x8000, 1
+EVERYWHERE = "/"
 
 
-def _path(target: object) -> str | None:
-    """None for a file descriptor, and for what belongs to the environment."""
-    if not isinstance(target, (str, bytes, os.PathLike)):
-        return None
-    path = os.path.abspath(os.fsdecode(target))
-    return None if loaded.is_installed(path) or path.endswith(".pyc") else path
+def of_the_system() -> list[str]:
+    """Devices, and what their drivers need. CUDA fails to start unless it can name its threads in /proc."""
+    devices = (each for each in Path("/dev").glob("*") if not each.is_symlink() and not each.is_block_device())
+    return [*map(str, devices), "/proc", os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")]
 
 
-def for_children(live: Path, export: Path, folder: Path, python_path: str | None) -> str:
-    """The ``PYTHONPATH`` that puts each Python process in a sandbox, so that it imports the project from the export."""
-    site = folder / "site"
-    site.mkdir()
-    call = f"import {__name__} as m; m.enter_child({str(live)!a}, {str(export)!a}, {str(site)!a})"
-    (site / "sitecustomize.py").write_text(LOAD_PLUGIN + call, encoding="utf-8")
-    return os.pathsep.join(filter(None, (str(site), python_path)))
+def confine(writable: Sequence[str]) -> None:
+    """For good. Threads that are already running stay free, so there must be none."""
+    if EVERYWHERE in writable:
+        return
+    places = [os.path.realpath(each) for each in writable if os.path.exists(each)]
+    if _libc().syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1) >= _LANDLOCK_WITH_TRUNCATE:
+        _by_landlock(places)
+    else:
+        _by_mounts(places)
 
 
-def enter_child(live: str, export: str, site: str) -> None:
-    """Runs as a child starts, and runs any ``sitecustomize`` that it would have had."""
-    sys.path[:] = [entry for entry in sys.path if entry != site]
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
-    if spec and spec.loader:
-        spec.loader.exec_module(importlib.util.module_from_spec(spec))
-    Sandbox(Path(live), Path(export))
+def _by_landlock(places: Sequence[str]) -> None:
+    rules = _call("syscall", _CREATE_RULESET, _words(_OF_FOLDERS), 8, 0)
+    for place in places:
+        opened = os.open(place, os.O_PATH)
+        _call("syscall", _ADD_RULE, rules, 1, _words(_OF_FOLDERS if os.path.isdir(place) else _OF_FILES, opened), 0)
+        os.close(opened)
+    _call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    _call("syscall", _RESTRICT_SELF, rules, 0)
+    os.close(rules)
+
+
+def _by_mounts(places: Sequence[str]) -> None:
+    """Devices can be written on a read-only mount too."""
+    user, group, cwd = os.geteuid(), os.getegid(), os.getcwd()
+    _call("unshare", _NEW_NAMESPACES)
+    for name, text in {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}.items():
+        Path("/proc/self", name).write_text(text)
+    opened = [os.fsencode(each) for each in places if os.access(each, os.W_OK) and not Path(each).is_char_device()]
+    for place in opened:
+        _call("mount", place, place, None, _BIND_WITH_ALL_BELOW, None)
+    _call("syscall", _MOUNT_SETATTR, _HERE, b"/", _WITH_ALL_BELOW, _words(_READ_ONLY, 0, 0, 0), 32)
+    for place in opened:
+        _call("syscall", _MOUNT_SETATTR, _HERE, place, 0, _words(0, _READ_ONLY, 0, 0), 32)
+    os.chdir(cwd)  # Into the new mount.
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def _words(*values: int) -> object:
+    return (ctypes.c_uint64 * len(values))(*values)
+
+
+def _call(function: str, *args: object) -> int:
+    result = int(getattr(_libc(), function)(*(ctypes.c_long(each) if isinstance(each, int) else each for each in args)))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def command(writable: Sequence[str], shell_command: str) -> list[str]:
+    """Runs a shell command confined, once a line has come on its standard input."""
+    return [sys.executable, "-I", "-S", __file__, json.dumps(list(writable)), shell_command]
+
+
+@functools.cache
+def is_offered() -> bool:
+    trial = command(of_the_system(), "exit 0")
+    return sys.platform == "linux" and not subprocess.run(trial, input=b"\n", capture_output=True).returncode
+
+
+if __name__ == "__main__" and sys.stdin.readline():
+    confine(json.loads(sys.argv[1]))
+    sys.exit(subprocess.call(sys.argv[2], shell=True))

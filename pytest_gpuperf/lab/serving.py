@@ -1,13 +1,16 @@
 """The start of a helper process: its line to the parent, its import paths and its sandbox."""
 
+import contextlib
 import gc
 import importlib
 import os
 import sys
+from pathlib import Path
 from typing import IO, NoReturn, cast
 
 from ..provenance import loaded
-from . import protocol, sandbox
+from . import protocol, redirect, sandbox
+from .used_files import UsedFiles
 
 
 def take_over_streams() -> tuple[IO[bytes], IO[bytes]]:
@@ -45,12 +48,15 @@ def main(is_forked: bool = False) -> NoReturn:
     gc.disable()  # Importing torch is much of a race's time, and collections are much of that. Serving enables them.
     line = Line(is_forked)
     start = line.start
+    with contextlib.suppress(OSError):  # When memory runs out, Linux is to end this process and not the test run.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    sandbox.confine(start.writable)
+    sys.path[:] = start.path if start.lent is None else [*start.path, *sys.path, *start.lent]
     if start.root != start.live:
         if any(loaded.in_project(file, start.live) for file in loaded.module_files()):
             line.insist_on_own_imports()  # The project is torch, or something that torch imports.
-        os.environ["PYTHONPATH"] = sandbox.for_children(start.live, start.root, start.folder, os.getenv("PYTHONPATH"))
-    sys.path[:] = start.path if start.lent is None else [*start.path, *sys.path, *start.lent]
-    box = sandbox.Sandbox(start.live, start.root)
-    code = importlib.import_module(start.invocation.entry).serve(line, box)
+        os.environ["PYTHONPATH"] = redirect.for_children(start.live, start.root, start.folder, os.getenv("PYTHONPATH"))
+        redirect.Redirect(start.live, start.root).install()
+    code = importlib.import_module(start.invocation.entry).serve(line, UsedFiles())
     sys.stdout.flush()
     os._exit(code or 1)  # Serving ends only when something is wrong.

@@ -11,21 +11,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import NoRace
 from ..provenance import loaded
 from ..settings import TABLE, Settings
-from . import forking, lending, process, protocol, redirect
+from . import caches, forking, lending, mirror, process, protocol, redirect, sandbox
 from .janitor import Janitor
+from .logbook import Logbook
 
 CAN_FORK = sys.platform == "linux"
 _OF_THIS_RUN = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_", "COVERAGE_PROCESS_")
 _NOT_INHERITED = (*_OF_THIS_RUN, "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 _FOR_THE_LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
-_INDUCTOR = "TORCHINDUCTOR_CACHE_DIR"
-_OF_A_SIDE = (
-    *(_INDUCTOR, "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR"),
-    *("FLASHINFER_WORKSPACE_BASE", "TILELANG_CACHE_DIR", "TMPDIR"),
+_NO_SANDBOX = (
+    "this system has neither Landlock (Linux 6.2) nor user namespaces to keep another process from changing your files;"
+    " race_writable=/ runs it unconfined"
 )
-"""Compile caches. Their keys can leave out what a commit changes, such as a constant or an included header."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,27 @@ class Starter:
         self.origin = origin
         self.waiting = waiting
         self.cleanup = contextlib.ExitStack()
+        self.logbook = Logbook()
+        self.stops: list[Callable[[], None]] = []
+        """One for each helper that is running."""
+        self.current_root = origin.live
+        """Where helpers run the current code."""
         self._caches: dict[tuple[Path, Path | None], Path] = {}
+        self._also_writable = [os.path.abspath(origin.rootdir / each) for each in origin.settings.race_writable]
+
+    @property
+    def is_confining(self) -> bool:
+        return sandbox.EVERYWHERE not in self.origin.settings.race_writable
+
+    def check_sandbox(self) -> None:
+        if self.is_confining and not sandbox.is_offered():
+            raise NoRace(_NO_SANDBOX)
+
+    def use_mirror(self) -> None:
+        if self.current_root == self.origin.live:
+            root = self.new_folder() / (self.origin.live.name or "root")
+            mirror.make(self.origin.live, root, self.scratch)
+            self.current_root = root
 
     @functools.cached_property
     def janitor(self) -> Janitor:
@@ -100,7 +120,10 @@ class Starter:
         there.mkdir(parents=True, exist_ok=True)
         return there
 
-    def environment(self, side: Side) -> dict[str, str]:
+    def environment(self, side: Side, folder: Path) -> dict[str, str]:
+        return self._inherited(side) | self._cache_variables(side, folder)
+
+    def _inherited(self, side: Side) -> dict[str, str]:
         origin = self.origin
         own = {setting.variable for setting in TABLE.values()}
         kept = {k: v for k, v in origin.env.items() if k not in own and not k.startswith(_NOT_INHERITED)}
@@ -113,27 +136,33 @@ class Starter:
         if side.python:
             env = {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "PYTHONHOME")}
             env["PATH"] = os.pathsep.join(filter(None, (str(side.python.parent), env.get("PATH"))))
-        if side.is_raced:
-            env |= self._own_caches(side)
-        return {**env, "PYTHONDONTWRITEBYTECODE": "1", "PYTEST_TIMEOUT": "0"}
+        return {**env, "PYTHONDONTWRITEBYTECODE": "1"}
 
     def _plain_environment(self) -> dict[str, str]:
-        return self.environment(Side("", self.origin.live))
+        return self._inherited(Side("", self.origin.live))
 
-    def _own_caches(self, side: Side) -> dict[str, str]:
+    def _cache_variables(self, side: Side, folder: Path) -> dict[str, str]:
+        more = self.origin.settings.race_caches
         key = (side.root, side.python)
         if key not in self._caches:
             self._caches[key] = self.new_folder()
-        folders = {name: self._caches[key] / name.lower() for name in (*_OF_A_SIDE, *self.origin.settings.race_caches)}
-        for folder in folders.values():
-            folder.mkdir(exist_ok=True)
-        return {name: str(folder) for name, folder in folders.items()}
+        found = caches.empty(self._caches[key], more)
+        if not side.is_raced:
+            found |= caches.of_the_test_run(more, self.origin.live)
+        if self.origin.autotunes and not side.shares_tuning:  # Processes that shared its picks would be one opinion.
+            found[caches.INDUCTOR] = str(folder / "inductor")
+        return found
+
+    def writable(self, side: Side, folder: Path) -> list[str]:
+        """The project may lie anywhere, even in /dev/shm."""
+        if not self.is_confining:
+            return [sandbox.EVERYWHERE]
+        own = [str(folder), str(side.root), *self._cache_variables(side, folder).values(), *sandbox.of_the_system()]
+        return [*(each for each in own if not self.origin.live.is_relative_to(each)), *self._also_writable]
 
     def launch(self, side: Side, folder: Path, may_fork: bool) -> process.Child:
         cwd = self.place(self.origin.cwd, side.root)
-        env = self.environment(side)
-        if self.origin.autotunes and not side.shares_tuning:  # Processes that shared its picks would be one opinion.
-            env[_INDUCTOR] = str(folder / "inductor")
+        env = self.environment(side, folder)
         servers = self._plain_environment()
         loads_alike = all(env.get(name) == servers.get(name) for name in _FOR_THE_LOADER)
         if CAN_FORK and may_fork and loads_alike and not self.origin.settings.race_python:
@@ -144,14 +173,17 @@ class Starter:
     def first_message(self, side: Side, folder: Path) -> protocol.Start:
         origin = self.origin
         rootdir = self.place(origin.rootdir, side.root)
-        start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, origin.path, folder)
+        writable = self.writable(side, folder)
+        start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, origin.path, folder, writable)
         if not side.python:
             return start
         ours = [entry for entry in origin.path if redirect.moved(entry, origin.live, side.root) != entry]
         return start._replace(path=ours, lent=[*loaded.import_roots(origin.live), str(self._lent)])
 
+    def stop_helpers(self) -> None:
+        for stop in list(self.stops):
+            stop()
+
     def close(self) -> None:
-        self.cleanup.close()
-        self._caches.clear()
-        for name in ("janitor", "scratch", "_fork_server", "_lent"):
-            vars(self).pop(name, None)
+        with self.cleanup:
+            self.stop_helpers()

@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from .. import secrets
+
 _RELEVANT = re.compile(
     r"(PY)?TORCH|CUDA|CUBLAS|CUDNN|NVIDIA_TF32|ATEN|TRITON|NCCL|HIPBLAS|ROCBLAS|MIOPEN|FBGEMM"
     r"|(G?OMP|KMP|MKL|MKLDNN|ONEDNN|DNNL|OPENBLAS)_"
@@ -40,6 +42,12 @@ def variables() -> dict[str, str]:
     """None that may hold a secret, or that differs between machines or runs which are equally fast."""
     values = {name: os.environ[name] for name in sorted(filter(_matters, os.environ))}
     return {name: value for name, value in values.items() if not _SECRET_OR_PATH.search(value)}
+
+
+def stored(given: Mapping[str, str]) -> dict[str, str]:
+    """Variables as they may be kept in a file."""
+    known = secrets.known() if given else ()
+    return {name: secrets.with_digest(secrets.concealed(name, text, known), text) for name, text in given.items()}
 
 
 @functools.cache

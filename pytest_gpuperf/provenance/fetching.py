@@ -11,8 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .. import clock
-from ..errors import redacted
+from .. import clock, secrets
 from . import git
 from .git import GitError
 
@@ -69,7 +68,7 @@ class Fetcher:
             env = {**self._settings(self.url), **_UNATTENDED, "GIT_DIR": str(self._folder)}
             return os.fsdecode(git.raw(self._root, *args, stdin=b"", env=env, timeout=self._left_s, detached=True))
         except (GitError, OSError) as error:
-            self.failure = redacted(str(error), self.url)
+            self.failure = secrets.about(self.url, str(error))
             return ""
         finally:
             self._left_s -= clock.now() - began

@@ -10,7 +10,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from ..errors import GpuperfError, first_line, redacted
+from .. import secrets
+from ..errors import GpuperfError, first_line
 from ..store import writing
 
 MAX_NAME = 80
@@ -42,7 +43,7 @@ class Sink:
         self._is_url = "://" in report_dir
         folder = report_dir.removesuffix("/") if self._is_url else str(base / Path(report_dir).expanduser())
         self._folder = f"{folder}/{run_id}"
-        self.shown = redacted(self._folder)
+        self.shown = secrets.plain_url(self._folder)
 
     @functools.cached_property
     def _remote(self) -> tuple[Any, str]:
@@ -66,7 +67,7 @@ class Sink:
             filesystem, path = self._remote
             filesystem.pipe_file(f"{path}/{name}", text.encode())
         except Exception as error:  # Every back end has exceptions of its own.
-            cause = redacted(first_line(error), self._folder)
+            cause = secrets.about(self._folder, first_line(error))
             raise GpuperfError(f"cannot write to {self.shown}: {cause}") from None
 
     def check(self, source: str) -> None:

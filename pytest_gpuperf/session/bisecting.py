@@ -16,6 +16,7 @@ from ..gate.case import Case
 from ..gate.estimate import Estimate
 from ..provenance import git
 from ..records import Measurement
+from ..timing import tracers
 from ..timing.sampler import sampling
 from . import params, workloads
 from .changes import Changes
@@ -63,7 +64,7 @@ class Bisector:
         settings = request.resolved(context.settings_for(request.item))
         plan = request.plan(settings, device)
         workload = workloads.describe(request, device, plan)
-        with self._lock.testing(), self._lock.measuring():
+        with self._lock.testing(), self._lock.measuring(), tracers.off():
             with sampling(request.subject, device, plan) as sampler:
                 first = sampler.take_pass().reading
                 request.finish()

@@ -63,7 +63,7 @@ class Changes:
         distributions = self._distributions.loaded(self._watch.reads.libraries)
         before = self._distributions.installed(baseline.distributions if baseline else ())
         versions = {**before, **distributions, **self._context.versions}
-        found = Found(distributions, versions, environment.flags() | environment.variables())
+        found = Found(distributions, versions, environment.flags() | environment.stored(environment.variables()))
         try:
             # Without git, only the baseline can say which files git would ignore.
             then = baseline.sources if baseline and not self.finder else None
@@ -91,8 +91,11 @@ class Changes:
         return modules
 
     def _hash(self, read: Read) -> Sources:
-        given = project_options.digest(self._context.config, self._watch.options.names, self._root)
-        return self._hashes.snapshot(read, given)
+        return self._hashes.snapshot(read, self._options)
+
+    @functools.cached_property
+    def _options(self) -> str | None:
+        return project_options.digest(self._context.config, self._watch.options.names, self._root)
 
     def _same(self, baseline: Baseline | None, now: Sources) -> tuple[bool, bool]:
         """Whether what it reads is the same, and whether the whole tree is."""

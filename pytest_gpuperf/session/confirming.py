@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .. import clock
 from ..errors import NoRace
@@ -17,6 +19,8 @@ from .context import Context
 from .helper import conditions, seeds
 from .helper.origin import origin
 from .progress import Progress
+from .room import Load, Room
+from .time_limit import TimeLimit
 
 __tracebackhide__ = True
 _NO_GIT = "this is not a git repository; in a clone, even a shallow one, it would be raced against the old code"
@@ -25,6 +29,12 @@ _SPENT = "confirm_budget is spent; raise it"
 
 class _OutOfTime(Exception):
     """Not a ``NoRace``, after which helpers are still waited for."""
+
+
+class _Processes(NamedTuple):
+    starter: Starter
+    remeasurer: Remeasurer
+    racer: Racer | None
 
 
 class Confirming:
@@ -36,29 +46,46 @@ class Confirming:
         """The least that the probe of the interpreter has taken, which is the machine at its calmest."""
         self.seeds = seeds.Noting(context.device.torch)
         self.compiles = conditions.Compiles()
-        context.config.pluginmanager.register(self.seeds)
-        context.config.pluginmanager.register(self.compiles)
-        self._starter = Starter(origin(context, test_files, self.seeds), self._waiting)
-        self.remeasurer = Remeasurer(self._starter)
-        self._racer = None
-        if context.repo and changes.finder:
-            self._racer = Racer(context.repo, changes.finder, changes.guards, self._starter)
-        self._left_s = context.settings.confirm_budget or math.inf
+        self.time_limit = TimeLimit()
+        self.room = Room(
+            context.device, lambda: self._own.starter.stop_helpers(), lambda: bool(self._own.starter.stops)
+        )
+        for plugin in (self.seeds, self.compiles, self.time_limit, self.room):
+            context.config.pluginmanager.register(plugin)
+        self._origin = origin(context, test_files, self.seeds)
+        self._by_process: dict[int, _Processes] = {}
+        self._left_s = context.settings.confirm_budget
         self._deadline = math.inf
+
+    @property
+    def _own(self) -> _Processes:
+        """A test that has forked cannot talk to its parent's helpers."""
+        if os.getpid() not in self._by_process:
+            starter = Starter(self._origin, self._waiting)
+            remeasurer = Remeasurer(starter)
+            repo, finder = self.context.repo, self.changes.finder
+            racer = Racer(repo, finder, self.changes.guards, starter, remeasurer.resident) if repo and finder else None
+            self._by_process[os.getpid()] = _Processes(starter, remeasurer, racer)
+        return self._by_process[os.getpid()]
 
     def prepare(self) -> None:
         """Where a race is certain, its processes can start while tests are collected."""
-        if self._racer and self.context.settings.confirm == "race":
-            self._starter.prepare()
+        if self.context.settings.confirm == "race" and self._own.racer:
+            self._own.starter.prepare()
 
     def close(self) -> None:
-        self._starter.close()
+        if own := self._by_process.pop(os.getpid(), None):
+            own.starter.close()
+
+    @property
+    def remeasurer(self) -> Remeasurer:
+        return self._own.remeasurer
 
     @property
     def racer(self) -> Racer:
-        if self._racer is None:
+        if self._own.racer is None:
             raise NoRace("git failed" if self.context.git_error else _NO_GIT)
-        return self._racer
+        return self._own.racer
 
     def opponent(self, commit: str | None, entry: AnyEntry | None, now: Sources | None) -> str:
         """That commit, or else the one that holds the entry's code."""
@@ -84,9 +111,11 @@ class Confirming:
         began = clock.real_now()
         self._deadline = began + self._left_s
         try:
-            yield
+            with self.time_limit.paused(self._left_s):
+                self._waiting()
+                yield
         except _OutOfTime:
-            self._starter.close()
+            self.close()
             raise NoRace(_SPENT) from None
         except GitError as error:
             raise NoRace(f"git failed: {error}") from None
@@ -94,7 +123,12 @@ class Confirming:
             self._deadline = math.inf
             self._left_s -= clock.real_now() - began
 
+    @contextlib.contextmanager
+    def in_helpers(self, name: str, load: Load, processes: int) -> Iterator[None]:
+        with self.spending(), self.room.taken(name, load, processes):
+            yield
+
     def _waiting(self) -> None:
-        self.progress()
+        self.progress(self._deadline - clock.real_now())
         if clock.real_now() > self._deadline:
             raise _OutOfTime

@@ -84,6 +84,7 @@ def _warm(subject: Subject, chance: dice.Dice) -> bool:
 @contextlib.contextmanager
 def _own_dice(request: Request) -> Iterator[dice.Dice]:
     """These calls draw the same numbers in every run, and leave every stream where it was."""
+    request.subject.settle()
     chance = dice.Dice(filter(dice.is_generator, state.of(request.subject, str(request.item.path))))
     try:
         yield chance

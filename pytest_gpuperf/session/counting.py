@@ -82,12 +82,9 @@ class Counting:
         """Under ``--gpuperf-count``."""
         device = self._context.device
         described = [workloads.describe(each, device, each.plan(_PLAINLY, device)) for each in requests]
-        try:
-            with device.current():
-                for request in requests:
-                    call_once(request)
-        finally:
-            self._run.seeds.measured(requests[0].id)
+        with device.current():
+            for request in requests:
+                call_once(request)
         return [self._result(each, workload, settings) for each, workload in zip(requests, described, strict=True)]
 
     def _result(self, request: Request, workload: Workload, settings: Settings) -> Result:
@@ -198,8 +195,10 @@ class _LiveCountLab(CountLab):
         workload = replace(self._workload, method=plan.method, l2=plan.l2)
         with self._run.spending():
             commit = self._run.opponent(commit, case.entry, found.sources)
+        load = self._run.room.load(request, case.work.of("peak_bytes"))
+        with self._run.in_helpers(request.id, load, 2):
             entered = entrant(self._run, request, case.entry, workload, case.settings, found, _PLAINLY)
-            return self._run.racer.counts(entered, commit)
+            return self._run.racer.counts(entered._replace(is_large=load.is_large), commit)
 
     def main(self) -> Main | None:
         return self._run.main(self._case.entry, self._found.sources)

@@ -1,6 +1,7 @@
 """The gate's lab in a live run. It works inside the fixture call, so the test's autocast and no_grad still hold."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,12 +22,14 @@ from .changes import Found
 from .confirming import Confirming
 from .helper import conditions
 from .request import Request
+from .room import Load
 
 __tracebackhide__ = True
 CALM = 1.2
 """The most that the probe of the interpreter may read, over its quickest, in a pass that counts as undisturbed."""
 SCATTERED = 0.25
 """Jitter above this is taken for a disturbance."""
+_TOO_LARGE = "its fixtures are too large to load in one more process"
 
 
 class LiveLab(Lab):
@@ -107,12 +110,14 @@ class LiveLab(Lab):
 
     def remeasure(self, process: int, enough: Enough) -> list[Reading]:
         """On a GPU it is traced too, which says how large a process's bias can be."""
-        if self._why_alone:
+        if self._why_alone or (process and self._load.is_large):
             return []
         try:
-            with self._run.spending(), self._run.remeasurer.opened(self._entrant(), process) as fresh:
+            with self._in_helpers(1), self._run.remeasurer.opened(self._entrant(), process) as fresh:
                 passes = fresh.passes(enough)
-                if self.launches is None and self._run.context.device.asynchronous:
+                if self._load.is_large:  # A trace would slow this process in races. It may launch any number.
+                    self.launches = self.launches or ()
+                elif self.launches is None and self._run.context.device.asynchronous:
                     self._keep_trace(fresh.trace())
                 return passes
         except NoRace as cause:
@@ -121,8 +126,10 @@ class LiveLab(Lab):
 
     def trace(self) -> None:
         """Find out what it launches."""
+        if self._load.is_large:
+            return
         try:
-            with self._run.spending(), self._run.remeasurer.opened(self._entrant().untimed(), 0) as fresh:
+            with self._in_helpers(1), self._run.remeasurer.opened(self._entrant().untimed(), 0) as fresh:
                 self._keep_trace(fresh.trace())
         except NoRace as cause:
             self._keep_trace(Traces(failure=str(cause)))
@@ -137,11 +144,14 @@ class LiveLab(Lab):
             raise NoRace(self._why_alone)
         with self._run.spending():
             commit = self._run.opponent(heading.commit or self._case.against, self._case.entry, self._found.sources)
+        with self._in_helpers(2):
             return self._run.racer.trial(self._entrant(), commit, heading)
 
     def traces(self, commit: str) -> Traces:
+        if self._load.is_large:
+            return Traces(failure=_TOO_LARGE)
         try:
-            with self._run.spending():
+            with self._in_helpers(2):
                 traces = self._run.racer.traces(self._entrant(), commit)
         except NoRace as cause:
             return Traces(failure=str(cause))
@@ -151,12 +161,19 @@ class LiveLab(Lab):
     def main(self) -> Main | None:
         return self._run.main(self._case.entry, self._found.sources)
 
+    @functools.cached_property
+    def _load(self) -> Load:
+        return self._run.room.load(self._request, self._case.peak_bytes)
+
+    def _in_helpers(self, processes: int) -> contextlib.AbstractContextManager[None]:
+        return self._run.in_helpers(self._request.id, self._load, processes)
+
     def _entrant(self) -> Entrant:
         case = self._case
         # Both sides are timed the parent's way, whatever the old commit's markers say.
         timing = case.settings.timing(method=case.workload.method, l2=case.workload.l2)
         entered = entrant(self._run, self._request, case.entry, case.workload, case.settings, self._found, timing)
-        return entered._replace(call_s=max(self.passes[0].median_s, case.host_s or 0.0))
+        return entered._replace(call_s=max(self.passes[0].median_s, case.host_s or 0.0), is_large=self._load.is_large)
 
 
 def why_alone(request: Request, settings: Settings) -> str:
@@ -176,7 +193,6 @@ def entrant(
     timing: Timing,
 ) -> Entrant:
     device = run.context.device
-    device.make_room()
     return Entrant(
         request=Open([request.id, *(entry.was if entry else ())], timing, run.seeds.of(request.item)),
         conditions=conditions.read(request, run.compiles),

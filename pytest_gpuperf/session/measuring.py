@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import stats, units
+from ..devices.lock import PATIENCE_S
 from ..errors import GpuperfError
 from ..gate import differences, rule, witnesses
 from ..gate.case import Case
@@ -14,7 +15,7 @@ from ..gate.judgement import Judgement
 from ..notes import note
 from ..records import Note, Result, Workload
 from ..settings import Settings
-from ..timing import launch_time
+from ..timing import launch_time, tracers
 from ..timing.sampler import Pass, Sampler, sampling, take_passes
 from ..work import Work
 from . import figures, selection, workloads
@@ -51,9 +52,9 @@ class Measuring:
 
     def measure(self, requests: Sequence[Request], settings: Settings, notes: tuple[Note, ...]) -> list[Result]:
         """There are several requests in a ``compare``, whose implementations take turns."""
-        self._context.device.wait_until_free(self._say_waiting)
-        with contextlib.ExitStack() as stack:
-            stack.callback(self.confirming.seeds.measured, requests[0].id)
+        with self.confirming.time_limit.paused(PATIENCE_S):
+            self._context.device.wait_until_free(self._say_waiting)
+        with tracers.off(), contextlib.ExitStack() as stack:
             begun = [self._begin(request, settings, stack) for request in requests]
             passes = take_passes([each.sampler for each in begun])
             reference_s = _reference_s(requests, passes)

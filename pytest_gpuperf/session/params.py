@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 import torch
 
+from .. import secrets
 from ..timing.inputs import digest, label
 from . import selection
 
@@ -62,8 +63,14 @@ def _describe_all(item: pytest.Item, *, contents: bool) -> dict[str, Any]:
             continue
         text = value if type(value) is str else _text(value, contents, MAX_DEPTH)
         text = text.replace(str(item.config.rootpath), ".")  # The checkout lies elsewhere on each machine.
-        described[name] = text if len(text) <= MAX_LENGTH else f"{text[: MAX_LENGTH - 12]}... {digest(text)}"
+        is_public = text in selection.public(item.config, item.name)
+        shown = text if is_public else secrets.concealed(name, text, secrets.known())
+        described[name] = _short(text) if shown == text else secrets.with_digest(shown[: MAX_LENGTH - 14], _short(text))
     return described
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= MAX_LENGTH else f"{text[: MAX_LENGTH - 12]}... {digest(text)}"
 
 
 def _text(value: Any, contents: bool, depth: int) -> str:

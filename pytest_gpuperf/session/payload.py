@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from ..records import Result
 from ..store.codec import from_json, to_json
+from . import outgoing
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Payload:
     """As the test's markers have it. Sent from its setup, in case it gives no result."""
 
     def attach(self, report: pytest.TestReport) -> None:
-        report.gpuperf = json.dumps(to_json(self))  # type: ignore[attr-defined]
+        masked = replace(self, results=tuple(map(outgoing.result, self.results)))
+        report.gpuperf = json.dumps(to_json(masked))  # type: ignore[attr-defined]
 
     @classmethod
     def on(cls, report: pytest.TestReport) -> Payload | None:

@@ -21,11 +21,12 @@ class Progress:
         self._began = clock.real_now()
         self._due = self._began + QUIET_S
 
-    def __call__(self) -> None:
+    def __call__(self, left_s: float) -> None:
         now = clock.real_now()
         if now >= self._due:
             self._due = now + max(QUIET_S, (now - self._began) / 4)
-            announce(self._config, f"confirming {printable(self._name)}, {now - self._began:.0f} s so far")
+            times = f"{now - self._began:.0f} s so far; {max(left_s, 0):.0f} s of confirm_budget left"
+            announce(self._config, f"confirming {printable(self._name)}, {times}")
 
 
 def announce(config: pytest.Config, text: str) -> None:

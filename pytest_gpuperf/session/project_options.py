@@ -1,11 +1,11 @@
-"""The command-line options that the project itself has added."""
+"""The command-line options that the project itself has added. None of their actions or types is ever run here."""
 
 import argparse
 import hashlib
 import os
 import shlex
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -29,20 +29,36 @@ class ProjectOptions:
             self.names |= added
 
 
-def given(config: pytest.Config, names: Collection[str]) -> dict[str, Any]:
-    """Those that this run was given in the shell. Defaults and ``addopts`` belong to a commit."""
-    words = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *config.invocation_params.args]
-    return parsed(config, names, words)
+class Option(NamedTuple):
+    name: str
+    words: list[str]
 
 
-def parsed(config: pytest.Config, names: Collection[str], words: Sequence[str]) -> dict[str, Any]:
+class _Noting(argparse.Action):
+    def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        """A single value stays with its flag, so that pytest never takes it for a path to collect."""
+        words = [f"{flag}={values}"] if isinstance(values, str) else [str(flag), *(values or ())]
+        namespace.found.append(Option(self.dest, words))
+
+
+def picked(config: pytest.Config, names: Collection[str], words: Sequence[object]) -> list[Option]:
+    """The words that belong to those options."""
     if not names:
-        return {}
-    found = vars(config._parser.parse_known_args(list(map(str, words)), argparse.Namespace(**dict.fromkeys(names))))
-    return {name: found[name] for name in sorted(names) if found[name] is not None}
+        return []
+    theirs: Any = config._parser
+    declared = (theirs._getparser() if hasattr(theirs, "_getparser") else theirs.optparser)._actions
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, fromfile_prefix_chars="@")
+    for each in (each for each in declared if each.dest in names):
+        parser.add_argument(*each.option_strings, dest=each.dest, nargs=each.nargs, action=_Noting)
+    return list(parser.parse_known_args(list(map(str, words)), argparse.Namespace(found=[]))[0].found)
+
+
+def given(config: pytest.Config, names: Collection[str]) -> list[Option]:
+    """Those that this run was given in the shell. Defaults and ``addopts`` belong to a commit."""
+    return picked(config, names, [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *config.invocation_params.args])
 
 
 def digest(config: pytest.Config, names: Collection[str], root: object) -> str | None:
     """Only a hash is kept, since a value may be a token."""
-    values = given(config, names)
+    values = {name: getattr(config.option, name) for name in sorted({each.name for each in given(config, names)})}
     return hashlib.sha256(ascii(values).replace(str(root), "").encode()).hexdigest()[:8] if values else None

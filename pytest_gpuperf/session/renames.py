@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import secrets
 from ..errors import nearest
 from ..gate.judgement import Judgement
 from ..records import AnyEntry, Workload
@@ -65,7 +66,7 @@ class Renames:
 
 
 def _fingerprint(workload: Workload) -> str:
-    return repr((sorted(workload.params.items()), workload.inputs))
+    return repr((sorted((name, secrets.comparable(each)) for name, each in workload.params.items()), workload.inputs))
 
 
 def _without_case(key: str) -> tuple[str, str]:

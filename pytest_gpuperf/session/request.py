@@ -40,13 +40,18 @@ class Request:
     @property
     def id(self) -> str:
         nodeid = selection.plain_id(self.item.config, self.item.nodeid)
-        return nodeid if self.name is None else f"{nodeid}::{self.name}"
+        return nodeid if self.name is None else f"{nodeid}::{selection.public(self.item.config, self.name)}"
 
     def resolved(self, marked: Settings) -> Settings:
         return marked.overlay(self.settings)
 
     def plan(self, timing: Timing, device: Device) -> Plan:
         return selection.plan(self.item.config, timing, device)
+
+    @property
+    def plain_calls(self) -> int:
+        """How often a run without the plugin calls it."""
+        return 1
 
     def notes(self) -> tuple[Note, ...]:
         """What there is to say of the function, once it has been called."""

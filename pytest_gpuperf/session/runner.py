@@ -2,24 +2,29 @@
 
 import contextlib
 import functools
+import os
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from ..devices.lock import DeviceLock
+from ..checks import dice, state
+from ..devices import host
+from ..devices.lock import PATIENCE_S, DeviceLock
 from ..errors import GpuperfError
 from ..gate.judgement import fails
-from ..records import Measurement, Result
+from ..records import Measurement, Note, Result
 from ..render.summary import failure
+from ..settings import Settings
 from ..timing.lockstep import BeginAgain
 from ..timing.sampler import trace_once
-from . import options, params, selection
+from . import options, outgoing, params, selection
 from .attempt import ATTEMPT, Attempt
 from .context import Context
 from .figures import measurement_of
+from .mailbox import Mailbox
 from .measuring import Measuring
 from .payload import Payload
 from .progress import announce
@@ -32,6 +37,8 @@ class Runner:
         self._measuring = Measuring(context)
         waiting = functools.partial(announce, context.config, f"waiting for another run to free {context.device.torch}")
         self._lock = DeviceLock(context.device.identity, None if hasattr(context.config, "workerinput") else waiting)
+        self._from_children = Mailbox[Attempt]()
+        host.make_forks_safe()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
@@ -47,7 +54,7 @@ class Runner:
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
         made = yield
         if cases := params.cases(made):
-            self._measuring.renames.collected.update(case.nodeid for case in cases)
+            self._measuring.renames.collected.update(selection.public(case.config, case.nodeid) for case in cases)
             params.describe_cases(cases)
         return made
 
@@ -62,6 +69,7 @@ class Runner:
 
     def pytest_unconfigure(self) -> None:
         self._lock.close()
+        self._from_children.close()
         self._measuring.confirming.close()
 
     @pytest.hookimpl(tryfirst=True)
@@ -87,26 +95,46 @@ class Runner:
         if attempt.over:
             raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
         settings = requests[0].resolved(context.settings_for(item))
-        if context.trace:
-            attempt.traced = True
-            for request in requests:
-                trace_once(request.subject, context.device, request.plan(settings, context.device), request.id)
-            return [Measurement(request.subject.result) for request in requests]
-        context.device.synchronize()  # Nothing of this test's may still be running while another has its turn.
-        lockstep = requests[0].subject.lockstep
-        if context.count:
-            results = self._measuring.counting.measure(requests, settings)
-        else:
-            with lockstep.having_device(self._lock.measuring) as notes:
-                results = self._measuring.measure(requests, settings, notes)
-        own = results if lockstep.leads else []
-        attempt.results += own
+        reached = (value for each in requests for value in state.of(each.subject, str(item.path)))
+        subjects = {each.subject: each.plain_calls for each in requests}
+        with dice.left_as_by_plain_calls(subjects, filter(dice.is_generator, reached), context.device.torch):
+            results = self._results(requests, settings)
+        self._measuring.confirming.seeds.measured(requests[0].id)
+        part = Attempt(results if requests[0].subject.lockstep.leads else [], traced=context.trace)
         if not context.update:  # An update replaces the baseline that the verdict is about.
-            attempt.fail_on |= settings.fail_on
-            attempt.failing += [each for each in own if fails(each, settings.fail_on, strict=context.strict)]
+            part.fail_on = settings.fail_on
+            part.failing = [each for each in part.results if fails(each, settings.fail_on, strict=context.strict)]
+        if os.getpid() == attempt.process:
+            attempt.add(part)
+        else:
+            self._from_children.post(part)
+        if context.trace:
+            return [Measurement(request.subject.result) for request in requests]
         return [
             measurement_of(each.subject.result, vars(result)) for each, result in zip(requests, results, strict=True)
         ]
+
+    def _results(self, requests: Sequence[Request], settings: Settings) -> list[Result]:
+        __tracebackhide__ = True
+        device = self._context.device
+        if self._context.trace:
+            for request in requests:
+                trace_once(request.subject, device, request.plan(settings, device), request.id)
+            return []
+        device.synchronize()  # Nothing of this test's may still be running while another has its turn.
+        if self._context.count:
+            return self._measuring.counting.measure(requests, settings)
+        with requests[0].subject.lockstep.having_device(self._having_device) as notes:
+            return self._measuring.measure(requests, settings, notes)
+
+    @contextlib.contextmanager
+    def _having_device(self) -> Iterator[tuple[Note, ...]]:
+        """Whoever has it may be confirming."""
+        most_s = PATIENCE_S + self._context.settings.confirm_budget
+        with contextlib.ExitStack() as held:
+            with self._measuring.confirming.time_limit.paused(most_s):
+                notes = held.enter_context(self._lock.measuring())
+            yield notes
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -115,12 +143,16 @@ class Runner:
             yield
         finally:
             attempt.over = True
+            with options.as_failure():
+                for part in self._from_children.take():
+                    attempt.add(part)
         nodeid = selection.plain_id(item.config, item.nodeid)
         for result in attempt.results:
             item.user_properties.extend(_properties(result, nodeid))
         if attempt.failing:
             attempt.gated = True
-            pytest.fail(failure(attempt.failing, attempt.fail_on, nodeid, self._context.hints), pytrace=False)
+            failing = list(map(outgoing.result, attempt.failing))
+            pytest.fail(failure(failing, attempt.fail_on, nodeid, self._context.hints), pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:

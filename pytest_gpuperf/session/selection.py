@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
-from .. import settings, values
+from .. import secrets, settings, values
 from ..errors import GpuperfError, suggest
 from . import options
 
@@ -32,6 +32,7 @@ class Marked(NamedTuple):
 
 _MARKED = pytest.StashKey[Marked]()
 DEVICE = pytest.StashKey["torch.device"]()
+_SECRETS = pytest.StashKey[tuple[str, ...]]()
 NAMES = pytest.StashKey[set[str | None]]()
 """Those of the measurements that a test has made so far."""
 
@@ -48,9 +49,16 @@ def is_benchmark(item: pytest.Item) -> bool:
 
 
 def plain_id(config: pytest.Config, nodeid: str) -> str:
-    """A node id without the ``@group`` that xdist's loadgroup adds."""
+    """A node id without the ``@group`` that xdist's loadgroup adds, and without secrets."""
     grouped = config.getoption("loadgroup", False) or config.getoption("dist", None) == "loadgroup"
-    return re.sub(r"@[^\]:]*$", "", nodeid) if grouped else nodeid
+    return public(config, re.sub(r"@[^\]:]*$", "", nodeid) if grouped else nodeid)
+
+
+def public(config: pytest.Config, name: str) -> str:
+    """The secrets are those that were known at the first test, so that no id changes during a run."""
+    if _SECRETS not in config.stash:
+        config.stash[_SECRETS] = secrets.known()
+    return secrets.in_name(name, config.stash[_SECRETS])
 
 
 def with_tests(ids: Iterable[str]) -> set[str]:

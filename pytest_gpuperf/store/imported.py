@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from .. import stats
+from .. import secrets, stats
 from ..records import L2, Amount, Calls, Count, DeviceInfo, DeviceKey, Result, Run, Unmeasured
 from . import formats
 from .reading import table
@@ -62,12 +62,14 @@ class Saved:
 def from_data(data: Any, path: Path) -> Run:
     saved = formats.read(Saved, data, _KIND, path)
     counts = Counter[str]()
+    known = secrets.known()
     devices = set()
     results = []
     unmeasured = []
     for row in saved.benchmarks:
         counts[row.fullname] += 1  # A test that resets the fixture has several.
         key = row.fullname if counts[row.fullname] == 1 else f"{row.fullname}::{counts[row.fullname]}"
+        key = secrets.in_name(key, known)
         ours = formats.read(_Ours, table(row.extra_info, "gpuperf"), _KIND, f"{path}, in the extra_info of {key},")
         devices.add(ours.device)
         if row.stats.median > 0:

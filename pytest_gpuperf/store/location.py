@@ -9,7 +9,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import GpuperfError, redacted
+from .. import secrets
+from ..errors import GpuperfError
 from ..work import FOLDER, KEY_PREFIX
 from .project import Project
 
@@ -38,6 +39,8 @@ class Location:
         path = base / os.path.expanduser(setting)
         if is_remote(os.path.expanduser(setting), base):
             return cls(history=str(path) if Path(str(path).partition("#")[0]).exists() else setting)
+        if secrets.plain_url(setting) != setting and not path.exists():  # A folder of that name would be committed.
+            raise GpuperfError(f"baselines {setting!r} has a login, and is no git URL; check how it is spelt")
         is_history = any((path / each).is_dir() for each in ("snapshots", "accepted"))
         return cls(history=str(path)) if is_history else cls(folder=path)
 
@@ -53,9 +56,11 @@ class Location:
         return [*sorted(path.stem for path in self.folder.glob("*.json")), *sorted(counted)]
 
     def shown(self, start: Path) -> str:
-        places = [shown(self.folder, start)] if self.folder else []
+        places = [secrets.plain_url(shown(self.folder, start))] if self.folder else []
         if self.history:
-            places.append(redacted(shown(Path(self.history), start) if os.path.isabs(self.history) else self.history))
+            places.append(
+                secrets.plain_url(shown(Path(self.history), start) if os.path.isabs(self.history) else self.history)
+            )
         return " and ".join(places)
 
     def accept_words(self, start: Path, run_file: Path | None = None) -> str:

@@ -73,3 +73,8 @@ def run_eagerly(call: Callable[[], object]) -> list[str]:
         inside += fresh
         seen |= fresh
     return sorted({code.co_name for code in inside if frames._debug_get_cache_entry_list(code)})
+
+
+def may_reuse_outputs() -> bool:
+    """Inductor's CUDA graphs hand out tensors that look fresh, and take their memory back at the next call."""
+    return "torch._inductor.cudagraph_trees" in sys.modules

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -75,11 +74,6 @@ class Surroundings:
             return
         for name, seconds in readings.items():
             self._probes[name].append(seconds)
-
-
-def traced() -> bool:
-    monitoring = getattr(sys, "monitoring", None)
-    return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.COVERAGE_ID)))
 
 
 def drift(samples: list[float]) -> Iterator[Note]:

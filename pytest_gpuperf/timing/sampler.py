@@ -11,9 +11,9 @@ from ..devices.cpu import Device
 from ..notes import note
 from ..records import Calls, Note, RankTime, Reading
 from ..settings import Timing
-from . import limits
+from . import limits, tracers
 from .calls import Caller
-from .disturbances import drift, traced
+from .disturbances import drift
 from .methods import Plan, choose
 from .observer import Observer, Step
 from .passes import Collector
@@ -110,7 +110,8 @@ class Sampler(Caller):
         rule = limits.Warmup(self.plan.timing.warmup_ms, self.plan.timing.warmup_iters, window_s)
         began = None
         while not timer.lockstep.all(rule.done):
-            seconds = self.untimed_call("warmup")
+            with contextlib.nullcontext() if timer.subject.calls else tracers.back_on():
+                seconds = self.untimed_call("warmup")
             if began is None:
                 if wake:
                     timer.device.wake()  # The device may idle through a long compile in the first call.
@@ -122,8 +123,8 @@ class Sampler(Caller):
         if rule.cut_short:
             text = f"warmup ended at its {limits.WARMUP_CAP_S:g} s cap before timings were steady; set warmup_iters"
             self._warmup_notes.append(note("warmup-cut-short", text))
-        if traced():
-            text = "a tracer (coverage or a debugger) is running, and distorts host timings"
+        if timer.includes_host and tracers.is_any_left():
+            text = "a debugger or a profiler could not be switched off, and slows Python; run without it"
             self._warmup_notes.append(note("tracer", text))
 
     def take_pass(self) -> Pass:

@@ -30,6 +30,7 @@ class Subject:
     after_setup: Callable[[], None] | None = None
     on_turn: Callable[[], None] | None = None
     """Puts back what another subject has changed."""
+    between_calls: Callable[[], None] | None = None
     onlooker: Onlooker | None = None
     lockstep = Lockstep()
 
@@ -60,6 +61,8 @@ class Subject:
 
     def settle(self) -> None:
         """Have the first call's result looked at, if that is due."""
+        if self.between_calls is not None:
+            self.between_calls()
         if self.calls == 1 and self.onlooker and not self._has_told:
             self._has_told = True
             self.onlooker.after_first()

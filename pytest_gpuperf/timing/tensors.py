@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -122,7 +123,41 @@ def is_finite(tensor: torch.Tensor) -> bool:
 def same(one: torch.Tensor, other: torch.Tensor) -> bool:
     if (one.shape, one.dtype, one.device) != (other.shape, other.dtype, other.device):
         return False
-    return torch.equal(_bits(one), _bits(other))
+    return all(torch.equal(a, b) for a, b in pieces(_bits(one), _bits(other)))  # On a GPU it allocates.
+
+
+def checksum(tensor: torch.Tensor) -> tuple[int, int]:
+    """It reads every element, and allocates nothing."""
+    bits = _bits(tensor)
+    return version(tensor), int(bits.sum(dtype=bits.dtype))
+
+
+def unshared(value: Any) -> set[int]:
+    """The ids of the tensors in ``value`` that nothing else holds, so that no later call can write them.
+
+    How many references that leaves depends on Python and torch, so they are held against fresh tensors.
+    """
+    fresh = mapped(_fresh_like, value)
+    ours, theirs = _holders(value), _holders(fresh)
+    pairs = zip(ours.items(), theirs.values(), strict=True) if len(ours) == len(theirs) else ()
+    return {key for (key, counts), alone in pairs if all(map(operator.le, counts, alone))}
+
+
+def _fresh_like(leaf: Any) -> Any:
+    if not isinstance(leaf, torch.Tensor) or _plain(leaf) is None:
+        return leaf
+    with torch.inference_mode(False):
+        return torch.empty(1, device="cpu").view(-1) if leaf._is_view() else torch.empty(1, device="cpu")
+
+
+def _holders(value: Any) -> dict[int, tuple[int, int, int]]:
+    """Of each tensor, of the one that it is a view of, and of its memory. Autograd holds memory only to read it."""
+    found = {}
+    for each in inputs.walk(value, lambda leaf: isinstance(leaf, torch.Tensor)):
+        if _plain(each) is not None:
+            of_memory = 0 if each.grad_fn else torch._C._storage_Use_Count(each.untyped_storage()._cdata)
+            found[id(each)] = sys.getrefcount(each), sys.getrefcount(each._base) if each._is_view() else 0, of_memory
+    return found
 
 
 def _bits(tensor: torch.Tensor) -> torch.Tensor:

@@ -58,6 +58,7 @@ class Adopter:
                 value.__class__ = _adopted(kind)
                 value._gpuperf_item = request.node
                 value._gpuperf_names = set()
+                value._gpuperf_original = id(value)
         return value
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -153,9 +154,13 @@ def _measure(fixture: Any, subject: Plain, **given: Any) -> Any:
 
 
 def _name(fixture: Any) -> str | None:
-    """Some suites reset the fixture to time several things in one test, and may rename it each time."""
-    used = fixture._gpuperf_names
-    own = fixture.name if used and fixture.name != fixture._gpuperf_item.name else None
+    """Some suites reset or copy the fixture to time several things in one test, and may rename it each time."""
+    item, used = fixture._gpuperf_item, fixture._gpuperf_names
+    if fixture.fullname.startswith(f"{item.nodeid}::"):  # That is its id in pytest-benchmark's files.
+        own = fixture.fullname.removeprefix(f"{item.nodeid}::")
+    else:
+        is_one_of_several = used or id(fixture) != fixture._gpuperf_original
+        own = fixture.name.removeprefix(f"{item.name}::") if is_one_of_several and fixture.name != item.name else None
     name = own if own not in used else str(len(used) + 1)
     used.add(name)
     return name

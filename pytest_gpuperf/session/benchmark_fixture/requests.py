@@ -57,6 +57,11 @@ class BenchmarkRequest(Request):
             plan = methods.choose(replace(timing, method=f"timer:{name}"), device, lambda _: timer)
         return replace(plan, least=self.rounds, exact=pedantic, batch=self.subject.iterations)
 
+    @property
+    def plain_calls(self) -> int:
+        """Those of ``pedantic`` are fixed."""
+        return sum(self.settings[name].value for name in ("warmup_iters", "max_iters")) if self.settings else 1
+
     def notes(self) -> tuple[Note, ...]:
         result = self.subject.result
         advice = "time a function that runs it to the end"

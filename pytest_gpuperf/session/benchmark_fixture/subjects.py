@@ -19,6 +19,7 @@ class Plain(Subject):
 
     def settle(self) -> None:
         """Only the last call's result is returned, and while the first's is held, a CUDA graph may not be replayed."""
+        super().settle()
         if self.calls == 1 and compiled.awaits_backward():
             self.result = None
 

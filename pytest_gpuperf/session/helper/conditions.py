@@ -1,5 +1,6 @@
 """Reading the conditions of a measurement, in the same way in the test run and in helpers."""
 
+import os
 import sys
 import weakref
 from collections.abc import Mapping
@@ -47,7 +48,7 @@ class Compiles:
             self._noted.clear()  # By torch.compiler.reset().
         for version in versions[len(self._noted) :]:
             code = dynamo.orig_code_map.get(version())
-            function = code and f"{code.co_name} ({code.co_filename}:{code.co_firstlineno})"
+            function = code and f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
             self._noted.append(_Compiled(version, function, self._test))
 
     def so_far(self) -> list[tuple[str, str]]:

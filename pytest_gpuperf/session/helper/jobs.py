@@ -3,7 +3,7 @@
 import contextlib
 import gc
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import pytest
 import torch
@@ -12,36 +12,38 @@ from ...devices import host
 from ...devices.choice import open_device
 from ...errors import GpuperfError, drop_locals, first_line
 from ...lab import protocol
-from ...lab.sandbox import Sandbox
 from ...lab.serving import Line
+from ...lab.used_files import UsedFiles
 from ...provenance import environment
 from ...provenance.distributions import Distributions
 from ...records import Measurement, Note
-from ...timing import compiled, launch_time, launches
+from ...timing import compiled, launch_time, launches, tracers
 from ...timing.sampler import Sampler, sampling
 from .. import counted_calls, params, selection, workloads
+from ..mailbox import Mailbox
 from ..request import MEASURER, Request, call_once
 from ..target.hooks import OnTarget
-from . import conditions, seeds
+from . import conditions, failures, seeds
 
-_ROOM = "the device needs room for the test's inputs three times"
 _RENAMED = "if it was renamed, say so with `gpuperf mv`"
 
 
 class Jobs:
     """A plugin, which takes the place of pytest's loop over the tests."""
 
-    def __init__(self, config: pytest.Config, line: Line, sandbox: Sandbox) -> None:
+    def __init__(self, config: pytest.Config, line: Line, used: UsedFiles) -> None:
         self._line = line
-        self._sandbox = sandbox
+        self._used = used
         self._device = open_device(selection.device(config))
         self._distributions = Distributions(line.start.root)
         self._seeds = seeds.Setting(self._device.torch, line.start.invocation.seeds)
         self._compiles = conditions.Compiles()
-        self._broken_files: dict[str, str] = {}
+        self._broken_files: dict[str, protocol.Failed] = {}
         self._job: protocol.Open | None = None
         """While its measurement is still to come."""
-        self._answer: protocol.Closed | protocol.Failed | None = None
+        self._answers = Mailbox[protocol.Closed | protocol.Failed]()
+        """The first one counts. A test may fork, and measure in the child."""
+        host.make_forks_safe()
         config.pluginmanager.register(self._seeds)
         config.pluginmanager.register(self._compiles)
         if self._device.target:
@@ -54,18 +56,21 @@ class Jobs:
         params.describe_cases(params.cases(made))
         return made
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            causes = [text[1:].strip() for text in report.longreprtext.splitlines() if text.startswith("E ")]
-            self._broken_files[report.nodeid] = (causes or ["an error"])[-1]
+    def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
+        if call.excinfo and call.when == "collect":
+            error, root = call.excinfo.value, self._line.start.root
+            cause = error.__cause__ if isinstance(error, pytest.Collector.CollectError) and error.__cause__ else error
+            self._broken_files[node.nodeid] = failures.of(cause, root, in_setup=True, doing="could not be imported:")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        items = {item.nodeid: item for item in session.items}
+        items = {selection.plain_id(item.config, item.nodeid): item for item in session.items}
         gc.freeze()  # Makes the collection after each race cheap.
         gc.enable()
         while True:
             job = self._line.receive()
+            if isinstance(job, protocol.Leave):
+                _keep_fixtures_of(None, session)
             self._line.reply(self._do(job, items) if isinstance(job, protocol.Open) else protocol.Closed(()))
 
     def _do(self, job: protocol.Open, items: Mapping[str, pytest.Item]) -> protocol.Closed | protocol.Failed:
@@ -75,7 +80,7 @@ class Jobs:
         missing = protocol.Failed("has no such benchmark", missing=True, advice=_RENAMED)
         if item is None:
             causes = (why for node, why in self._broken_files.items() if job.ids[0].startswith(node))
-            return next((protocol.Failed(f"could not be imported: {why}") for why in causes), missing)
+            return next(causes, missing)
         self._device.activate()
         self._device.shake()
         with _inheriting(job.left):
@@ -86,7 +91,7 @@ class Jobs:
         if lost := self._device.lost():
             raise pytest.UsageError(f"the device is unusable: {lost}")
         self._device.release()
-        return self._answer or missing
+        return next(iter(self._answers.take()), missing)
 
     def _compile_again(self, earlier: Iterable[pytest.Item]) -> None:
         torch.compiler.reset()
@@ -96,12 +101,19 @@ class Jobs:
 
     def _run(self, item: pytest.Item, job: protocol.Open | None) -> None:
         self._job = job
-        self._answer = None
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        self._answers.take()
+        _keep_fixtures_of(item, item.session)
+        # pytest keeps whatever it shares with the next item, which is all but the test's own fixtures.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=cast(pytest.Item, item.parent))
+
+    @pytest.hookimpl(tryfirst=True, optionalhook=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        """``race_timeout`` takes the place of pytest-timeout's limit."""
+        return True
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         if call.excinfo:
-            self._answer = self._answer or _failure(call.excinfo)
+            self._answers.post(failures.of(call.excinfo.value, self._line.start.root, in_setup=call.when == "setup"))
             drop_locals(call.excinfo.tb)
 
     def measure(self, requests: Sequence[Request]) -> list[Measurement[Any]]:
@@ -118,7 +130,7 @@ class Jobs:
         plan = request.plan(job.timing, self._device)
         workload = workloads.describe(request, self._device, plan)
         given = conditions.indices(request)
-        with self._device.current(), contextlib.ExitStack() as stack:
+        with tracers.off(), self._device.current(), contextlib.ExitStack() as stack:
             sampler = stack.enter_context(sampling(request.subject, self._device, plan)) if job.timed else None
             call_once(request)
             ready = protocol.Ready(
@@ -141,7 +153,7 @@ class Jobs:
                 else:
                     self._line.reply(self._traced(request, plan.l2))
         self._job = None
-        self._answer = protocol.Closed(self._sandbox.new_files())
+        self._answers.post(protocol.Closed(self._used.new()))
         request.finish()
 
     def _versions(self) -> dict[str, str] | None:
@@ -187,13 +199,10 @@ def _turn(sampler: Sampler, turn: protocol.Turn, threads: int | None) -> protoco
     return protocol.Timed(samples, core)
 
 
-def _failure(raised: pytest.ExceptionInfo[BaseException]) -> protocol.Failed:
-    words = first_line(raised.value)
-    if "MemoryError" in raised.typename:
-        return protocol.Failed(f"ran out of memory: {words}", advice=_ROOM)
-    if raised.typename == "Skipped":
-        return protocol.Failed(f"skipped the test: {words}")
-    return protocol.Failed(f"raised {raised.typename}: {words}")
+def _keep_fixtures_of(item: pytest.Item | None, session: pytest.Session) -> None:
+    """Tear down the others. pytest does that as a test ends, when a helper does not yet know the next."""
+    with contextlib.suppress(Exception):
+        session._setupstate.teardown_exact(item)
 
 
 def _unreliable(notes: Iterable[Note]) -> str:

@@ -46,16 +46,15 @@ def _invocation(context: Context, test_files: set[str], seeds: Noting) -> protoc
         args=args,
         ini=str(config.inipath) if config.inipath else None,
         files=sorted(test_files | former),
-        options=_options(config),
+        values=_values(config),
+        options=[each.words for each in project_options.given(config, watch.begun(config).options.names)],
         seeds=seeds.at(Path(os.path.relpath(file, config.rootpath)).as_posix() for file in test_files),
     )
 
 
-def _options(config: pytest.Config) -> dict[str, bytes]:
-    given = {name: getattr(config.option, name, None) for name in ("markexpr", *flags.FOR_HELPERS)}
-    given |= project_options.given(config, watch.begun(config).options.names)
+def _values(config: pytest.Config) -> dict[str, bytes]:
     found = {}
-    for name, value in given.items():
+    for name in ("markexpr", *flags.FOR_HELPERS):
         with contextlib.suppress(Exception):  # A value that cannot travel keeps its default in the helper.
-            found[name] = protocol.dumps(value)
+            found[name] = protocol.dumps(getattr(config.option, name, None))
     return found

@@ -4,12 +4,13 @@ import contextlib
 import importlib
 import pickle
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from typing import Any
 
 import pytest
 import torch
 
+from ...checks import dice
 from ...lab import protocol
 
 _TEST = "<test>"
@@ -22,9 +23,9 @@ class _Steps:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._has_begun = False
-        self._others: dict[str, Any] = {"torch": torch.default_generator}
+        self._generators: dict[str, Any] = {"python": random, "torch": torch.default_generator}
         with contextlib.suppress(ImportError):  # The environment of race_python may lack it.
-            self._others["numpy"] = importlib.import_module("numpy.random")
+            self._generators["numpy"] = importlib.import_module("numpy.random")
 
     def reach(self, step: str) -> None:
         raise NotImplementedError
@@ -38,14 +39,18 @@ class _Steps:
         self._has_begun = False
         # Not before the first test, since setting its state can make a context on the device.
         if self._device.type == "cuda" and torch.cuda.default_generators:
-            self._others["cuda"] = torch.cuda.default_generators[self._device.index or 0]
+            self._generators["cuda"] = torch.cuda.default_generators[self._device.index or 0]
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[object]) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[object]) -> Generator[None, object, object]:
         if fixturedef.scope == "function":
             self.pytest_runtest_call()
-        else:
-            self.reach(fixturedef.argname)
+            return (yield)
+        self.reach(fixturedef.argname)
+        value = yield
+        if dice.is_generator(value) and not isinstance(value, random.SystemRandom):
+            self._generators[f"fixture {fixturedef.argname}"] = value
+        return value
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
@@ -63,11 +68,10 @@ class Noting(_Steps):
         self._measured: list[str] = []
 
     def reach(self, step: str) -> None:
-        states = {name: generator.get_state() for name, generator in self._others.items()}
-        self._states[step] = {"python": random.getstate(), **states}
+        self._states[step] = {name: dice.state_of(generator) for name, generator in self._generators.items()}
 
     def measured(self, name: str) -> None:
-        """The test run has called the function many times, and a helper calls it once."""
+        """A helper calls the function once, even where a plain run calls it more often."""
         self._measured.append(name)
         self.reach(name)
 
@@ -98,5 +102,4 @@ class Setting(_Steps):
         states: Mapping[str, bytes] = self.given.get(step, {})
         for name, state in states.items():
             with contextlib.suppress(Exception):  # If it matters, the inputs are found to differ.
-                put = random.setstate if name == "python" else self._others[name].set_state
-                put(pickle.loads(state))
+                dice.set_state(self._generators[name], pickle.loads(state))

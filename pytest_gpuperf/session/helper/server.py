@@ -6,19 +6,20 @@ Nothing here imports torch before the session starts, since a conftest may set v
 import contextlib
 import os
 import pickle
+from collections.abc import Generator
 
 import pytest
 
 from ...lab import redirect
-from ...lab.sandbox import Sandbox
 from ...lab.serving import Line
+from ...lab.used_files import UsedFiles
 from ...store import project
 from .. import options, project_options
 from ..benchmark_fixture import adoption
 from ..project_options import ProjectOptions
 
 
-def serve(line: Line, sandbox: Sandbox) -> int:
+def serve(line: Line, used: UsedFiles) -> int:
     start = line.start
     given = start.invocation
     folder = start.folder
@@ -36,25 +37,33 @@ def serve(line: Line, sandbox: Sandbox) -> int:
         *("-sq", "--assert=plain", "--continue-on-collection-errors", "-W", "ignore"),
         *(list(filter(os.path.exists, files)) or [str(folder / "none")]),
     ]
-    return int(pytest.main(args, plugins=[_Server(line, sandbox)]))
+    return int(pytest.main(args, plugins=[_Server(line, used)]))
 
 
 class _Server(ProjectOptions):
-    def __init__(self, line: Line, sandbox: Sandbox) -> None:
+    def __init__(self, line: Line, used: UsedFiles) -> None:
         super().__init__()
         self._line = line
-        self._sandbox = sandbox
+        self._used = used
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config, args: list[str]
+    ) -> Generator[None, None, None]:
+        """The project's options get this commit's ``addopts``, and then those of the parent's that this commit has."""
+        yield
+        start, ini = self._line.start, early_config.inipath
+        given = [*(project.addopts(ini) if ini else ()), *(word for each in start.invocation.options for word in each)]
+        for option in project_options.picked(early_config, self.names, given):
+            flag, equals, value = option.words[0].partition("=")
+            first, *others = redirect.moved_value([value, *option.words[1:]], start.live, start.root)
+            args += [flag + equals + first, *others]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        """The project's options get this commit's defaults and ``addopts``, and what the parent was given on top."""
-        start = self._line.start
-        values = project_options.parsed(config, self.names, project.addopts(config.inipath) if config.inipath else [])
-        for name, value in start.invocation.options.items():
-            with contextlib.suppress(Exception):  # Its class may not exist in this commit.
-                values[name] = pickle.loads(value)
-        for name, each in values.items():
-            setattr(config.option, name, redirect.moved_value(each, start.live, start.root))
+        for name, value in self._line.start.invocation.values.items():
+            with contextlib.suppress(Exception):
+                setattr(config.option, name, pickle.loads(value))
         config.option.gpuperf = True  # For conftests and tests that look at the flag.
         config.stash[options.IN_HELPER] = True
         config.pluginmanager.register(adoption.Adopter(config))
@@ -66,4 +75,4 @@ class _Server(ProjectOptions):
             self._line.insist_on_own_imports()
         from .jobs import Jobs
 
-        session.config.pluginmanager.register(Jobs(session.config, self._line, self._sandbox))
+        session.config.pluginmanager.register(Jobs(session.config, self._line, self._used))

@@ -17,7 +17,7 @@ from ...render import annotations, renderer, summary
 from ...render.summary import Summary, terminal
 from ...settings import TUNABLEOP
 from ...store import baselines, location, runs, writing
-from .. import options, selection
+from .. import options, outgoing, selection
 from ..benchmark_fixture import publishing
 from ..context import Context
 from ..ranks import Ranks
@@ -136,7 +136,7 @@ class Controller:
             device=context.device_info,
             versions=context.versions,
             on_main=context.branch.on_main,
-            unmeasured=self._results.unmeasured,
+            unmeasured=tuple(map(outgoing.unmeasured, self._results.unmeasured)),
             results=self._results.results,
         )
 
