@@ -8,6 +8,7 @@ from typing import NamedTuple
 import psutil
 
 _GROUPS = Path("/sys/fs/cgroup")
+_OWN_GROUPS = Path("/proc/self/cgroup")
 _FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
@@ -28,8 +29,7 @@ def of_the_host() -> Room:
 
 
 def _of_control_groups() -> Iterator[Room]:
-    own = Path("/proc/self/cgroup")
-    for line in own.read_text().splitlines() if own.exists() else ():
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
         _, kind, path = line.split(":", 2)
         for group in (Path(path), *Path(path).parents) if kind in _FILES else ():
             with contextlib.suppress(OSError, ValueError, KeyError):  # It has no limit.

@@ -50,6 +50,61 @@ def test_from_a_subfolder(slowed, monkeypatch, cli):
     assert not (project.path / "sub/baselines").exists()
 
 
-def test_coverage_is_said_to_distort(project):
-    project.one("gpuperf.measure(sum, [1], max_iters=2, warmup_iters=1)")
-    project.run("-p", "pytest_cov", "--cov=.", "-W", "error", fresh=True).counts(passed=1).says("distorts host timings")
+def test_coverage_sees_the_first_call_and_what_follows_and_no_sample(project):
+    project.write("kern.py", "import sys\ntraced = []\ndef run():\n    traced.append(sys.gettrace() is not None)\n")
+    project.tests(
+        """
+        import kern
+        def test_k(gpuperf):
+            calls = gpuperf.measure(kern.run, max_iters=3, warmup_iters=2).calls
+            assert kern.traced[:5] == [True, False, False, False, False] and calls.timed == 3
+        """
+    )
+    outcome = project.run("-p", "pytest_cov", "--cov=.", "--cov-fail-under=100", "-W", "error", fresh=True)
+    assert (outcome.code, outcome.notes & {"tracer"}) == (0, set()), outcome.text
+
+
+def test_a_profiler_that_stays_on_records_nothing(project):
+    project.one("import cProfile; cProfile.Profile().runcall(gpuperf, work)")
+    assert "tracer" in project.run("--gpuperf-update").notes
+    assert not project.entries
+
+
+def test_pytest_forked(slowed):
+    outcome = slowed().run("-p", "pytest_forked", "--forked")
+    assert (outcome.code, outcome.verdicts) == (1, {"test_a": "unchanged", "test_b": "slower"})
+
+
+def test_a_forked_test_can_use_threads_after_another_was_measured(project):
+    project.tests(
+        """
+        import signal
+        def test_first(gpuperf): torch.set_num_threads(2); torch.ones(10**6).sum(); gpuperf(work)
+        def test_forked():
+            if not (pid := os.fork()):
+                signal.alarm(60)
+                os._exit(int(torch.ones(10**6).sum() != 10**6))
+            assert os.waitpid(pid, 0)[1] == 0
+        """
+    )
+    project.run(fresh=True).counts(passed=2)
+
+
+def test_copies_of_the_benchmark_fixture_keep_their_names(project):
+    project.tests(
+        """
+        import copy
+        def test_pair(benchmark):
+            for label in ("small", "large"):
+                twin = copy.copy(benchmark)
+                twin.name, twin.fullname = f"{twin.name}::{label}", f"{twin.fullname}::{label}"
+                twin(work)
+        def test_named(benchmark):
+            for label in ("small", "large"):
+                twin = copy.copy(benchmark)
+                twin.name = label
+                twin(work)
+        """
+    )
+    names = ["test_pair::small", "test_pair::large", "test_named::small", "test_named::large"]
+    assert list(project.run().results) == names

@@ -1,0 +1,81 @@
+"""Races beside what other plugins and projects do: time limits, forks and options of their own."""
+
+import pytest
+
+from tests.lab.conftest import CONFTEST, LEVEL, LOST, judged, kernel, touch
+
+FORKING = """
+import functools, os, kernel
+def in_a_child(test):
+    @functools.wraps(test)
+    def parent(*args, **kwargs):
+        if pid := os.fork():
+            os.waitpid(pid, 0)
+            return
+        try: test(*args, **kwargs)
+        finally: os._exit(0)
+    return parent
+def test_before(gpuperf): gpuperf(kernel.run)
+@in_a_child
+def test_forked(gpuperf): gpuperf(kernel.run)
+def test_after(gpuperf): gpuperf(kernel.run)
+"""
+
+
+def test_a_test_that_forks_is_raced_beside_others(repo):
+    repo.write("test_k.py", FORKING)
+    repo.commit()
+    repo.write("kernel.py", kernel("1.3"))
+    outcome = repo.run("--gpuperf-against=HEAD", fresh=True).counts(failed=3)
+    assert [judged(row) for row in outcome.results.values()] == [LOST] * 3
+
+
+def test_confirming_is_outside_pytest_timeouts_limit(repo):
+    """The clock is moved by hand, by half the limit in the test and by far more in the race."""
+    watching = """
+    import pytest
+    from pytest_gpuperf import clock
+    from pytest_gpuperf.lab.racer import Racer
+    now, limits, patch = [0], [], pytest.MonkeyPatch()
+    def pytest_timeout_set_timer(settings): limits.append(settings.timeout); return True
+    def pytest_timeout_cancel_timer(): return True
+    def pytest_runtest_call():
+        trial = Racer.trial
+        patch.setattr(Racer, "trial", lambda *args: (trial(*args), now.append(now[-1] + 100))[0])
+        now.append(5)
+    def pytest_sessionstart(): patch.setattr(clock, "real_now", lambda: now[-1])
+    def pytest_sessionfinish(): patch.undo(); print("limits", limits[0], max(limits) > 100, limits[-1])
+    """
+    repo.write("conftest.py", CONFTEST + watching)
+    repo.commit()
+    touch(repo)
+    outcome = repo.run("--gpuperf-against=HEAD", "-p", "pytest_timeout", "--timeout=10").says("limits 10.0 True 5")
+    assert judged(outcome.only) == LEVEL
+
+
+def test_a_timeout_marker_does_not_end_a_helper(repo):
+    asleep = "if 'gpuperf-race-' in os.getcwd(): assert not signal.getitimer(signal.ITIMER_REAL)[0]"
+    test = f"import kernel, os, pytest, signal\n@pytest.mark.timeout(600)\ndef test_k(gpuperf):\n    {asleep}\n"
+    repo.write("test_k.py", test + "    gpuperf(kernel.run)")
+    repo.commit()
+    touch(repo)
+    assert judged(repo.run("--gpuperf-against=HEAD", "-p", "pytest_timeout").only) == LEVEL
+
+
+@pytest.mark.parametrize("words", ["--tile=m:2 --sizes 1 2 --fast", "--fast --sizes 1 2 --tile m:2"])
+def test_an_options_action_runs_on_its_own_default(repo, words):
+    options = """
+    import argparse
+    class Pairs(argparse.Action):
+        def __call__(self, parser, namespace, text, flag=None): namespace.tile.update([text.split(":")])
+    def pytest_addoption(parser):
+        parser.addoption("--tile", action=Pairs, default={})
+        parser.addoption("--sizes", nargs="+", type=int)
+        parser.addoption("--fast", action="store_true")
+    """
+    repo.write("conftest.py", CONFTEST + options)
+    test = "given = pytestconfig.option; gpuperf(kernel.work, int(given.tile['m']) + sum(given.sizes) + given.fast)"
+    repo.write("test_k.py", f"import kernel\ndef test_k(gpuperf, pytestconfig): {test}")
+    repo.commit()
+    repo.write("conftest.py", CONFTEST + options + "    parser.addoption('--new', action='store_true')")
+    assert repo.run("--gpuperf-against=HEAD", "--new", *words.split()).only["old_s"] == 0.006

@@ -1,0 +1,97 @@
+"""Helpers and builds write only where they may, however they go about it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from pytest_gpuperf.lab import sandbox
+from pytest_gpuperf.lab.data import Shown
+from tests.lab.conftest import LEVEL, judged, kernel, touch
+
+ATTEMPTS = """
+import contextlib, multiprocessing, os, subprocess, sys
+sys.path.append(os.path.dirname(sys.argv[1]))
+import sandbox
+sandbox._LANDLOCK_WITH_TRUNCATE = int(sys.argv[2])
+sandbox.confine(["own", *sandbox.of_the_system()])
+os.symlink("../mine/file", "own/link")
+for attempt in (
+    lambda: open("mine/file", "a").write("old"),
+    lambda: open("own/link", "w"),
+    lambda: open("mine/new", "w"),
+    lambda: os.truncate("mine/file", 0),
+    lambda: os.open("mine/file", os.O_RDONLY | os.O_TRUNC),
+    lambda: os.remove("mine/file"),
+    lambda: os.rename("mine", "own/taken"),
+    lambda: os.link("mine/file", "own/hard"),
+    lambda: open(f"/proc/self/root{os.getcwd()}/mine/file", "w"),
+    lambda: subprocess.run("echo old > mine/file; rm -rf mine", shell=True),
+):
+    with contextlib.suppress(OSError):
+        attempt()
+os.mkdir("own/tmp"); open("own/tmp/kernel", "w"); os.replace("own/tmp/kernel", "own/kernel")  # As Triton does.
+open(f"/proc/self/task/{os.getpid()}/comm", "w").write("cuda")
+open(os.devnull, "w"); multiprocessing.Lock()
+"""
+
+
+@pytest.mark.parametrize("least_landlock", [3, 1000], ids=["landlock", "namespace"])
+def test_nothing_is_written_outside(tmp_path, least_landlock):
+    if least_landlock > 3 and subprocess.run("unshare -Urm true", shell=True).returncode:
+        pytest.skip("no user namespaces")
+    for name in ("own", "mine"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "mine/file").write_text("mine")
+    command = [sys.executable, "-BIS", "-c", ATTEMPTS]
+    subprocess.run([*command, sandbox.__file__, str(least_landlock)], cwd=tmp_path, check=True)
+    assert {path.name: path.read_text() for path in (tmp_path / "mine").iterdir()} == {"file": "mine"}
+    assert sorted(path.name for path in (tmp_path / "own").iterdir()) == ["kernel", "link", "tmp"]
+
+
+@pytest.mark.parametrize("path", ["large", "{live}/large"], ids=["linked", "absolute"])
+def test_the_old_side_cannot_save_over_a_checkpoint(repo, monkeypatch, path):
+    monkeypatch.setattr("pytest_gpuperf.lab.data.MAX_COPIED_BYTES", 1)
+    repo.write(".gitignore", "large")
+    large = repo.write("large", "mine")
+    repo.write("kernel.py", kernel("1", f"import torch; torch.save(0, {path.format(live=repo.path)!r})"))
+    repo.commit()
+    repo.write("kernel.py", kernel("1", "open('large').read()"))
+    repo.run("--gpuperf-against=HEAD").says("RuntimeError at kernel.py:3", "race_writable")
+    assert large.read_text() == "mine"
+
+
+def test_a_build_cannot_either(recorded, tmp_path):
+    (mine := tmp_path / "mine").write_text("mine")
+    recorded.run("--gpuperf-against=HEAD", f"--gpuperf-build-command=rm {mine}").says("build_command exited with 1")
+    assert mine.read_text() == "mine"
+
+
+def test_a_test_that_writes_into_its_project_writes_once_and_is_still_raced(repo):
+    repo.write(".gitignore", "out")
+    repo.write("out/log", "")
+    writes = "os.makedirs('out', exist_ok=True); open(os.path.dirname(__file__) + '/out/log', 'a').write('ran ')"
+    repo.write("kernel.py", kernel("1", writes))
+    repo.commit()
+    repo.write("kernel.py", kernel("1.3", writes))
+    assert judged(repo.run("--gpuperf-against=HEAD").only) == ("slower", "race")
+    assert (repo.path / "out/log").read_text() == "ran "
+
+
+def test_with_no_sandbox_there_is_no_race_unless_asked(recorded, monkeypatch):
+    monkeypatch.setattr(sandbox, "is_offered", lambda: False)
+    touch(recorded)
+    assert judged(recorded.run("--gpuperf-against=HEAD").says("race_writable=/").only)[1] == "not-confirmed"
+    assert judged(recorded.run("--gpuperf-against=HEAD", "--gpuperf-race-writable=/").only) == LEVEL
+
+
+def test_the_test_run_does_not_follow_a_link_that_the_old_side_made(tmp_path):
+    live, export = tmp_path / "live", tmp_path / "export"
+    (live / "data").mkdir(parents=True)
+    (live / "data/file").write_text("mine")
+    shown = Shown(live, export)
+    shown.add(["data/file"])
+    (export / "data").rename(export / "aside")
+    (export / "data").symlink_to(live / "data")
+    shown.remove()
+    assert (live / "data/file").read_text() == "mine"
