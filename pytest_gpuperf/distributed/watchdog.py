@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 
 from .. import clock
+from ..timing import subject
 from . import groups
 from .departures import Departure
 from .shared_test import SharedTest
@@ -19,6 +20,8 @@ LOOK_EVERY_S = 0.25
 IDLE_SHARE = 0.1
 LOOKS_FOR_A_HANG = 8
 _TORCH = os.path.dirname(torch.__file__) + os.sep
+_OUR_WAITS = os.path.join(os.path.dirname(subject.__file__), "unfinished.py")
+"""Not imported, as a torch that was built without torch.distributed cannot load it."""
 _MEETINGS = {"init_process_group", "new_group"}
 
 
@@ -82,11 +85,11 @@ class Watchdog:
         return [(frame.f_code.co_filename, frame.f_code.co_name, frame.f_lasti) for frame, _ in frames]
 
     def _is_communicating(self) -> bool:
-        return self._stack()[0][0].startswith(f"{_TORCH}distributed")
+        return self._stack()[0][0].startswith((f"{_TORCH}distributed", _OUR_WAITS))
 
     def _is_waiting(self) -> bool:
         is_idle = clock.real_cpu() - self._still.cpu_s < IDLE_SHARE * self._still.age_s
-        return groups.waits_on_device() or (is_idle and self._stack()[0][0].startswith(_TORCH))
+        return groups.waits_on_device() or (is_idle and self._stack()[0][0].startswith((_TORCH, _OUR_WAITS)))
 
     def _is_stuck(self, test: SharedTest) -> bool:
         if test.phase == "teardown":

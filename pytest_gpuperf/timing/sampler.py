@@ -109,6 +109,7 @@ class Sampler(Caller):
         window_s = limits.WINDOW_S if timer.includes_host else limits.DEVICE_WINDOW_S
         rule = limits.Warmup(self.plan.timing.warmup_ms, self.plan.timing.warmup_iters, window_s)
         began = None
+        timer.subject.is_warm = False
         while not timer.lockstep.all(rule.done):
             seconds = self.untimed_call("warmup")
             if began is None:
@@ -118,6 +119,7 @@ class Sampler(Caller):
                 began = clock.now()
             if not rule.done:
                 rule.add(seconds, clock.now() - began)
+        timer.subject.is_warm = True
         self._warmup_calls = timer.subject.calls
         if rule.cut_short:
             text = f"warmup ended at its {limits.WARMUP_CAP_S:g} s cap before timings were steady; set warmup_iters"

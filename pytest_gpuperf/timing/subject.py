@@ -5,12 +5,15 @@ import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import clock
 from ..errors import GpuperfError
 from . import compiled
 from .lockstep import Lockstep
+
+if TYPE_CHECKING:
+    from .unfinished import Unfinished
 
 __tracebackhide__ = True
 NOT_RUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
@@ -44,7 +47,11 @@ class Subject:
         self.args = tuple(args)
         self.kwargs = dict(kwargs or {})
         self.setup = setup
-        self._bound = functools.partial(function, *args, **self.kwargs) if args or kwargs else function
+        self._plain = functools.partial(function, *args, **self.kwargs) if args or kwargs else function
+        self._bound = self._plain
+        """What a call calls. That is ``_plain``, and then whatever ends the communication that it has left."""
+        self._unfinished: Unfinished | None = None
+        self.is_warm = False
         self.calls = 0
         self.counted_calls = 0
         """Those made in order to count its work. They are no iterations, so ``calls`` leaves them out."""
@@ -69,6 +76,19 @@ class Subject:
         self.lockstep.turn_of(self)
         if self.on_turn is not None:
             self.on_turn()
+        self._bind()
+
+    def _bind(self) -> None:
+        """In a process group, warmup shows whether it leaves communication. If it does not, nothing stands between."""
+        if self._unfinished is None and not self.calls and _has_process_group():
+            from .unfinished import Unfinished
+
+            self._unfinished = Unfinished()
+        is_known = bool(self.is_warm and self.calls)
+        if self._unfinished and (self._unfinished.is_left or not is_known):
+            self._bound = functools.partial(self._unfinished.call, self._plain, is_known)
+        else:
+            self._bound = self._plain
 
     def prepare(self) -> None:
         self.take_turn()
@@ -76,6 +96,7 @@ class Subject:
             self.lockstep.turn_of(None)
             self.setup()
             self.lockstep.turn_of(self)
+            self._bind()
         if self.after_setup is not None:
             self.after_setup()
         if self.onlooker and not self.calls:
@@ -92,6 +113,7 @@ class Subject:
 
     def for_counting(self) -> Callable[[], object]:
         """Get ready for one call of the user's function, and return what makes it."""
+        self.is_warm = True
         self.prepare()
         self.counted_calls += 1
         return self._bound
@@ -110,10 +132,6 @@ class Subject:
         began = clock.real_now()
         self.result = self._bound()
         self.hit_limit = compiled.limits_hit() > limits
-        if _unfinished(self.result):
-            _waited_for(self.result)
-            unwaited = self._bound
-            self._bound = lambda: _waited_for(unwaited())
         if compiled.graphs() > graphs:
             self.compile_s = clock.real_now() - began
             self.graph_breaks = tuple(compiled.breaks() - breaks)[: compiled.MAX_BREAKS]
@@ -135,14 +153,6 @@ class Subject:
             self.kept[:] = [bound()]
 
 
-def _unfinished(result: Any) -> list[Any]:
-    """A functional collective returns before it is done, and would wait only when its result is used."""
-    kind = getattr(sys.modules.get("torch.distributed._functional_collectives"), "AsyncCollectiveTensor", ())
-    items = result if type(result) in (list, tuple) and kind else [result]
-    return [each for each in items if isinstance(each, kind)]
-
-
-def _waited_for(result: object) -> object:
-    for each in _unfinished(result):
-        each.trigger_wait()
-    return result
+def _has_process_group() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
