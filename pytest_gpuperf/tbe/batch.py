@@ -30,6 +30,8 @@ class Batch:
     feature_table_map: Any = None
     is_combined: bool = False
     """Its ids are those of other batches."""
+    padding: int | None = None
+    """An id that is skipped, and so is no lookup."""
 
     def snapshot(self) -> Batch:
         """A copy on the CPU that nothing else can change."""
@@ -45,7 +47,7 @@ def combined(bags: Sequence[tuple[Hashable, Batch]]) -> Batch:
     """One batch of a feature for each snapshot, each given with its table. FBGEMM wants a table's features together."""
     tables = list(dict(bags))
     ordered = sorted(bags, key=lambda bag: tables.index(bag[0]))
-    parts = [part for _, part in ordered]
+    parts = [_unpadded(part) for _, part in ordered]
     indices = np.concatenate([part.indices for part in parts])
     lengths = [np.diff(part.offsets) for part in parts]
     return Batch(
@@ -83,7 +85,7 @@ def _equal(left: Any, right: Any) -> bool:
 
 
 def checked(given: Batch) -> Batch:
-    """With arrays for the indices and offsets, and tuples for the rest."""
+    """With arrays for the indices and offsets, tuples for the rest, and no padding."""
     batch = replace(
         given,
         indices=_array("indices", given.indices),
@@ -99,7 +101,18 @@ def checked(given: Batch) -> Batch:
     _check_offsets(batch.offsets, batch.indices.size)
     if batch.weights not in (None, batch.indices.size):
         raise GpuperfError(f"there are {batch.weights} per_sample_weights for {batch.indices.size} indices")
+    batch = _unpadded(batch)
     return batch if batch.feature_table_map is None else replace(batch, feature_table_map=_table_map(batch))
+
+
+def _unpadded(batch: Batch) -> Batch:
+    """Its indices and offsets must be arrays. A bag of nothing but padding stays, and is empty."""
+    if batch.padding is None:
+        return batch
+    kept = np.flatnonzero(batch.indices != batch.padding)
+    offsets = np.searchsorted(kept, batch.offsets).astype(batch.offsets.dtype)
+    weights = None if batch.weights is None else kept.size
+    return replace(batch, indices=batch.indices[kept], offsets=offsets, weights=weights, padding=None)
 
 
 def _table_map(batch: Batch) -> tuple[int, ...]:

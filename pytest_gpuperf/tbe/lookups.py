@@ -45,7 +45,8 @@ def _read_bag(
         offsets = torch.cat([offsets, offsets.new_tensor([input.numel()])])
     rows, dim = module.num_embeddings, module.embedding_dim
     weights = None if per_sample_weights is None else indices.numel()
-    return Batch(indices, offsets, [rows], [dim], weights, None, [(rows, dim)], [0])
+    padding = None if module.padding_idx is None else module.padding_idx % rows
+    return Batch(indices, offsets, [rows], [dim], weights, None, [(rows, dim)], [0], padding=padding)
 
 
 def _read_tbe(

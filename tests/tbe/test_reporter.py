@@ -65,6 +65,38 @@ def test_fbgemms_variables_are_the_last_fallback(tmp_path, monkeypatch):
     assert (tmp_path / "a/b/job/tbe-EmbeddingBag-rank1-config-estimation-3.json").exists()
 
 
+@pytest.mark.parametrize("padding_idx", [0, -1])
+@pytest.mark.parametrize("form", ["offsets", "last offset", "weights", "nested", "2-D"])
+def test_padding_is_no_traffic(tmp_path, form, padding_idx):
+    bag = torch.nn.EmbeddingBag(10, 4, mode="sum", include_last_offset=form in ("last offset", "nested"))
+    bag.padding_idx, pad = padding_idx, padding_idx % 10
+    ids = torch.tensor([[1, pad, 2, 2], [pad] * 4, [pad, 3, 3, 3]])
+    TBEReporter(tmp_path).watch(bag)
+    {
+        "offsets": lambda: bag(ids.flatten(), torch.tensor([0, 4, 8])),
+        "last offset": lambda: bag(ids.flatten(), torch.tensor([0, 4, 8, 12])),
+        "weights": lambda: bag(ids, per_sample_weights=torch.ones(3, 4)),
+        "nested": lambda: bag(torch.nested.nested_tensor(list(ids), layout=torch.jagged)),
+        "2-D": lambda: bag(ids),
+    }[form]()
+    weights, tables = [1] * 6 if form == "weights" else None, {"embedding_specs": [(10, 4)], "feature_table_map": [0]}
+    expected = TBEConfig.from_batch(IDS, [0, 3, 3, 6], [10], [4], weights, **tables)
+    assert TBEConfig.load(next(tmp_path.rglob("*.json"))) == expected
+
+
+def test_each_table_of_a_combined_config_has_its_own_padding(tmp_path):
+    class Model(torch.nn.ModuleList):
+        def forward(self, ids):
+            return [bag(ids) for bag in self]
+
+    model = Model(torch.nn.EmbeddingBag(10, 4, padding_idx=each) for each in (3, None, 1))
+    with TBEReporter(tmp_path) as reporter:
+        reporter.watch(model)(IDS.view(2, 3))
+        model(torch.full((2, 3), 3))
+    first, second = (TBEConfig.load(path) for path in sorted(tmp_path.rglob("tbe-combined-*")))
+    assert (first.pooling_params.Ls, second.pooling_params.Ls) == ((1.5, 3, 2.5), (0, 3, 3))
+
+
 @pytest.mark.parametrize("form", ["offsets", "last offset", "keywords", "nested", "2-D"])
 def test_every_input_form_of_embedding_bag(tmp_path, form):
     bag = torch.nn.EmbeddingBag(10, 4, mode="sum", include_last_offset=form in ("last offset", "nested"))
