@@ -9,6 +9,7 @@ import torch
 
 from ..devices.cpu import Device
 from ..store.formats import NUMBERS
+from ..timing import tensors
 from ..timing.observer import Step
 from . import ddp, sink
 
@@ -51,7 +52,7 @@ class StatsLog:
 
 def _sizes(module: torch.nn.Module) -> dict[str, Any]:
     parameters = [tensor for tensor in module.parameters() if not torch.nn.parameter.is_lazy(tensor)]
-    buffers = [tensor for tensor in module.buffers() if not torch.nn.parameter.is_lazy(tensor)]
+    buffers = [tensor for tensor in tensors.buffers(module) if not torch.nn.parameter.is_lazy(tensor)]
     return {
         "class": type(module).__name__,
         "parameter_tensors": len(parameters),

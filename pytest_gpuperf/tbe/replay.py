@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 
 from ..errors import GpuperfError
+from ..timing import tensors
 from .requests import TBERequest
 from .tables import TorchTables
 
@@ -35,7 +36,7 @@ class TBEReplay:
             like = functools.cache(lambda shape, dtype, device: torch.full(shape, 0.01, dtype=dtype, device=device))
             gradients = [like(out.shape, out.dtype, out.device) for out in (call() for call in calls)]
         self._next = itertools.cycle(zip(calls, gradients, strict=True))
-        tables = max([*self.module.parameters(), *self.module.buffers()], key=torch.numel)
+        tables = max([*self.module.parameters(), *tensors.buffers(self.module)], key=torch.numel)
         self._workload = [tables, *(gradient for gradient in gradients[:1] if gradient is not None)]
 
     @property

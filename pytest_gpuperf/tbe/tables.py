@@ -13,6 +13,8 @@ from .requests import TBERequest
 from .traffic import Traffic, has_variable_batches
 
 BITS = {"fp32": 32, "fp16": 16, "int8": 8, "int4": 4}
+SCALE_AND_BIAS_BYTES = 4
+"""In each quantised row."""
 LEARNING_RATE = 0.01
 """FBGEMM's default."""
 FILL = 0.01
@@ -35,8 +37,9 @@ def build(config: Traffic, on: torch.device | str, backend: str, precision: str,
         raise GpuperfError("pooling none needs one dim, one batch size and no weights")
     if pooling == "mean" and config.weighted:
         raise GpuperfError("a weighted lookup is summed, so pooling cannot be mean")
-    memory.require(sum(rows * dim for rows, dim in layout.specs) * BITS[precision] // 8, device, "tables")
     is_quantised = precision.startswith("int")
+    beside = SCALE_AND_BIAS_BYTES if is_quantised else 0
+    memory.require(sum(rows * (dim * BITS[precision] // 8 + beside) for rows, dim in layout.specs), device, "tables")
     obstacle = "the backend is torch" if backend == "torch" else _obstacle(config, layout, device)
     if obstacle and (backend == "fbgemm" or is_quantised):
         asked = f"precision {precision}" if is_quantised else "this replay"

@@ -25,6 +25,12 @@ def of(value: object) -> list[torch.Tensor]:
     return [tensor for tensor in map(_plain, found) if tensor is not None]
 
 
+def buffers(module: torch.nn.Module) -> list[torch.Tensor]:
+    """Also those that it has not registered, such as FBGEMM's quantised tables."""
+    attributes = (value for each in module.modules() for value in vars(each).values())
+    return unique([*module.buffers(), *(each for each in attributes if type(each) is torch.Tensor)])
+
+
 def unique(values: Iterable[Any]) -> list[Any]:
     """By identity, since tensors compare element by element."""
     return list({id(each): each for each in values}.values())

@@ -193,6 +193,22 @@ def test_a_replay_is_gated_and_other_tables_are_another_workload(project, script
     assert project.tests(test.format("backward=True", 2)).run().only["verdict"] == "incomparable"
 
 
+@needs_fbgemm
+def test_a_quantised_table_has_its_size_in_the_workload_and_the_statistics(project, scripted):
+    outcome = project.tests("""
+        from pytest_gpuperf.tbe import TBEConfig
+        @pytest.mark.parametrize(("rows", "precision"), [(1024, "int8"), (2048, "int8"), (1024, "int4")])
+        def test_k(gpuperf, rows, precision):
+            replay = TBEConfig.from_batch([1, 2], [0, 2], [rows], [32]).replay(precision=precision, count=1)
+            gpuperf.measure(lambda module: (work(1), replay()), replay.module, max_iters=2, warmup_iters=1)
+    """).run("--gpuperf-report-dir=out")
+    sizes = {"1024-int8": 1024 * 36, "2048-int8": 2048 * 36, "1024-int4": 1024 * 20}
+    assert all(f"uint8[{size}]" in outcome.results[f"test_k[{case}]"]["inputs"] for case, size in sizes.items())
+    logs = [json.loads(path.read_text().splitlines()[0]) for path in project.path.glob("out/*/stats-*")]
+    found = sorted(log["modules"][0]["buffer_bytes"] for log in logs)
+    assert found == pytest.approx(sorted(sizes.values()), abs=1000)
+
+
 def test_the_command_times_a_folder_and_writes_a_run_file(project, cli, monkeypatch):
     project.write("pytest.ini", "[pytest]\naddopts = --no-such-flag\ngpuperf_max_iters = 3\ngpuperf_warmup_iters = 1\n")
     project.write("conftest.py", "raise SystemExit")
