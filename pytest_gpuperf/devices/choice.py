@@ -6,6 +6,7 @@ import torch
 
 from ..errors import GpuperfError
 from ..store import hardware
+from . import cupti
 from .accelerator import Accelerator
 from .cpu import Device
 from .cuda import CudaDevice
@@ -53,6 +54,9 @@ def _accelerator() -> str | None:
 
 
 def open_device(device: torch.device) -> Device:
-    if device.type == "cuda" and (target := library.active()):
-        return Target(device, target)
+    """A test run and a helper both come here before they collect, so before a test can have captured a graph."""
+    if device.type == "cuda":
+        if target := library.active():
+            return Target(device, target)
+        cupti.before_graphs()
     return {"cpu": Device, "cuda": CudaDevice}.get(device.type, Accelerator)(device)

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 
 from .. import clock
+from ..devices import cupti
 from ..errors import GpuperfError
 
 LABEL = "gpuperf call"
@@ -55,6 +56,7 @@ class Trace:
         if torch.autograd._profiler_enabled():  # type: ignore[attr-defined]
             raise GpuperfError("another torch profiler is running, and a second would empty both; stop that one")
         self._stack = contextlib.ExitStack()
+        self._stack.enter_context(cupti.kept_attached())
         with _quiet():  # Not torch.profiler, whose first use imports Inductor and can take seconds.
             profiler = torch.autograd.profiler.profile(use_device="cuda" if cuda else None, use_kineto=True)
             self._session: Any = self._stack.enter_context(profiler)

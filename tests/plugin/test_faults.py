@@ -310,6 +310,19 @@ def test_other_accelerators_use_the_synchronised_wall_timer(project, scripted, m
     assert outcome.run["device"]["key"].startswith(kind)
 
 
+@pytest.mark.parametrize("cuda", ["11.8", "12.1"])
+def test_the_profiler_is_ready_for_graphs_before_collection_and_stays_so(project, gpu, monkeypatch, cuda):
+    monkeypatch.setattr("torch.version.cuda", cuda)
+    monkeypatch.setenv("TEARDOWN_CUPTI", "1")
+    project.tests(f"""
+        assert sim.machine().has_kineto == {cuda == "11.8"}
+        def test_k(gpuperf):
+            gpuperf.measure(sim.machine().kernel, 50, method="profiler", max_iters=3, confirm="off")
+            assert os.environ["TEARDOWN_CUPTI"] == "1"
+    """).run().counts(passed=1)
+    assert gpu.was_traced and not gpu.teardowns
+
+
 def test_doctor_passes_a_healthy_card_and_fails_a_lying_timer(project, gpu, capsys, monkeypatch):
     assert main(["doctor", "--json"]) == 0
     findings = json.loads(capsys.readouterr().out)

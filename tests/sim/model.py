@@ -108,6 +108,7 @@ class Machine:
         self.nvml_unsupported = set()
         self.pluggable_allocator = False
         self.trace, self.was_traced = None, False
+        self.has_kineto, self.teardowns = False, 0
         self.lose_records = None
         self.ranges = []
         self.log = []

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pathlib
 import types
 
@@ -70,6 +71,10 @@ class Trace:
 def names(sim):
     @contextlib.contextmanager
     def profile(*, use_device=None, use_kineto=False):
+        if (use_device, use_kineto) == (None, False):  # torch's way of starting Kineto.
+            sim.has_kineto = True
+            yield None
+            return
         assert (use_device, use_kineto) == ("cuda", True)
         trace = sim.trace = Trace(sim)
 
@@ -80,7 +85,8 @@ def names(sim):
         try:
             yield session
         finally:
-            sim.was_traced = True
+            sim.was_traced = sim.has_kineto = True
+            sim.teardowns += os.environ.get("TEARDOWN_CUPTI") == "1"
             sim.trace = None  # As in torch, an inner profiler's stop ends the outer one too.
             sim.random.shuffle(trace.events)
             session.kineto_results = types.SimpleNamespace(events=lambda: trace.events)
