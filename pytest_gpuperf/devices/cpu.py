@@ -152,6 +152,10 @@ class Device:
     def make_room(self) -> None:
         """Give cached memory back, for a helper process to use."""
 
+    def why_exclusive(self) -> str:
+        """Why no second process can use it, if that is so."""
+        return ""
+
     def conditions(self) -> list[Note]:
         """What is going on around the measurement. Never called while a sample is running."""
         return []

@@ -163,6 +163,10 @@ class CudaDevice(Accelerator):
             with self.current():
                 self._availability.wait(waiting)
 
+    def why_exclusive(self) -> str:
+        problem = "the card is in EXCLUSIVE_PROCESS mode, so no helper process can use it"
+        return f"{problem}; `nvidia-smi -c DEFAULT` would allow one" if self.monitor.is_exclusive() else ""
+
     def conditions(self) -> list[Note]:
         if variable := launches_block():
             return [note("launch-blocking", f"{variable} makes every launch wait; unset it to measure")]

@@ -11,6 +11,7 @@ from ..records import Note
 
 POWER_CAP = 0x4
 """Normal for a large matmul, so it is only reported."""
+EXCLUSIVE_PROCESS = 3
 SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 
 
@@ -73,6 +74,11 @@ class Monitor:
         """A container may be shown the host's pids, or only its own processes."""
         found = self.ask("nvmlDeviceGetComputeRunningProcesses", self.handle)
         return None if found is None else len(found)
+
+    def is_exclusive(self) -> bool:
+        """Under MPS the one process is its server, which takes any number of clients."""
+        is_one_process = self.ask("nvmlDeviceGetComputeMode", self.card) == EXCLUSIVE_PROCESS
+        return is_one_process and not self.ask("nvmlDeviceGetMPSComputeRunningProcesses", self.handle)
 
     def utilisation(self) -> int | None:
         """In percent, by all processes. A MIG slice has none."""

@@ -192,7 +192,7 @@ class _LiveCountLab(CountLab):
 
     def _in_helpers(self, commit: str | None) -> tuple[Work, Work]:
         case, request, found = self._case, self._request, self._found
-        if why := why_alone(request, case.settings):
+        if why := why_alone(request, case.settings, self._run.context.device):
             raise NoRace(why)
         plan = request.plan(_PLAINLY, self._run.context.device)
         workload = replace(self._workload, method=plan.method, l2=plan.l2)

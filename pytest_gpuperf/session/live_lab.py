@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ..devices.cpu import Device
 from ..errors import NoRace
 from ..gate import rounds
 from ..gate.case import Case, Enough, Heading, Lab, Main, Traces, Trial
@@ -47,7 +48,7 @@ class LiveLab(Lab):
         self._case = case
         self._found = found
         self.lockstep = request.subject.lockstep
-        self._why_alone = why_alone(request, case.settings)
+        self._why_alone = why_alone(request, case.settings, run.context.device)
         self._note_probe(first)
         run.progress.begin(request.id)
 
@@ -122,6 +123,8 @@ class LiveLab(Lab):
     def trace(self) -> None:
         """Find out what it launches."""
         try:
+            if why := self._run.context.device.why_exclusive():
+                raise NoRace(why)
             with self._run.spending(), self._run.remeasurer.opened(self._entrant().untimed(), 0) as fresh:
                 self._keep_trace(fresh.trace())
         except NoRace as cause:
@@ -159,11 +162,11 @@ class LiveLab(Lab):
         return entered._replace(call_s=max(self.passes[0].median_s, case.host_s or 0.0))
 
 
-def why_alone(request: Request, settings: Settings) -> str:
+def why_alone(request: Request, settings: Settings, device: Device) -> str:
     """Why its test may not be run in another process, if that is so."""
     if request.subject.lockstep.needs_others:
         return "ranks of a job are never raced"
-    return f"confirm is {settings.confirm}" if settings.confirm in ("rerun", "off") else ""
+    return f"confirm is {settings.confirm}" if settings.confirm in ("rerun", "off") else device.why_exclusive()
 
 
 def entrant(

@@ -83,7 +83,7 @@ def examine(device: Device) -> Checkup:
         truth=truth,
         methods=tuple(checks),
         sensitivity=sensitivity,
-        notes=tuple(dict.fromkeys(note.text for note in conditions)),
+        notes=tuple(dict.fromkeys(filter(None, (*(note.text for note in conditions), device.why_exclusive())))),
     )
 
 

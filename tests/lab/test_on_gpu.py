@@ -70,6 +70,17 @@ def test_a_trace_that_fails_costs_only_the_explanation(card, fault, phrase):
     assert {judged(row) for row in outcome.results.values()} == {("slower", "remeasure")}
 
 
+def test_no_helper_is_started_on_a_card_that_takes_one_process(card):
+    exclusive = "from tests import sim\nsim.machine().card.compute_mode = 3\n"
+    card.write("test_k.py", exclusive + SUITE.format(1))
+    card.commit()
+    card.record().says("no trace: the card is in EXCLUSIVE_PROCESS mode")
+    card.write("kernel.py", kernel("m.kernel(120)"))
+    card.run().counts(failed=1).says("EXCLUSIVE_PROCESS")
+    card.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race").says("EXCLUSIVE_PROCESS")
+    assert not card.started
+
+
 def test_without_a_remeasure_it_reruns(card):
     card.record("--gpuperf-confirm=rerun")
     card.write("kernel.py", kernel(f"os.getpid() == {os.getpid()} or os._exit(3); m.kernel(120)"))

@@ -334,6 +334,15 @@ def test_doctor_passes_a_healthy_card_and_fails_a_lying_timer(project, gpu, caps
     assert "events: FAILED, the slope is off" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("has_mps", [False, True])
+def test_doctor_says_that_a_card_takes_one_process(project, gpu, capsys, monkeypatch, has_mps):
+    monkeypatch.setattr("pytest_gpuperf.timing.checkup.DURATIONS_S", (1e-4, 1e-2))
+    monkeypatch.setattr("pytest_gpuperf.timing.checkup._sensitivity", lambda device: None)
+    gpu.card.compute_mode, gpu.card.has_mps = 3, has_mps
+    assert main(["doctor"]) == 0
+    assert ("note: the card is in EXCLUSIVE_PROCESS mode" in capsys.readouterr().out) != has_mps
+
+
 def test_doctor_refuses_an_absent_device(capsys):
     assert main(["doctor", "--device=cuda:99"]) == 2
     assert "not available" in capsys.readouterr().err

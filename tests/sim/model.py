@@ -46,6 +46,7 @@ class Card:
         """Other processes that NVML lists."""
         self.shared_until = 0
         """Another process is computing until then, whether or not it is listed."""
+        self.compute_mode, self.has_mps = 0, False
         self.has_context = False
         self.allocated = self.peak = self.reserved = 0
         self.queues = []

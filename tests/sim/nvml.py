@@ -37,6 +37,8 @@ def module(sim):
         "nvmlDeviceGetEnforcedPowerLimit": lambda card: 700_000,
         "nvmlDeviceGetPowerUsage": lambda card: 120_000,
         "nvmlDeviceGetComputeRunningProcesses": processes,
+        "nvmlDeviceGetComputeMode": lambda card: card.compute_mode,
+        "nvmlDeviceGetMPSComputeRunningProcesses": lambda card: processes(card) if card.has_mps else [],
     }
 
     def guarded(name, function):
