@@ -13,6 +13,13 @@ from .cuda import CudaDevice
 from .targets import library
 from .targets.device import Target
 
+SCHEDULERS = {
+    "SLURM_PROCID": "SLURM_LOCALID",
+    "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_LOCAL_RANK",
+    "PMI_RANK": "MPI_LOCALRANKID",
+}
+"""The variables in which each gives a process its rank, and its local rank."""
+
 
 def resolve(name: str, share: int = 0) -> torch.device:
     """Return a device that is present. Without an index, ranks and xdist's workers spread over the cards."""
@@ -33,11 +40,18 @@ def resolve(name: str, share: int = 0) -> torch.device:
         raise GpuperfError(f"{problem}. Name one that it has, or use auto")
     if device.index is not None:
         return device
-    rank = os.environ.get("LOCAL_RANK", "")
-    if rank.isdecimal():  # A scheduler may show each rank only its own card.
-        return torch.device(device.type, int(rank) % count)
+    if (rank := local_rank()) is not None:  # A scheduler may show each rank only its own card.
+        return torch.device(device.type, rank % count)
     alike = _like_the_first(device.type, count) if share and count > 1 else [0]
     return torch.device(device.type, alike[share % len(alike)])
+
+
+def local_rank() -> int | None:
+    """Its place among the ranks of its machine. Failing that its rank, since launchers fill machines in turn."""
+    rank = "" if os.environ.get("WORLD_SIZE") == "1" else os.environ.get("RANK", "")
+    # One task of a scheduler's may have started all of the ranks, and then its variables are not about them.
+    local = (os.environ.get(local, "") for whole, local in SCHEDULERS.items() if os.environ.get(whole) == rank)
+    return next((int(each) for each in (os.environ.get("LOCAL_RANK", ""), *local, rank) if each.isdecimal()), None)
 
 
 def _like_the_first(kind: str, count: int) -> list[int]:

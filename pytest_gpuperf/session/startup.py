@@ -1,6 +1,5 @@
 """Switching the plugin on: one object measures in the process that runs tests, and one gathers and writes."""
 
-import os
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -31,6 +30,7 @@ class Startup:
         config = session.config
         with options.as_usage_error(), warnings.catch_warnings():
             warnings.simplefilter("default")  # Under `filterwarnings = error`, torch's import warnings are not ours.
+            from ..devices.choice import local_rank
             from .context import Context
             from .device_errors import DeviceErrors
             from .output.collection import Collection
@@ -43,7 +43,7 @@ class Startup:
             context = Context(config)
             if (earlier := config.getoption("gpuperf_unsettled")) is not None:
                 config.pluginmanager.register(Unsettled(context, earlier), "gpuperf-unsettled")
-        if hasattr(config, "workerinput") or "LOCAL_RANK" in os.environ:
+        if hasattr(config, "workerinput") or local_rank() is not None:
             context.device.select()  # Before collection, since a test module may make tensors as it is imported.
         # Registered first, so that its wrappers run inside the runner's: a lost device comes before any verdict.
         config.pluginmanager.register(DeviceErrors(context.device), "gpuperf-device-errors")
