@@ -1,4 +1,4 @@
-"""Facts about the host's processor, and its cores."""
+"""Facts about the host, its processor, and its cores."""
 
 import contextlib
 import functools
@@ -11,6 +11,13 @@ import threading
 from pathlib import Path
 
 import psutil
+
+
+def machine() -> str:
+    """Tells machines apart, as host names do not: two can have one name, and a machine's containers several."""
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return platform.node()
 
 
 def processor_name() -> str:

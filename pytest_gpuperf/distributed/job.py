@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from ..devices import host
 from . import groups, links
 from .board import Board
 from .departures import Departure
@@ -29,7 +30,7 @@ class Job:
         self.timeout_s = timeout_s
         self.board = Board()
         self.board.post("run", run_id)
-        self.board.post("card", card or "")
+        self.board.post("card", f"{host.machine()} {card}" if card else "")  # Each machine can have an xpu:0.
         self.absence: str | None = None
         """Why the ranks could not meet."""
         self._on_connect = on_connect

@@ -1,7 +1,6 @@
 """Connecting every rank to every other. torch's store only carries the addresses."""
 
 import json
-import os
 import secrets
 import selectors
 import socket
@@ -12,11 +11,11 @@ from typing import Any, NamedTuple
 from .. import clock
 from ..errors import GpuperfError
 from ..store.codec import to_json
+from . import addresses
 
 _GREETING = struct.Struct("!32sIB")
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
 """A machine that loses power closes nothing, and is given up after 30 s."""
-LOOPBACK = "127.0.0.1"
 
 
 class Absent(GpuperfError):
@@ -78,16 +77,18 @@ def connect(store: Any, rank: int, size: int, timeout_s: float) -> dict[int, Lin
             clock.real_sleep(0.005)
         return [json.loads(store.get(key)) for key in keys]
 
-    is_local = len(set(gather("host", socket.gethostname()))) == 1
+    is_local = len(set(gather("network", addresses.network()))) == 1
     secret = secrets.token_hex(16)
     found: dict[tuple[int, int], Channel] = {}
     try:
-        family, host = (socket.AF_INET, LOOPBACK) if is_local else _own_address()
-        with socket.create_server((LOOPBACK if is_local else "", 0), family=family, backlog=2 * size) as server:
-            addresses = gather("address", [host, server.getsockname()[1], secret])
-            for other, (*address, theirs) in enumerate(addresses[:rank]):
+        store_host = addresses.host_of(store)
+        own = addresses.Place(addresses.LOOPBACK, "") if is_local else addresses.own(store_host)
+        with addresses.listen(is_local=is_local, backlog=2 * size) as server:
+            listening = gather("address", [own, server.getsockname()[1], secret])
+            for other, (place, port, theirs) in enumerate(listening[:rank]):
+                address = addresses.towards(addresses.Place(*place), store_host), port
                 for kind in range(2):
-                    connected = socket.create_connection(tuple(address), timeout_s)
+                    connected = socket.create_connection(address, timeout_s)
                     connected.sendall(_GREETING.pack(theirs.encode(), rank, kind))
                     found[other, kind] = Channel(connected)
             while len(found) < 2 * (size - 1):
@@ -106,13 +107,3 @@ def _admitted(connected: socket.socket, secret: str) -> dict[tuple[int, int], Ch
         except (OSError, struct.error):
             return {}
         return {(other, kind): Channel(connected)} if secrets.compare_digest(theirs, secret.encode()) else {}
-
-
-def _own_address() -> tuple[socket.AddressFamily, str]:
-    """That of the interface which leads to the job's first machine."""
-    first = os.environ.get("MASTER_ADDR") or socket.gethostname()
-    family, kind, _, _, address = socket.getaddrinfo(first, 9, type=socket.SOCK_DGRAM)[0]
-    with socket.socket(family, kind) as unused:
-        unused.connect(address)  # A datagram socket only chooses its route, and sends nothing.
-        own = str(unused.getsockname()[0])
-    return family, first if own.startswith("127.") or own == "::1" else own
