@@ -32,9 +32,11 @@ def host_of(store: Any) -> str | None:
 
 
 def own(store_host: str | None) -> Place:
-    """With the address of the interface that leads to the store."""
+    """With the address of the interface that leads to the store, or with none to the job's first machine."""
     name = socket.gethostname()
-    for family, kind, _, _, address in socket.getaddrinfo(store_host or name, 9, type=socket.SOCK_DGRAM):
+    goals = [store_host] if store_host else [os.environ.get("MASTER_ADDR") or name, name]
+    routes = (route for goal in goals for route in socket.getaddrinfo(goal, 9, type=socket.SOCK_DGRAM))
+    for family, kind, _, _, address in routes:
         with contextlib.suppress(OSError), socket.socket(family, kind) as unused:  # There may be no route in a family.
             unused.connect(address)  # A datagram socket only chooses its route, and sends nothing.
             found = ipaddress.ip_address(unused.getsockname()[0])
