@@ -28,7 +28,7 @@ class Backward(Subject):
     ) -> None:
         super().__init__(function, args, kwargs, self._set_up)
         self.users_setup = setup
-        self._plain = self._run
+        self._bind(self._run)
         self.leaves: list[torch.Tensor] = []
         self.arguments = 0
         self._graph: tuple[list[torch.Tensor], list[torch.Tensor]] | None = None

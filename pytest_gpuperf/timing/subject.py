@@ -47,9 +47,6 @@ class Subject:
         self.args = tuple(args)
         self.kwargs = dict(kwargs or {})
         self.setup = setup
-        self._plain = functools.partial(function, *args, **self.kwargs) if args or kwargs else function
-        self._bound = self._plain
-        """What a call calls. That is ``_plain``, and then whatever ends the communication that it has left."""
         self._unfinished: Unfinished | None = None
         self.is_warm = False
         self.calls = 0
@@ -64,6 +61,7 @@ class Subject:
         self.hit_limit = False
         """Its first call was the one that hit torch.compile's recompile limit."""
         self._has_told = False
+        self._bind(functools.partial(function, *args, **self.kwargs) if args or kwargs else function)
 
     def settle(self) -> None:
         """Have the first call's result looked at, if that is due."""
@@ -76,19 +74,18 @@ class Subject:
         self.lockstep.turn_of(self)
         if self.on_turn is not None:
             self.on_turn()
-        self._bind()
+        self._bind(self._plain)
 
-    def _bind(self) -> None:
-        """In a process group, warmup shows whether it leaves communication. If it does not, nothing stands between."""
+    def _bind(self, plain: Callable[[], Any]) -> None:
+        """Have calls call this, and end the communication that it leaves. Warmup shows whether there is any."""
+        self._plain = self._bound = plain
         if self._unfinished is None and not self.calls and _has_process_group():
             from .unfinished import Unfinished
 
             self._unfinished = Unfinished()
         is_known = bool(self.is_warm and self.calls)
         if self._unfinished and (self._unfinished.is_left or not is_known):
-            self._bound = functools.partial(self._unfinished.call, self._plain, is_known)
-        else:
-            self._bound = self._plain
+            self._bound = functools.partial(self._unfinished.call, plain, is_known)
 
     def prepare(self) -> None:
         self.take_turn()
@@ -96,7 +93,7 @@ class Subject:
             self.lockstep.turn_of(None)
             self.setup()
             self.lockstep.turn_of(self)
-            self._bind()
+            self._bind(self._plain)
         if self.after_setup is not None:
             self.after_setup()
         if self.onlooker and not self.calls:

@@ -57,7 +57,7 @@ class Rounds(Plain):
             if self._has_arguments:
                 raise TypeError("Can't use `args` or `kwargs` if `setup` returns the arguments.")
             self.args, self.kwargs = supplied
-            self._plain = functools.partial(self.function, *self.args, **self.kwargs)
+            self._bind(functools.partial(self.function, *self.args, **self.kwargs))
         self._staged = True
 
     def call(self) -> None:
