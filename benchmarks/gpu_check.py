@@ -19,6 +19,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from pytest_gpuperf.lab import sandbox
+
 CHECKOUT = Path(__file__).resolve().parent.parent
 FIRST_LIMIT_S, STEP_LIMIT_S = 175, 230
 READY = """
@@ -71,6 +73,8 @@ def steps(out: Path, simulate: bool) -> dict[str, list[str]]:
 
 def run_step(args: list[str], log: Path, simulate: bool, limit_s: float) -> str:
     env = {**os.environ, "PYTHONUNBUFFERED": "1", "REAL_GPU": "" if simulate else "1"}
+    if not sandbox.is_offered():  # As under gVisor. The projects are our own, in scratch folders.
+        env["GPUPERF_RACE_WRITABLE"] = sandbox.EVERYWHERE
     env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(CHECKOUT), env.get("PYTHONPATH"))))
     with log.open("w") as file:
         process = subprocess.Popen(

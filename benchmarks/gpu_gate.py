@@ -47,6 +47,7 @@ class Project:
         self._env = os.environ | {
             "PYTHONPATH": path,
             "PROCESS_LOG": str(self._log),
+            "GPUPERF_RACE_WRITABLE": os.environ.get("GPUPERF_RACE_WRITABLE") or f"{self._log},{scratch / 'card'}",
             "SIM_MACHINE": str(scratch / "card"),
         }
         identity = ["-c", "user.name=bench", "-c", "user.email=bench@example.com"]

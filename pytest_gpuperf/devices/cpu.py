@@ -159,6 +159,10 @@ class Device:
         """None if that is not known."""
         return None if self.asynchronous else of_the_host()
 
+    def why_exclusive(self) -> str:
+        """Why no second process can use it, if that is so."""
+        return ""
+
     def conditions(self) -> list[Note]:
         """What is going on around the measurement. Never called while a sample is running."""
         return []

@@ -1,4 +1,4 @@
-"""Facts about the host's processor, and its cores."""
+"""Facts about the host, its processor, and its cores."""
 
 import contextlib
 import ctypes
@@ -14,6 +14,13 @@ from pathlib import Path
 import psutil
 
 _OMP_PAUSE_SOFT = 1
+
+
+def machine() -> str:
+    """Tells machines apart, as host names do not: two can have one name, and a machine's containers several."""
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return platform.node()
 
 
 def processor_name() -> str:

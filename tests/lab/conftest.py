@@ -49,8 +49,9 @@ def leftovers():
 
 
 @pytest.fixture
-def repo(project):
-    """One benchmark of `kernel.py`, not yet committed."""
+def repo(project, tmp_path, monkeypatch):
+    """One benchmark of `kernel.py`, not yet committed. Helpers may leave word in `tmp_path`."""
+    monkeypatch.setenv("GPUPERF_RACE_WRITABLE", str(tmp_path))
     project.write("conftest.py", CONFTEST)
     project.write("kernel.py", kernel())
     project.write("test_k.py", TEST.format(module="kernel"))

@@ -36,12 +36,12 @@ def broken_in_the_old_side(repo, statement):
         ("__import__('pytest').skip('no')", "skipped the test", ANOTHER_COMMIT),
     ],
 )
-def test_a_helper_that_breaks(repo, monkeypatch, statement, phrase, advice):
+def test_a_helper_that_breaks(repo, tmp_path, monkeypatch, statement, phrase, advice):
     broken_in_the_old_side(repo, statement)
-    monkeypatch.setenv("HUNG", str(repo.path / "hung"))
+    monkeypatch.setenv("HUNG", str(tmp_path / "hung"))
     if "sleep" in statement:  # The wait ends once the helper hangs, however long it took to get there.
         leaps = itertools.count(1000, 1000)
-        monkeypatch.setattr(clock, "real_now", lambda: next(leaps) if (repo.path / "hung").exists() else 0)
+        monkeypatch.setattr(clock, "real_now", lambda: next(leaps) if (tmp_path / "hung").exists() else 0)
     assert "no-race" in repo.run().says(phrase, advice).notes
 
 
@@ -155,3 +155,11 @@ def test_an_interrupted_race_shows_progress_and_leaves_nothing(repo, tmp_path, s
     assert run.returncode == (2 if stop == signal.SIGINT else -9)
     assert "unchanged" not in log.read_text()
     wait_for(lambda: not leftovers())
+
+
+def test_what_the_old_side_raises_is_in_a_log_alone(repo, tmp_path):
+    broken_in_the_old_side(repo, "raise ValueError('wrong password' + ' swordfish'.upper())")
+    outcome = repo.run().says("raised ValueError at kernel.py:5")
+    (log,) = tmp_path.glob("cache/pytest-gpuperf/logs/*")
+    assert ("SWORDFISH" in log.read_text(), str(log) in outcome.text) == (True, True)
+    assert "SWORDFISH" not in outcome.text + repo.run_file.read_text()

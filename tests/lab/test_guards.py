@@ -151,7 +151,7 @@ def test_an_absolute_path_into_the_live_tree(repo):
     fails_closed(repo.run(), "loaded real.py from the live tree")
 
 
-def test_build_command_builds_the_old_side(repo):
+def test_build_command_builds_the_old_side(repo, tmp_path):
     (repo.path / "kernel.py").rename(repo.path / "kernel.cu")
     repo.write(".gitignore", "kernel.py\n")
     shutil.copy(repo.path / "kernel.cu", repo.path / "kernel.py")
@@ -159,7 +159,8 @@ def test_build_command_builds_the_old_side(repo):
     repo.record()
     shutil.copy(repo.write("kernel.cu", kernel("1.15")), repo.path / "kernel.py")
     fails_closed(repo.run(), "so set build_command")
-    fails_closed(repo.run("--gpuperf-build-command=echo no nvcc; false"), "build_command exited with 1", "no nvcc")
+    fails_closed(repo.run("--gpuperf-build-command=echo no nvcc; false"), "build_command exited with 1")
+    assert "no nvcc" in "".join(log.read_text() for log in tmp_path.glob("cache/pytest-gpuperf/logs/*"))
     assert judged(repo.run("--gpuperf-build-command=cp kernel.cu kernel.py").only) == LOST
 
 

@@ -26,7 +26,7 @@ def test_after(): say("after")
 def suite(repo, tmp_path, monkeypatch):
     """Records a suite with a model of 1 MB, which counts as large. Returns what the fixture has said since."""
     monkeypatch.setattr(Device, "large_bytes", 10**6)
-    monkeypatch.setenv("GPUPERF_RACE_WRITABLE", str(log := tmp_path / "log"))
+    log = tmp_path / "log"
 
     def make(trouble="pass"):
         repo.write("test_k.py", SUITE.format(log=str(log), trouble=trouble))

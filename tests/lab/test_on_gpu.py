@@ -23,7 +23,8 @@ def card(repo, monkeypatch, tmp_path):
     repo.write("conftest.py", "pytest_plugins = ['tests.sim.plugin']")
     repo.write("test_k.py", SUITE.format(1))
     repo.write("kernel.py", kernel("m.kernel(90, name='swiglu', registers=47)"))
-    monkeypatch.setenv("SIM_MACHINE", str(tmp_path))
+    (tmp_path / "card").mkdir()
+    monkeypatch.setenv("SIM_MACHINE", str(tmp_path / "card"))
     repo.started = []
     fork = forking.Server.fork
     monkeypatch.setattr(forking.Server, "fork", lambda *args: repo.started.append(args[1]) or fork(*args))
@@ -68,6 +69,17 @@ def test_a_trace_that_fails_costs_only_the_explanation(card, fault, phrase):
     card.write("kernel.py", kernel(f"m.trace and {fault}; m.kernel(120, name='swiglu')"))
     outcome = card.run().says("no trace: ", phrase)
     assert {judged(row) for row in outcome.results.values()} == {("slower", "remeasure")}
+
+
+def test_no_helper_is_started_on_a_card_that_takes_one_process(card):
+    exclusive = "from tests import sim\nsim.machine().card.compute_mode = 3\n"
+    card.write("test_k.py", exclusive + SUITE.format(1))
+    card.commit()
+    card.record().says("no trace: the card is in EXCLUSIVE_PROCESS mode")
+    card.write("kernel.py", kernel("m.kernel(120)"))
+    card.run().counts(failed=1).says("EXCLUSIVE_PROCESS")
+    card.run("--gpuperf-against=HEAD", "--gpuperf-confirm=race").says("EXCLUSIVE_PROCESS")
+    assert not card.started
 
 
 def test_without_a_remeasure_it_reruns(card):

@@ -182,29 +182,6 @@ def test_a_file_that_is_saved_back_counts_as_it_was_read(repo):
     assert judged(repo.run("--gpuperf-against=HEAD").only) == UNRACED
 
 
-OVERWRITING = """
-import contextlib
-assert (os.path.islink('small'), os.path.islink('large')) == (False, True)
-os.system('echo old > small')
-open('large', 'a').write(', old')
-assert open('large').read() == 'mine too, old'
-with contextlib.suppress(PermissionError): open({!r}, 'w')
-"""
-
-
-def test_the_old_side_never_changes_the_users_files(repo, monkeypatch):
-    """A small file is safe from any writer, and a large one is not copied until Python writes it."""
-    monkeypatch.setattr("pytest_gpuperf.lab.data.MAX_COPIED_BYTES", 5)
-    repo.write(".gitignore", "small\nlarge")
-    small, large = repo.write("small", "mine"), repo.write("large", "mine too")
-    repo.write("kernel.py", kernel("1", OVERWRITING.format(str(small))))
-    repo.commit()
-    repo.write("kernel.py", kernel("0.8", "open('small').read(), open('large').read()"))
-    outcome = repo.run("--gpuperf-against=HEAD", "--gpuperf-tolerance=30%")
-    assert (small.read_text(), large.read_text()) == ("mine", "mine too")
-    assert outcome.only["reason"] == "race"
-
-
 def test_an_untracked_file_stops_a_race_only_if_it_was_read_and_is_then_named(repo):
     repo.write("test_k.py", TEST.format(module="kernel") + "def test_new(gpuperf): import new; gpuperf(kernel.run)")
     repo.commit()

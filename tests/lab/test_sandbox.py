@@ -61,8 +61,8 @@ def test_the_old_side_cannot_save_over_a_checkpoint(repo, monkeypatch, path):
     assert large.read_text() == "mine"
 
 
-def test_a_build_cannot_either(recorded, tmp_path):
-    (mine := tmp_path / "mine").write_text("mine")
+def test_a_build_cannot_either(recorded):
+    mine = recorded.write("mine", "mine")
     recorded.run("--gpuperf-against=HEAD", f"--gpuperf-build-command=rm {mine}").says("build_command exited with 1")
     assert mine.read_text() == "mine"
 

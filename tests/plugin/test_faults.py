@@ -310,6 +310,19 @@ def test_other_accelerators_use_the_synchronised_wall_timer(project, scripted, m
     assert outcome.run["device"]["key"].startswith(kind)
 
 
+@pytest.mark.parametrize("cuda", ["11.8", "12.1"])
+def test_the_profiler_is_ready_for_graphs_before_collection_and_stays_so(project, gpu, monkeypatch, cuda):
+    monkeypatch.setattr("torch.version.cuda", cuda)
+    monkeypatch.setenv("TEARDOWN_CUPTI", "1")
+    project.tests(f"""
+        assert sim.machine().has_kineto == {cuda == "11.8"}
+        def test_k(gpuperf):
+            gpuperf.measure(sim.machine().kernel, 50, method="profiler", max_iters=3, confirm="off")
+            assert os.environ["TEARDOWN_CUPTI"] == "1"
+    """).run().counts(passed=1)
+    assert gpu.was_traced and not gpu.teardowns
+
+
 def test_doctor_passes_a_healthy_card_and_fails_a_lying_timer(project, gpu, capsys, monkeypatch):
     assert main(["doctor", "--json"]) == 0
     findings = json.loads(capsys.readouterr().out)
@@ -319,6 +332,15 @@ def test_doctor_passes_a_healthy_card_and_fails_a_lying_timer(project, gpu, caps
     monkeypatch.setattr(blocker.Stopwatch, "seconds", lambda self: seconds(self) * 1.03)
     assert main(["doctor"]) == 1
     assert "events: FAILED, the slope is off" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("has_mps", [False, True])
+def test_doctor_says_that_a_card_takes_one_process(project, gpu, capsys, monkeypatch, has_mps):
+    monkeypatch.setattr("pytest_gpuperf.timing.checkup.DURATIONS_S", (1e-4, 1e-2))
+    monkeypatch.setattr("pytest_gpuperf.timing.checkup._sensitivity", lambda device: None)
+    gpu.card.compute_mode, gpu.card.has_mps = 3, has_mps
+    assert main(["doctor"]) == 0
+    assert ("note: the card is in EXCLUSIVE_PROCESS mode" in capsys.readouterr().out) != has_mps
 
 
 def test_doctor_refuses_an_absent_device(capsys):

@@ -46,6 +46,7 @@ class Card:
         """Other processes that NVML lists."""
         self.shared_until = 0
         """Another process is computing until then, whether or not it is listed."""
+        self.compute_mode, self.has_mps = 0, False
         self.has_context = False
         self.allocated = self.peak = self.reserved = 0
         self.queues = []
@@ -108,6 +109,7 @@ class Machine:
         self.nvml_unsupported = set()
         self.pluggable_allocator = False
         self.trace, self.was_traced = None, False
+        self.has_kineto, self.teardowns = False, 0
         self.lose_records = None
         self.ranges = []
         self.log = []
