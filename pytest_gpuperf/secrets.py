@@ -32,6 +32,7 @@ _AFTER_A_NAME = re.compile(
 )
 _QUERY = re.compile(r"(://[^\s?'\"]*)\?[^\s'\"]*")
 _PIECE = re.compile(r"""'((?:[^'\\]|\\.)*)'?|"((?:[^"\\]|\\.)*)"?|([^\s,(){}\[\]<>='"]+)""")
+_QUOTED = re.compile(r"""(\w+=)?("[^"]*"?|'[^']*'?)""")
 _DIGEST = re.compile(r" #([0-9a-f]{12})$")
 
 
@@ -83,6 +84,11 @@ def masked(text: str, secrets: Iterable[str] | None = None) -> str:
 
 def _without_value(match: re.Match[str]) -> str:
     return match[0] if re.fullmatch(r"None|True|False|\d{1,5}", match[2]) else match[1] + MASK
+
+
+def in_code(line: str) -> str:
+    """A line of source, in which only text in quotes can be a secret."""
+    return _QUOTED.sub(lambda text: masked(text[0], ()), line) if "'" in line or '"' in line else line
 
 
 def about(url: str, text: str) -> str:

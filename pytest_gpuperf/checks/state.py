@@ -50,6 +50,10 @@ def of(subject: Subject, test_file: str) -> list[Any]:
     return reached([*given, *referred])
 
 
+def own_file(subject: Subject) -> str:
+    return str(getattr(getattr(subject.function, "__code__", None), "co_filename", ""))
+
+
 def shared(subjects: Sequence[Subject], test_file: str) -> list[Any]:
     """What two different functions can both reach. The rest is one function's own business."""
     by_function = {id(each.function): of(each, test_file) for each in subjects}

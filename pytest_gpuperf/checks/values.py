@@ -60,10 +60,17 @@ class Values(Onlooker):
         with contextlib.suppress(RuntimeError):  # There may be no room for a copy.
             if compiled.awaits_backward():
                 self._subject.result = tensors.mapped(tensors.copied, self._subject.result)
-            safe = set() if compiled.may_reuse_outputs() else tensors.unshared(self._subject.result)
+            safe = set() if compiled.may_reuse_outputs() else self._unshared()
             for each in tensors.of(self._subject.result):
                 copy = each.detach() if id(each) in safe else each.detach().clone()
                 self._first.append(_Watched(each, copy, tensors.version(each)))
+
+    def _unshared(self) -> set[int]:
+        box, self._subject.result = [self._subject.result], None
+        try:
+            return tensors.unshared(box)
+        finally:
+            self._subject.result = box[0]
 
     def _has_outputs(self) -> bool:
         self._subject.settle()
@@ -149,7 +156,7 @@ class Values(Onlooker):
 
     def _draws(self) -> bool:
         """From a shared generator, or one of its own."""
-        source = getattr(getattr(self._subject.function, "__code__", None), "co_filename", self._test_file)
+        source = state.own_file(self._subject) or self._test_file
         held = inputs.walk(inputs.reachable(self._subject, source), dice.is_generator, -1)
         if self._is_random or any(True for _ in held):
             return True

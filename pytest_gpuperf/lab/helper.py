@@ -58,7 +58,8 @@ class Helper:
         protocol.send(self._child.stdin, request)
 
     def receive(self, kind: type[R], timeout_s: float) -> R:
-        reply = self._next(timeout_s) or self._obituary()
+        reply = self._next(timeout_s)
+        reply = self._obituary() if reply is None else reply
         self._is_idle = isinstance(reply, (protocol.Closed, protocol.Failed))
         if isinstance(reply, protocol.Restart) or self._moves_to_the_mirror(reply):
             asked = self._asked

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..checks import dice, state
+from ..checks import dice
 from ..counting.counter import Call, Counter, typical
 from ..devices.cpu import Device
 from ..devices.targets import library
@@ -85,7 +85,7 @@ def _warm(subject: Subject, chance: dice.Dice) -> bool:
 def _own_dice(request: Request) -> Iterator[dice.Dice]:
     """These calls draw the same numbers in every run, and leave every stream where it was."""
     request.subject.settle()
-    chance = dice.Dice(filter(dice.is_generator, state.of(request.subject, str(request.item.path))))
+    chance = dice.Dice(request.generators())
     try:
         yield chance
     finally:

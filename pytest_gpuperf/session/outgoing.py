@@ -16,7 +16,6 @@ def result(given: Result) -> Result:
         given,
         findings=tuple(replace(each, detail=_masked(each.detail, known)) for each in given.findings),
         notes=tuple(replace(each, text=_masked(each.text, known)) for each in given.notes),
-        lines=tuple(replace(each, **_masked(vars(each), known)) for each in given.lines),
         **{name: _masked(getattr(given, name), known) for name in _ANY_TEXT},
     )
 

@@ -53,6 +53,18 @@ class Request:
         """How often a run without the plugin calls it."""
         return 1
 
+    def generators(self) -> list[Any]:
+        """Of random numbers: those that its calls can be seen to reach, and those of the test and its module."""
+        from ..checks import dice, state
+
+        others = [Subject(each) for each in (self.subject.setup, self.versus and self.versus.function) if each]
+        reached = [value for each in (self.subject, *others) for value in state.of(each, state.own_file(each))]
+        of_the_test = {
+            **getattr(getattr(self.item, "module", None), "__dict__", {}),
+            **getattr(self.item, "funcargs", {}),
+        }
+        return list(filter(dice.is_generator, (*reached, *of_the_test.values())))
+
     def notes(self) -> tuple[Note, ...]:
         """What there is to say of the function, once it has been called."""
         return ()

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from ..checks import dice, state
+from ..checks import dice
 from ..devices import host
 from ..devices.lock import PATIENCE_S, DeviceLock
 from ..errors import GpuperfError
@@ -95,9 +95,9 @@ class Runner:
         if attempt.over:
             raise GpuperfError("the test is over, so this measurement could not be judged; measure before it returns")
         settings = requests[0].resolved(context.settings_for(item))
-        reached = (value for each in requests for value in state.of(each.subject, str(item.path)))
+        generators = (one for each in requests for one in each.generators())
         subjects = {each.subject: each.plain_calls for each in requests}
-        with dice.left_as_by_plain_calls(subjects, filter(dice.is_generator, reached), context.device.torch):
+        with dice.left_as_by_plain_calls(subjects, generators, context.device.torch):
             results = self._results(requests, settings)
         self._measuring.confirming.seeds.measured(requests[0].id)
         part = Attempt(results if requests[0].subject.lockstep.leads else [], traced=context.trace)

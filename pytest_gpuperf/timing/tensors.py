@@ -138,14 +138,16 @@ def checksum(tensor: torch.Tensor) -> tuple[int, int]:
     return version(tensor), int(bits.sum(dtype=bits.dtype))
 
 
-def unshared(value: Any) -> set[int]:
-    """The ids of the tensors in ``value`` that nothing else holds, so that no later call can write them.
+def unshared(box: list[Any]) -> set[int]:
+    """The ids of the tensors that only ``box``, a list of one value, leads to. No later call can write those.
 
     How many references that leaves depends on Python and torch, so they are held against fresh tensors.
     """
-    fresh = mapped(_fresh_like, value)
-    ours, theirs = _holders(value), _holders(fresh)
-    pairs = zip(ours.items(), theirs.values(), strict=True) if len(ours) == len(theirs) else ()
+    fresh = mapped(_fresh_like, box)
+    ours, theirs = _holders(box), _holders(fresh)
+    if len(ours) != len(theirs) or sys.getrefcount(box[0]) > sys.getrefcount(fresh[0]):
+        return set()
+    pairs = zip(ours.items(), theirs.values(), strict=True)
     return {key for (key, counts), alone in pairs if all(map(operator.le, counts, alone))}
 
 

@@ -32,17 +32,18 @@ def test_one_output_more_than_a_plain_run(project, returned):
 
 
 def test_an_output_that_something_else_holds_is_not_taken_for_fresh():
-    buffer = torch.ones(8)
+    buffer, kept = torch.ones(8), {"a": torch.ones(8)}
     makers = {
         "fresh": lambda: buffer + 1,
         "a view of a fresh one": lambda: (buffer + 1).view(2, 4),
         "in a dict": lambda: {"a": buffer + 1},
+        "in a dict that is kept": lambda: kept,
         "the buffer": lambda: buffer,
         "a view of it": lambda: buffer[:4],
         "an alias": buffer.detach,
         "in a tuple": lambda: (buffer,),
     }
-    found = {name for name, make in makers.items() for value in [make()] if tensors.unshared(value)}
+    found = {name for name, make in makers.items() if tensors.unshared([make()])}
     assert found == {"fresh", "a view of a fresh one", "in a dict"}
 
 

@@ -67,7 +67,7 @@ def test_coverage_sees_the_first_call_and_what_follows_and_no_sample(project):
 def test_a_profiler_that_stays_on_records_nothing(project):
     project.one("import cProfile; cProfile.Profile().runcall(gpuperf, work)")
     assert "tracer" in project.run("--gpuperf-update").notes
-    assert not project.entries
+    assert not list(project.path.glob("baselines/*.json"))
 
 
 def test_pytest_forked(slowed):
