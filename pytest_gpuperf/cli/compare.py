@@ -10,7 +10,7 @@ from ..gate.entries import fresh, recordable
 from ..gate.judgement import fails, is_answered
 from ..records import AnyEntry, DeviceInfo
 from ..render import summary
-from ..store import formats, hardware, reading, runs
+from ..store import formats, hardware, runs
 from ..store.baselines import Baselines
 from ..store.codec import from_json
 from ..store.imported import UNKNOWN_DEVICE
@@ -46,9 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _reference(path: Path) -> tuple[Mapping[str, AnyEntry], Mapping[str, AnyEntry], DeviceInfo]:
     """Its own entries, and its counts. Those are the same unless it is a timed run."""
-    data = reading.load(path)
+    data = formats.load(path)
     if formats.kind_of(data) == "baseline":
-        stored = Baselines(path)
+        stored = Baselines.from_data(data, path)
         return stored, stored, from_json(DeviceInfo, data["device"])
     old = runs.from_data(data, path)
     found = [

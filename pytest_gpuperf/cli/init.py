@@ -18,7 +18,7 @@ from ..provenance import git
 from ..provenance.mainline import Mainline
 from ..provenance.repo import Repo
 from ..render import scaffold
-from ..store import location, writing
+from ..store import limits, location, reading, writing
 from ..store.project import Project, read_toml
 from . import common
 
@@ -118,10 +118,14 @@ def _declared(root: Path) -> dict[str, Any]:
     return table if is_package and poetry.get("package-mode", True) else {}
 
 
+def _asks_for_us(requirements: Path) -> bool:
+    return bool(_US.search(reading.read_plain(requirements, limits.REQUIREMENTS).decode(errors="replace")))
+
+
 def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
     """The project is installed as editable, or its old commits could not be raced."""
     extras = [name for name, needs in declared.get("optional-dependencies", {}).items() if _US.search(str(needs))]
-    lists = [path for path in sorted(root.glob("requirements*.txt")) if _US.search(path.read_text(errors="replace"))]
+    lists = [path for path in sorted(root.glob("requirements*.txt")) if _asks_for_us(path)]
     package = f".[{extras[0]}]" if extras else "."
     words = ["-e", package] if declared else []
     for path in dict.fromkeys([*root.glob("requirements.txt"), *lists]):

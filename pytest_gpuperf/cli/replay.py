@@ -73,7 +73,7 @@ def _find(places: list[Path]) -> dict[str, Path]:
 def _is_config(path: Path) -> bool:
     """A damaged file counts as one, so that its fault is shown."""
     try:
-        return files.may_be_config(path) and formats.kind_of(files.load(path)) == "tbe-config"
+        return files.may_be_config(path) and formats.kind_of(files.load_any(path)) == "tbe-config"
     except reading.BadFile:
         return True
 

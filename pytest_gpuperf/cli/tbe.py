@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import GpuperfError
-from ..store import reading
+from ..store import limits, reading
 from ..tbe import TBEConfig, traffic
 from . import common, replay
 
@@ -42,22 +42,27 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _load(path: Path) -> Any:
-    import numpy
-    import torch
-
     try:
-        if path.suffix == ".json":
-            data = reading.load(path, "anything")
-        elif path.suffix == ".npy":
-            data = numpy.load(path, allow_pickle=False)
-        else:
-            data = torch.load(path, map_location="cpu", weights_only=True)
+        data = reading.load(path, limits.INDICES, "anything") if path.suffix == ".json" else _tensor(path)
     except GpuperfError:
         raise
     except OSError as error:
         raise GpuperfError(f"cannot read {path}: {error.strerror or error}") from None
     except Exception as error:  # The loaders raise whatever their parsers do.
         raise GpuperfError(f"{path} is not a tensor saved as .pt, .npy or .json ({type(error).__name__})") from None
-    if not isinstance(data, (list, numpy.ndarray, torch.Tensor)):
+    if not (isinstance(data, list) or hasattr(data, "shape")):
         raise GpuperfError(f"{path} holds a {type(data).__name__}; save the one tensor alone")
     return data
+
+
+def _tensor(path: Path) -> Any:
+    limits.TENSOR.check_size(path.stat().st_size, path)
+    if not path.is_file():
+        raise GpuperfError(f"{path} is not a plain file")
+    if path.suffix == ".npy":
+        import numpy
+
+        return numpy.load(path, allow_pickle=False)
+    import torch
+
+    return torch.load(path, map_location="cpu", weights_only=True)

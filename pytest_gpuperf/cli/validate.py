@@ -7,7 +7,7 @@ from .. import units
 from ..errors import GpuperfError
 from ..history.summaries import RunSummary
 from ..provenance.sources import ALLOWANCES
-from ..store import allowances, folders, formats, reading, runs
+from ..store import allowances, folders, formats, limits, reading, runs
 from ..store.baselines import Baselines
 from ..tbe import config, files
 from . import common
@@ -53,15 +53,15 @@ def _check(file: Path) -> None:
         allowances.load(file)
         return
     if file.suffix == ".jsonl":
-        for number, record in enumerate(reading.load(file, "lines"), 1):
+        for number, record in enumerate(reading.load(file, limits.STATISTICS, "lines"), 1):
             formats.validate(record, "stats", f"{file}:{number}")
         return
-    data = files.load(file)
+    data = files.load_any(file)
     kind = formats.kind_of(data)
     if kind == "tbe-config" or files.is_yaml(file):
         config.from_data(data, file)
     elif kind == "baseline":
-        Baselines(file)
+        Baselines.from_data(data, file)
     elif kind == "history":
         formats.read(RunSummary, data, kind, file)
     elif kind == "doctor":

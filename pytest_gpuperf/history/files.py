@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import GpuperfError
 from ..store import reading, writing
+from ..store.limits import Limit
 
 
 class Files(ABC):
@@ -14,8 +15,9 @@ class Files(ABC):
         self.shown = shown
         self.written: dict[str, bytes] = {}
 
-    def read(self, name: str) -> bytes | None:
-        return self.written[name] if name in self.written else self._read(name)
+    def read(self, name: str, limit: Limit) -> bytes | None:
+        """A file that is larger than its limit is refused."""
+        return self.written[name] if name in self.written else self._read(name, limit)
 
     def exists(self, name: str) -> bool:
         return name in self.written or self._exists(name)
@@ -28,7 +30,7 @@ class Files(ABC):
         """Say which files are about to be read, in this order."""
 
     @abstractmethod
-    def _read(self, name: str) -> bytes | None: ...
+    def _read(self, name: str, limit: Limit) -> bytes | None: ...
 
     @abstractmethod
     def _exists(self, name: str) -> bool: ...
@@ -44,8 +46,12 @@ class Folder(Files):
         super().__init__(str(root))
         self.root = root
 
-    def _read(self, name: str) -> bytes | None:
-        return reading.read_bytes(self.root / name) if self._exists(name) else None
+    def _read(self, name: str, limit: Limit) -> bytes | None:
+        if not self._exists(name):
+            return None
+        raw = reading.read_bytes(self.root / name, limit)
+        limit.check_size(len(raw), self.root / name)
+        return raw
 
     def _exists(self, name: str) -> bool:
         return os.path.lexists(self.root / name)

@@ -8,7 +8,7 @@ from pathlib import PurePath, PurePosixPath
 from ..errors import GpuperfError
 from ..records import Run
 from ..reports.sink import slug
-from ..store import formats, reading
+from ..store import formats, limits, reading
 from ..store.baselines import Baselines
 from ..store.codec import to_json
 from .files import Files
@@ -26,7 +26,7 @@ class History:
         self.damaged: list[str] = []
 
     def _baselines(self, name: str) -> Baselines:
-        return Baselines.of(self._files.read(name), f"{self.shown}/{name}")
+        return Baselines.of(self._files.read(name, limits.BASELINES), f"{self.shown}/{name}")
 
     def devices(self) -> list[str]:
         return [PurePosixPath(name).stem for name in self._files.names("baselines") if name.endswith(".json")]
@@ -38,7 +38,7 @@ class History:
         return self._baselines(_snapshot_name(key, commit))
 
     def newest(self, key: str) -> str | None:
-        commit = (self._files.read(f"snapshots/{key}/newest") or b"").decode(errors="replace").strip()
+        commit = (self._files.read(f"snapshots/{key}/newest", limits.NEWEST) or b"").decode(errors="replace").strip()
         return commit if commit.isalnum() else None
 
     def waiting(self, key: str) -> set[str]:
@@ -62,7 +62,7 @@ class History:
         self._files.written[_snapshot_name(key, commit)] = gzip.compress(baselines.dumps().encode(), mtime=0)
 
     def _put(self, name: str, data: bytes) -> None:
-        if self._files.read(name) != data:
+        if self._files.read(name, limits.BASELINES) != data:
             self._files.written[name] = data
 
     def recorded_commits(self, key: str) -> set[str]:
@@ -81,7 +81,9 @@ class History:
         del head["points"]
         points = to_json(summary.points, sparse=True)
         rows = ",\n".join(f"{json.dumps(key)}: {json.dumps(point)}" for key, point in points.items())
-        self._files.written[_run_name(run)] = f'{json.dumps(head)[:-1]},\n"points": {{\n{rows}\n}}}}\n'.encode()
+        raw = f'{json.dumps(head)[:-1]},\n"points": {{\n{rows}\n}}}}\n'.encode()
+        limits.SUMMARY.check(raw, f"nothing was recorded, since run {run.run_id}")
+        self._files.written[_run_name(run)] = raw
 
     def runs(self) -> Iterator[RunSummary]:
         """Every run summary that can be read. The others are named in ``damaged``."""
@@ -90,8 +92,8 @@ class History:
         for name in names:
             try:
                 where = f"{self.shown}/{name}"
-                data = reading.parse(self._files.read(name) or b"", where).data
-                summary = formats.read(RunSummary, data, "history", where)
+                text = reading.text_of(self._files.read(name, limits.SUMMARY) or b"", where, limits.SUMMARY)
+                summary = formats.read(RunSummary, reading.parse(text, where), "history", where)
             except GpuperfError as error:
                 self.damaged.append(str(error))
             else:

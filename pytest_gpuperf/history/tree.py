@@ -10,9 +10,10 @@ from pathlib import Path
 from ..errors import redacted
 from ..provenance import git
 from ..provenance.git import GitError
+from ..store.limits import MIB, Limit
 from .files import Files
 
-BATCH = 200
+BATCH_BYTES = 16 * MIB
 _NOBODY = {"NAME": "gpuperf", "EMAIL": "gpuperf@localhost"}
 _IDENTITY = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in _NOBODY.items()}
 
@@ -58,6 +59,7 @@ class Tree(Files):
         self._offline = offline
         self._ahead: dict[str, bytes] = {}
         self._queue: list[str] = []
+        self._sizes: dict[str, int] = {}
 
     @functools.cached_property
     def _objects(self) -> dict[str, str]:
@@ -76,21 +78,42 @@ class Tree(Files):
             # In one request: on its own, git would ask the server for each in turn.
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--stdin")
             self._git("-c", "fetch.negotiationAlgorithm=noop", "fetch", "origin", *options, stdin="\n".join(wanted))
+        self._measure(self._queue)
 
-    def _read(self, name: str) -> bytes | None:
+    def _measure(self, names: Sequence[str]) -> None:
+        rows = self._cat("--batch-check", names).splitlines() if names else []
+        self._sizes |= {name: int(row.split()[2]) for name, row in zip(names, rows, strict=True) if b" blob " in row}
+
+    def _cat(self, option: str, names: Sequence[str]) -> bytes:
+        return self._git.raw("cat-file", option, stdin="".join(f"{self._objects[each]}\n" for each in names).encode())
+
+    def _read(self, name: str, limit: Limit) -> bytes | None:
         if name not in self._objects:
             return None
+        if name not in self._sizes:
+            self._measure([name])
+        if name not in self._sizes:
+            raise GitError(f"{name} could not be downloaded from {self.shown}")
+        limit.check_size(self._sizes[name], f"{self.shown}/{name}")
         if name not in self._ahead:
-            names = [name, *self._queue[-BATCH:]]
-            del self._queue[-BATCH:]
-            wanted = "".join(f"{self._objects[each]}\n" for each in names)
-            stream = io.BytesIO(self._git.raw("cat-file", "--batch", stdin=wanted.encode()))
+            names = self._batch(name)
+            stream = io.BytesIO(self._cat("--batch", names))
             for each in names:
-                header = stream.readline().split()
-                if len(header) != 3:
-                    raise GitError(f"{each} could not be downloaded from {self.shown}")
-                self._ahead[each] = stream.read(int(header[2]) + 1)[:-1]
+                stream.readline()
+                self._ahead[each] = stream.read(self._sizes[each])
+                stream.readline()
         return self._ahead.pop(name)
+
+    def _batch(self, name: str) -> list[str]:
+        """That file, and as many of those that are expected next as there is room for."""
+        names = [name]
+        room = BATCH_BYTES
+        while self._queue and room > 0:
+            each = self._queue.pop()
+            if each != name and self._sizes.get(each, BATCH_BYTES) < BATCH_BYTES:
+                names.append(each)
+                room -= self._sizes[each]
+        return names
 
     def _exists(self, name: str) -> bool:
         return name in self._objects

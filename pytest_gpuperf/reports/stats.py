@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..devices.cpu import Device
+from ..store import limits
 from ..store.formats import NUMBERS
 from ..timing.observer import Step
 from . import ddp, sink
@@ -32,7 +33,9 @@ class StatsLog:
         construction = {"record": "construction", **self._facts, "world_size": world_size}
         construction["modules"] = list(map(_sizes, self._modules))
         construction["ddp"] = ddp.construction(self._ddp) if self._ddp else None
-        return "".join(json.dumps(common | each, allow_nan=False) + "\n" for each in (construction, *self._runtime()))
+        text = "".join(json.dumps(common | each, allow_nan=False) + "\n" for each in (construction, *self._runtime()))
+        limits.STATISTICS.check(text, f"that of {self._facts['id']}")
+        return text
 
     def _runtime(self) -> Iterator[dict[str, Any]]:
         totals: defaultdict[tuple[str, str], float] = defaultdict(float)

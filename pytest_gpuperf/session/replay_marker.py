@@ -8,7 +8,7 @@ import pytest
 
 from ..errors import GpuperfError
 from ..render.lines import printable
-from ..store import folders
+from ..store import folders, limits, reading
 from ..tbe import files
 from . import options
 
@@ -20,6 +20,11 @@ class ConfigFile(NamedTuple):
 
     path: str
     digest: str
+
+
+def _digest(path: Path) -> str:
+    """A file that is over the limit fails its own case, when that loads it."""
+    return hashlib.sha256(b"".join(reading.read_bytes(path, limits.TBE_JSON).split())).hexdigest()[:8]
 
 
 def parametrise(metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
@@ -34,6 +39,5 @@ def parametrise(metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
     if not found:
         raise GpuperfError("; ".join([f"{where} found no .json file, nor a YAML one, in {place}", *lines]))
     options.notices(metafunc.config).extend(lines)
-    digests = {path: hashlib.sha256(b"".join(path.read_bytes().split())).hexdigest()[:8] for path in found}
-    cases = [ConfigFile(str(path), digest) for path, digest in digests.items()]
+    cases = [ConfigFile(str(path), _digest(path)) for path in found]
     metafunc.parametrize(FIXTURE, cases, ids=files.names(found, place), indirect=True)

@@ -12,8 +12,7 @@ from ..errors import GpuperfError, suggest
 from ..provenance.sources import ALLOWANCES, PROSE_SUFFIXES
 from ..records import Allowance, AnyEntry, Terms
 from ..settings import checked
-from . import formats, writing
-from .project import read_toml
+from . import formats, limits, toml_files, writing
 
 _ADMITS = ("new", "changed", "gone")
 _SYNTAX = 'it must be plain TOML, with ids, text and percentages in "straight quotes"'
@@ -111,12 +110,14 @@ def whole(name: str, beside: str) -> str:
 
 def load(path: Path) -> AllowanceFile:
     try:
-        data = read_toml(path)
+        data = toml_files.load(path, limits.ALLOWANCE)
     except UnicodeDecodeError:
         raise GpuperfError(f"{path} is not UTF-8 text; save it as that") from None
-    except (OSError, ValueError, RecursionError) as error:
-        advice = _SYNTAX if isinstance(error, ValueError) else "mend or delete it"
-        raise GpuperfError(f"cannot read the allowance {path}: {error}; {advice}") from None
+    except OSError as error:
+        raise GpuperfError(f"cannot read the allowance {path}: {error.strerror}; mend or delete it") from None
+    except ValueError as error:
+        advice = "" if isinstance(error, limits.Oversize) else f"; {_SYNTAX}"
+        raise GpuperfError(f"cannot read the allowance {path}: {error}{advice}") from None
     formats.refuse_newer(data, "allowance", path)
     data = _known(data, ["reason", "benchmarks", "format", *_PARSERS], path)
     reason = checked(values.text, "reason", data.get("reason") or "...", str(path))
@@ -169,5 +170,10 @@ def save(root: Path, reason: str, benchmarks: Mapping[str, Terms]) -> Path:
     """Under a name that no other branch will choose."""
     words = re.findall(r"[a-z0-9]{1,20}", reason.lower())[:5]
     path = root / ALLOWANCES / f"{'-'.join([*words, uuid.uuid4().hex[:8]])}.toml"
-    writing.write_text(path, dumps(reason, benchmarks))
+    text = dumps(reason, benchmarks)
+    try:
+        toml_files.parse(text.encode(), limits.ALLOWANCE)
+    except limits.Oversize as error:
+        raise GpuperfError(f"cannot write the allowance: {error}") from None
+    writing.write_text(path, text)
     return path

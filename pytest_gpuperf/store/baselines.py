@@ -17,7 +17,7 @@ from ..errors import GpuperfError
 from ..gate import entries
 from ..records import AnyEntry, CountEntry, DeviceInfo, Entry, Result, Run
 from ..work import KEY_PREFIX
-from . import formats, hardware, migrations, reading, writing
+from . import formats, hardware, limits, reading, writing
 from .codec import to_json
 from .reading import table
 
@@ -55,7 +55,8 @@ class Baselines(MutableMapping[str, AnyEntry]):
         self._text = ""
         try:
             if load and path.lstat():
-                self._parse(reading.read_bytes(path), path, "delete it and record again with --gpuperf-update")
+                with _advising("delete it and record again with --gpuperf-update"):
+                    self._parse(reading.read_text(path, limits.BASELINES), path)
         except FileNotFoundError:
             return
         except OSError as error:
@@ -66,20 +67,31 @@ class Baselines(MutableMapping[str, AnyEntry]):
         """Baselines that are not in a file of their own. None gives empty ones."""
         found = cls(Path(os.devnull), load=False)
         if raw is not None:
-            found._parse(raw, where, "delete it")
+            with _advising("delete it"):
+                found._parse(reading.text_of(raw, where, limits.BASELINES), where)
         return found
 
-    def _parse(self, raw: bytes, where: reading.Where, last_resort: str) -> None:
-        try:
-            self._text, written = reading.parse(raw, where)
-            data = migrations.upgraded(written)
-            self._outdated = {key for key, entry in table(data, "entries").items() if entry != written["entries"][key]}
-            _write_out_sets(data)
-            is_counts = str(table(data, "device").get("key")).startswith(KEY_PREFIX)
-            record: Any = CountsFile if is_counts else BaselineFile
-            stored = formats.read(record, data, "baseline", where)
-        except reading.BadFile as error:
-            raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
+    @classmethod
+    def from_data(cls, data: Any, path: Path) -> Baselines:
+        """Those of a file that has been parsed already."""
+        found = cls(path, load=False)
+        with _advising("delete it and record again with --gpuperf-update"):
+            found._take_in(data, path)
+        found._outdated = set(found)
+        return found
+
+    def _parse(self, text: str, where: reading.Where) -> None:
+        self._text = text
+        self._take_in(reading.parse(text, where), where)
+
+    @reading.uncollected()
+    def _take_in(self, written: Any, where: reading.Where) -> None:
+        data = formats.current(written, "baseline", where)
+        self._outdated = {key for key, entry in table(data, "entries").items() if entry != written["entries"][key]}
+        limits.BASELINES.check_count("versions and flags", _write_out_sets(data), where)
+        is_counts = str(table(data, "device").get("key")).startswith(KEY_PREFIX)
+        record: Any = CountsFile if is_counts else BaselineFile
+        stored = formats.read(record, data, "baseline", where)
         self.device = stored.device
         self._entries = dict(stored.entries)
         self._sets = {name: dict(getattr(stored, name, {})) for name in SHARED}
@@ -129,7 +141,17 @@ class Baselines(MutableMapping[str, AnyEntry]):
             if used := sorted(sets.keys() & named):
                 parts[name] = _spaced(name, [_member(digest, sets[digest]) for digest in used])
         text = "{\n" + ",\n".join([*parts.values(), _spaced("entries", lines)]) + "\n}\n"
-        return text.replace("\n", "\r\n") if "\r\n" in self._text else text
+        text = text.replace("\n", "\r\n") if "\r\n" in self._text else text
+        self._check(text.encode("utf-8", "backslashreplace"))
+        return text
+
+    def _check(self, raw: bytes) -> None:
+        """Nothing is written that could not be read again."""
+        where = "nothing was saved, since the new file"
+        reading.text_of(raw, where, limits.BASELINES)
+        limits.BASELINES.check_count("benchmarks", len(self), where)
+        shared = sum(len(getattr(entry.baseline, name, ())) for entry in self.values() for name in SHARED)
+        limits.BASELINES.check_count("versions and flags", shared, where)
 
     def _line(self, key: str) -> str:
         entry = to_json(self[key], sparse=True)
@@ -141,6 +163,14 @@ class Baselines(MutableMapping[str, AnyEntry]):
                 entry["anchor"][name] = digest
                 self._sets[name][digest] = values
         return _member(key, entry)
+
+
+@contextlib.contextmanager
+def _advising(last_resort: str) -> Iterator[None]:
+    try:
+        yield
+    except reading.BadFile as error:
+        raise reading.BadFile(f"{error}. Mend it, restore it from git, or {last_resort}") from None
 
 
 def _laid_out(key: str, entry: dict[str, Any]) -> str:
@@ -159,15 +189,18 @@ def _laid_out(key: str, entry: dict[str, Any]) -> str:
     return "\n".join(rows)
 
 
-def _write_out_sets(data: Any) -> None:
-    """Replace each digest with the set that it names, in data that has yet to be checked."""
+def _write_out_sets(data: Any) -> int:
+    """Replace each digest with the set that it names, in data that has yet to be checked. Counts their values."""
+    count = 0
     for entry in table(data, "entries").values():
         baseline = table(entry, "anchor")
         for name in SHARED:
             if isinstance(digest := baseline.get(name), str):
                 baseline[name] = table(data, name, digest)
+                count += len(baseline[name])
                 if not baseline[name]:  # A merge has dropped it, so what the test depended on is not known in full.
                     table(baseline, "sources").pop("watched", None)
+    return count
 
 
 def _member(key: str, value: object) -> str:

@@ -29,7 +29,15 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 class Misfit(Exception):
-    """A value is not what its annotation says. ``schemas.faults`` can tell which, and why."""
+    """A value is not what its annotation says: it breaks this keyword of its schema, at the end of ``steps``."""
+
+    def __init__(self, keyword: str) -> None:
+        self.keyword = keyword
+        self.steps: list[str | int] = []
+
+    def inside(self, step: str | int) -> "Misfit":
+        self.steps.insert(0, step)
+        return self
 
 
 def to_json(value: Any, *, sparse: bool = False) -> Any:
@@ -78,9 +86,18 @@ def _record(kind: Any, checked: bool) -> Reader:
     required = {member.key for member in members if member.required}
 
     def read(data: Any) -> Any:
-        if not (isinstance(data, dict) and data.keys() >= required):
-            raise Misfit
-        return kind(**{name: reader(data[key]) for key, name, reader in readers if key in data})
+        if not isinstance(data, dict):
+            raise Misfit("type")
+        if not data.keys() >= required:
+            raise Misfit("required")
+        values = {}
+        try:
+            for key, name, reader in readers:
+                if key in data:
+                    values[name] = reader(data[key])
+        except Misfit as misfit:
+            raise misfit.inside(key) from None
+        return kind(**values)
 
     return read
 
@@ -90,9 +107,16 @@ def _sequence(kind: Any, read_item: Reader, schema: schemas.Schema) -> Reader:
     most = schema.get("maxItems", float("inf"))
 
     def read(data: Any) -> Any:
-        if not (isinstance(data, (list, tuple)) and least <= len(data) <= most):
-            raise Misfit
-        return kind(map(read_item, data))
+        if not isinstance(data, (list, tuple)):
+            raise Misfit("type")
+        if not least <= len(data) <= most:
+            raise Misfit("minItems" if len(data) < least else "maxItems")
+        items: list[Any] = []
+        try:
+            items.extend(map(read_item, data))
+        except Misfit as misfit:
+            raise misfit.inside(len(items)) from None
+        return kind(items)
 
     return read
 
@@ -100,22 +124,28 @@ def _sequence(kind: Any, read_item: Reader, schema: schemas.Schema) -> Reader:
 def _mapping(read_item: Reader) -> Reader:
     def read(data: Any) -> Any:
         if not isinstance(data, dict):
-            raise Misfit
-        return {key: read_item(item) for key, item in data.items()}
+            raise Misfit("type")
+        items = {}
+        try:
+            for key, item in data.items():
+                items[key] = read_item(item)
+        except Misfit as misfit:
+            raise misfit.inside(key) from None
+        return items
 
     return read
 
 
 def _scalar(schema: schemas.Schema) -> Reader:
     kinds = {kind for name in schema.get("type", ()) for kind in _TYPES[name]}
-    tests = [(_TESTS[keyword], wanted) for keyword, wanted in schema.items() if keyword != "type"]
+    tests = [(keyword, _TESTS[keyword], wanted) for keyword, wanted in schema.items() if keyword != "type"]
 
     def read(data: Any) -> Any:
         if kinds and type(data) not in kinds:
-            raise Misfit
-        for test, wanted in tests:
+            raise Misfit("type")
+        for keyword, test, wanted in tests:
             if not test(data, wanted):
-                raise Misfit
+                raise Misfit(keyword if data == data else "type")  # NaN is no number.
         return data
 
     return read

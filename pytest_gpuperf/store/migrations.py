@@ -4,6 +4,7 @@ Files are migrated in memory. ``upgraded`` comes before the check of a file, so 
 proper shape. ``with_findings`` comes after it.
 """
 
+import functools
 from dataclasses import is_dataclass, replace
 from typing import Any, get_args, get_origin
 
@@ -47,9 +48,14 @@ def _sources(old: Json) -> Json:
     return new
 
 
+@functools.cache
+def _hints(record: Any) -> Json:
+    return {member.key: member.hint for member in schemas.members(record)}
+
+
 def _fitted(data: Json, record: Any, place: str, retired: Json) -> Json:
     """Move each value that has no field any more into the ``retired`` of the nearest record with one, by its path."""
-    hints = {member.key: member.hint for member in schemas.members(record)}
+    hints = _hints(record)
     if "retired" in hints:
         place = ""
         retired = {}
@@ -69,6 +75,8 @@ def _inside(value: Any, hint: Any, place: str, retired: Json) -> Any:
     if not is_dataclass(inner):
         return value
     if isinstance(value, list):
+        if not all(isinstance(item, dict) for item in value):
+            return value
         return [_inside(item, inner, f"{place}{index}.", retired) for index, item in enumerate(value)]
     return _fitted(_sources(value) if inner is Sources else value, inner, place, retired)
 

@@ -3,7 +3,6 @@
 import argparse
 import os
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,7 @@ import iniconfig
 from .. import settings
 from ..errors import GpuperfError
 from ..settings import TABLE, Given, Settings
-from . import runs
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from . import limits, reading, runs, toml_files
 
 _ALWAYS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 _IF_IT_HAS_A_SECTION = ("pyproject.toml", "tox.ini", "setup.cfg")
@@ -71,11 +65,14 @@ def addopts(path: Path) -> list[str]:
 
 def _words(keys: dict[str, Any], key: str) -> list[str]:
     given = keys.get(key, "")
-    return shlex.split(given) if isinstance(given, str) else list(given)
+    limits.OPTIONS.check(str(given), key)
+    words = shlex.split(given) if isinstance(given, str) else list(given)
+    limits.OPTIONS.check_count("words", len(words), key)
+    return words
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return dict(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    return toml_files.load(path, limits.PROJECT)
 
 
 def _keys(path: Path) -> dict[str, Any] | None:
@@ -86,7 +83,9 @@ def _keys(path: Path) -> dict[str, Any] | None:
             keys = data.get("tool", {}).get("pytest") if path.name == "pyproject.toml" else data.get("pytest")
             keys = keys and keys.get("ini_options", keys)
         else:
-            ini = iniconfig.IniConfig(path, encoding="utf-8-sig")
+            raw = reading.head(path, limits.PROJECT.size + 1)
+            limits.PROJECT.check(raw, "it")
+            ini = iniconfig.IniConfig(path, raw.decode("utf-8-sig"))
             keys = ini.sections.get("tool:pytest" if path.suffix == ".cfg" else "pytest")
     except (OSError, ValueError, iniconfig.ParseError) as error:
         raise GpuperfError(f"cannot read {path}: {error}") from None

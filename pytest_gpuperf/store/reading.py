@@ -1,29 +1,29 @@
-"""Reading JSON files strictly. Anything doubtful is refused, with the file, the place and the cause."""
+"""Reading files within their limits, and JSON strictly. Anything doubtful is refused, with its place and cause."""
 
+import contextlib
 import gc
 import gzip
 import io
 import json
+import os
 import re
+import select
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..errors import GpuperfError
+from .limits import MAX_DEPTH, NOT_ASCII, Limit
 
-MAX_BYTES = 256 * 2**20
-MAX_DEPTH = 64
+WRITER_WAIT_S = 1.0
+MAX_GZIP_READS = 50_000
 Where = Path | str
 
 
 class BadFile(GpuperfError):
     """A file that is damaged, as opposed to one that is merely unreadable or too new."""
-
-
-class Document(NamedTuple):
-    text: str
-    data: Any
 
 
 def table(data: Any, *keys: str) -> dict[str, Any]:
@@ -33,36 +33,95 @@ def table(data: Any, *keys: str) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
+def head(path: Path, size: int) -> bytes:
+    """Up to ``size`` bytes. A pipe is waited for only if something has it open for writing."""
+    if not path.is_fifo():
         with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(size)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        select.select([file], [], [], WRITER_WAIT_S)
+        os.set_blocking(file.fileno(), True)
+        if raw := file.read(size):
+            return raw
+    raise OSError(0, "it is a pipe that nothing writes to")
+
+
+def read_bytes(path: Path, limit: Limit) -> bytes:
+    """No more than it takes to tell that the file is over the limit."""
+    try:
+        return head(path, limit.size + 1)
     except OSError as error:
         raise GpuperfError(f"cannot read {path}: {error.strerror}") from None
 
 
-def load(path: Path, holds: str = "an object") -> Any:
-    return parse(read_bytes(path), path, holds).data
+def read_plain(path: Path, limit: Limit) -> bytes:
+    """A whole file, of a kind that is never gzipped."""
+    raw = read_bytes(path, limit)
+    limit.check(raw, path)
+    return raw
 
 
-def parse(raw: bytes, path: Where, holds: str = "an object") -> Document:
-    """``holds`` is "an object", "anything", or "lines" for a list of one object a line."""
+def load(path: Path, limit: Limit, holds: str = "an object") -> Any:
+    return parse(read_text(path, limit), path, holds)
+
+
+def read_text(path: Path, limit: Limit) -> str:
+    return text_of(read_bytes(path, limit), path, limit)
+
+
+def text_of(raw: bytes, path: Where, limit: Limit) -> str:
+    """JSON's text, in whichever way it was saved."""
+    limit.check_size(len(raw), path)
     try:
         if raw.startswith(b"\x1f\x8b"):
-            raw = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise GpuperfError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB")
-        return Document(*json.loads(raw, cls=_Strict, path=path, holds=holds))
+            NOT_ASCII.check(raw, path)
+            raw = gzip.GzipFile(fileobj=_Zipped(raw)).read(limit.size + 1)
+        limit.check(raw, path)
+        if not raw.isascii():  # One wide character makes Python keep four bytes for each of the others.
+            NOT_ASCII.check(raw, path)
+        return raw.decode(json.detect_encoding(raw), "surrogatepass")
     except UnicodeDecodeError as error:
         raise BadFile(f"{path} is not UTF-8 text (byte {error.start})") from None
     except (OSError, EOFError, zlib.error):
         raise BadFile(f"{path} is a damaged gzip file") from None
 
 
+class _Zipped(io.BytesIO):
+    """gzip reads data by the block, but padding and headers by the byte, which could take minutes."""
+
+    _reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._reads += 1
+        if self._reads > MAX_GZIP_READS:
+            raise gzip.BadGzipFile
+        return super().read(size)
+
+
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """While a file's values are built the garbage collector would go through them again and again, and find none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@uncollected()
+def parse(text: str, path: Where, holds: str = "an object") -> Any:
+    """``holds`` is "an object", "anything", or "lines" for a list of one object a line."""
+    decoder = _Strict(holds)
+    if holds != "lines":
+        return decoder.one(text, path)
+    return [decoder.one(line, f"{path}:{number}") for number, line in enumerate(text.strip().split("\n"), 1)]
+
+
 class _Strict(json.JSONDecoder):
-    def __init__(self, path: Where, holds: str) -> None:
+    def __init__(self, holds: str) -> None:
         super().__init__(object_pairs_hook=self._unique, parse_constant=self._constant)
-        self._path = path
         self._holds = holds
         self._doubt: Exception | None = None
 
@@ -77,17 +136,11 @@ class _Strict(json.JSONDecoder):
         self._doubt = self._doubt or FloatingPointError(name)
         return float(name)
 
-    def decode(self, text: str, *_: object) -> Document:
-        if self._holds != "lines":
-            return Document(text, self._one(text, self._path))
-        lines = enumerate(text.strip().split("\n"), 1)
-        return Document(text, [self._one(line, f"{self._path}:{number}") for number, line in lines])
-
-    def _one(self, text: str, path: Where) -> Any:
+    def one(self, text: str, path: Where) -> Any:
         if self._holds != "anything" and re.match(r"\s*\[(?!\[)", text):  # Before a huge one has been built.
             raise BadFile(f"{path} holds an array, and must be an object")
         try:
-            data = super().decode(text)
+            data = self.decode(text)
             if isinstance(data, dict) and "benchmarks" in data and not data.keys() & {"results", "entries"}:
                 return data  # pytest-benchmark writes whatever a test's parameters hold.
             if self._doubt:
@@ -110,20 +163,19 @@ def _is_too_deep(data: Any) -> bool:
 
 
 def _diagnose(text: str, error: Exception) -> str:
-    def line(match: re.Match[str] | None) -> int:
-        return text.count("\n", 0, match.start(1) if match else 0) + 1
-
+    """The text may be huge, so it is not copied."""
     if isinstance(error, FloatingPointError):
-        match = re.search(rf"[:,\[]\s*({error})\s*[,\]}}]", text)
-        return f"line {line(match)} has {error} where a number should be"
+        match = re.search(rf"{error}(?<=[:,\[\s]{error})\s*[,\]}}]", text)
+        line = text.count("\n", 0, match.start() if match else 0) + 1
+        return f"line {line} has {error} where a number should be"
     if not isinstance(error, json.JSONDecodeError):
-        return f"is not valid JSON: {error}"
-    if match := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
-        return f"has a merge conflict marker at line {line(match)}; resolve the conflict"
-    if not text.strip():
+        return f"is not valid JSON: {str(error).partition('; use sys.')[0]}"
+    if text.startswith(("<" * 7, "=" * 7, ">" * 7), error.pos):
+        return f"has a merge conflict marker at line {error.lineno}; resolve the conflict"
+    if not text or text.isspace():
         return "is empty"
     if text.startswith("version https://git-lfs"):
         return "is a Git LFS pointer; run `git lfs pull`"
-    if error.pos >= len(text.rstrip()) or (error.pos and not text.rstrip().endswith("}")):
+    if error.pos == len(text) or (error.pos and not text[-1000:].rstrip().endswith("}")):
         return f"is cut short at line {error.lineno}"
     return f"is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import GpuperfError
 from ..records import Run
-from . import formats, imported, migrations, reading, writing
+from . import formats, imported, limits, migrations, reading, writing
 from .codec import to_json
 
 IN_CACHE = "d/gpuperf/last-run.json"
@@ -28,6 +28,7 @@ def save(run: Run, path: Path) -> None:
     writing.write_text(path, dumps(run))
 
 
+@reading.uncollected()
 def from_data(data: Any, path: Path) -> Run:
     kind = formats.kind_of(data)
     if kind not in ("run", "pytest-benchmark"):
@@ -40,4 +41,4 @@ def from_data(data: Any, path: Path) -> Run:
 
 
 def load(path: Path) -> Run:
-    return from_data(reading.load(path), path)
+    return from_data(reading.load(path, limits.RUN), path)

@@ -1,11 +1,11 @@
-"""JSON Schemas, made from the annotations of records, and what jsonschema finds wrong by one, in plain words."""
+"""JSON Schemas, made from the annotations of records, and what is wrong by one, in plain words."""
 
 import functools
 import json
 import reprlib
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, fields
 from importlib import resources
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
@@ -99,9 +99,21 @@ def _validator() -> Any:
 
 def faults(data: Any, schema: Schema) -> Iterator[str]:
     for error in _validator()(schema).iter_errors(data):
-        value = "" if isinstance(error.instance, dict) else f" is {reprlib.repr(error.instance)}, and"
-        demand = _demand(error.validator, error.validator_value, error.instance)
-        yield f"{_place(data, error.absolute_path)}{value} must {demand}"
+        yield _fault(data, error.absolute_path, error.instance, error.validator, error.validator_value)
+
+
+def fault_at(data: Any, schema: Schema, steps: Sequence[str | int], keyword: str) -> str:
+    """For a fault whose place is known. jsonschema would take a minute to find it in a large file."""
+    found = data
+    for step in steps:
+        found = found[step]
+        schema = schema.get("items", schema.get("additionalProperties", schema.get("properties", {}).get(step)))
+    return _fault(data, steps, found, keyword, schema[keyword])
+
+
+def _fault(data: Any, steps: Iterable[str | int], found: Any, keyword: str, wanted: Any) -> str:
+    value = "" if isinstance(found, dict) else f" is {reprlib.repr(found)}, and"
+    return f"{_place(data, steps)}{value} must {_demand(keyword, wanted, found)}"
 
 
 def _place(data: Any, steps: Iterable[str | int]) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import GpuperfError
+from . import limits
 
 
 def check_writable(path: Path, source: str) -> None:
@@ -50,6 +51,8 @@ def write_text(path: Path, text: str) -> None:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Replace ``path`` in one step, keeping its permissions and any link that leads to it."""
+    if data.startswith(b"{"):  # No JSON is written that is too large for every reader.
+        limits.RUN.check(data, f"{path} was not written, since it")
     target = path.resolve()
     scratch = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
     try:

@@ -71,8 +71,11 @@ class TBEConfig(Traffic):
         """Write JSON, or YAML if the name ends in ``.yaml`` or ``.yml``."""
         import yaml
 
+        from ..store import yaml_files
+
         if files.is_yaml(Path(path)):
             text = yaml.safe_dump(self.to_dict(), sort_keys=False, default_flow_style=None)
+            yaml_files.parse(text.encode(), Path(path))  # It must be within the limits for reading.
         else:
             text = dumps(self)
         writing.write_text(Path(path), text)

@@ -1,12 +1,11 @@
 """Which files hold TBE configs, and what their benchmarks are called."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..store import reading
+from ..store import formats, limits, reading
 
 YAML = (".yaml", ".yml")
 NOT_CONFIGS = "not TBE configs in JSON or YAML"
@@ -15,7 +14,8 @@ NOT_CONFIGS = "not TBE configs in JSON or YAML"
 def may_be_config(path: Path) -> bool:
     """Most of a project's YAML is workflows and the like, which need not even parse."""
     if is_yaml(path):
-        return bool(re.search(rb"(batch|indices|pooling)_params", reading.read_bytes(path).replace(b"\0", b"")))
+        start = reading.read_bytes(path, limits.TBE_JSON).replace(b"\0", b"")
+        return any(key in start for key in (b"batch_params", b"indices_params", b"pooling_params"))
     return path.name.lower().endswith((".json", ".json.gz"))
 
 
@@ -26,10 +26,15 @@ def is_yaml(path: Path) -> bool:
 def load(path: Path) -> Any:
     """As in FBGEMM, any file is JSON unless its name says YAML."""
     if not is_yaml(path):
-        return reading.load(path)
+        return reading.load(path, limits.TBE_JSON)
     from ..store import yaml_files
 
     return yaml_files.load(path)
+
+
+def load_any(path: Path) -> Any:
+    """A file that may turn out to be of another kind."""
+    return load(path) if is_yaml(path) else formats.load(path)
 
 
 def names(files: Sequence[Path], place: Path) -> list[str]:

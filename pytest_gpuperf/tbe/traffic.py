@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from ..store import limits
 from ..store.codec import to_json
 
 
@@ -70,4 +71,6 @@ def has_variable_batches(traffic: Traffic) -> bool:
 
 
 def dumps(traffic: Traffic) -> str:
-    return json.dumps(to_json(traffic), indent=2) + "\n"
+    text = json.dumps(to_json(traffic), indent=2) + "\n"
+    limits.TBE_JSON.check(text, f"a lookup of {traffic.T:,} features")
+    return text

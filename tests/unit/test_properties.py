@@ -99,7 +99,7 @@ def test_runs_baselines_and_histories_round_trip(tmp_path_factory, named, text, 
     findings = (Finding(kind="time", verdict="new", reason="no-baseline", detail=text),)
     results = tuple(replace(result, findings=findings) for result in results)
     run = records.run(1, {}, results=results, subject=text, run_id=text)
-    assert runs.from_data(reading.parse(runs.dumps(run).encode(), "run").data, "run") == run
+    assert runs.from_data(reading.parse(runs.dumps(run), "run"), "run") == run
     recording, entries = Recording(run, Position(run, None), "ratchet"), Baselines.of(None, "")
     recording.into_baselines(entries)
     loaded = Baselines.of(entries.dumps().encode(), "baselines")
