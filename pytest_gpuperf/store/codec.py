@@ -1,6 +1,7 @@
 """The one conversion between records and plain JSON values."""
 
 import functools
+import math
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -18,6 +19,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "integer": (int,),
     "number": (int, float),
 }
+_BLOCK = 4096
 _PLAIN = frozenset(kind for kinds in _TYPES.values() for kind in kinds)
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "minimum": operator.ge,
@@ -103,6 +105,7 @@ def _record(kind: Any, checked: bool) -> Reader:
 
 
 def _sequence(kind: Any, read_item: Reader, schema: schemas.Schema) -> Reader:
+    is_float = schema.get("items", {}).get("type") == ["number"]
     least = schema.get("minItems", 0)
     most = schema.get("maxItems", float("inf"))
 
@@ -113,12 +116,26 @@ def _sequence(kind: Any, read_item: Reader, schema: schemas.Schema) -> Reader:
             raise Misfit("minItems" if len(data) < least else "maxItems")
         items: list[Any] = []
         try:
-            items.extend(map(read_item, data))
+            for start in range(0, len(data), _BLOCK):
+                block = data[start : start + _BLOCK]
+                items.extend(block if is_float and _all_fit(block, read_item) else map(read_item, block))
         except Misfit as misfit:
             raise misfit.inside(len(items)) from None
         return kind(items)
 
     return read
+
+
+def _all_fit(block: Any, read_item: Reader) -> bool:
+    """Samples come by the million, and are within their bounds if the least and the most are."""
+    if set(map(type, block)) != {float} or math.isnan(sum(block)):
+        return False
+    try:
+        read_item(min(block))
+        read_item(max(block))
+    except Misfit:
+        return False
+    return True
 
 
 def _mapping(read_item: Reader) -> Reader:

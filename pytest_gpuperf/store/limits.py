@@ -64,13 +64,13 @@ RUN = Limit(
     "a run file or pytest-benchmark's JSON",
     224 * MIB,
     "run the suite in parts, or save fewer samples",
-    _json(6_000_000, 2_000_000, 600_000) | _BENCHMARKS,
+    _json(6_000_000, 3_000_000, 800_000) | _BENCHMARKS,
 )
 BASELINES = Limit(
     "a file of baselines or counts",
     128 * MIB,
     "prune it, or give each part of the suite its own baselines",
-    _json(3_000_000, 2_000_000, 600_000) | _BENCHMARKS | {"versions and flags": 3_000_000},
+    _json(4_000_000, 3_000_000, 800_000) | _BENCHMARKS | {"versions and flags": 3_000_000},
 )
 SUMMARY = Limit(
     "a history's run summary", 16 * MIB, "run the suite in parts", _json(600_000, 800_000, 200_000) | _BENCHMARKS
