@@ -116,7 +116,7 @@ def json_within() -> Iterator[Case]:
             RUN % (RESULT % f'"samples_s": [], "notes": [{"{}," * brackets}{{}}]')
         ).replace("2", "1"),
         "short strings": lambda: '{"a": [%s0]}' % ('"ab",' * commas),
-        "different keys": lambda: '{%s"a": 0}' % numbered('"%d": 0,', colons),
+        "different keys": lambda: '{"a": 0' + numbered(',"%d": 0', colons) + "}",
         "nesting": lambda: '{"a":' * brackets,
         "one integer": lambda: '{"a": %s}' % ("9" * size),
         "one string": lambda: '{"a": "%s"}' % ("a" * size),
@@ -138,7 +138,7 @@ def json_within() -> Iterator[Case]:
             SAVED % (f"\n{'0.0010234567890123456':>43}," * 5_200_000)
         ),
         "keys, strings and spaces at once": lambda: (
-            '{%s"a": [%s0]}' % (numbered('"%d": 0,', colons), ('"ab",' + " " * 45) * (commas - colons))
+            "{" + numbered('"%d": 0,', colons) + '"a": [' + ('"ab",' + " " * 55) * (commas - colons) + "0]}"
         ),
     }.items():
         yield Case(f"Run: {name}", "a.json", text(content))

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_gpuperf.notes import NOT_JUDGED, NOTES, UNRELIABLE
 from pytest_gpuperf.render import scaffold
 from pytest_gpuperf.settings import TABLE
+from pytest_gpuperf.store import limits
 from pytest_gpuperf.work import COUNTED
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -31,6 +32,14 @@ def counts() -> list[str]:
     return ["| Count | Of |", "|---|---|", *(f"| `{name}` | {meaning} |" for name, meaning in COUNTED.items())]
 
 
+def sizes() -> list[str]:
+    def row(limit: limits.Limit) -> str:
+        counted = ", ".join(f"{most:,} {name}" for name, most in limit.counts.items())
+        return f"| {limit.kind} | {limit.shown_size} | {counted} |"
+
+    return ["| For | Size | And at most |", "|---|---|---|", *map(row, limits.TABLE)]
+
+
 def refreshed(text: str) -> str:
     tables = {
         "settings": settings(whole_run=False),
@@ -38,6 +47,7 @@ def refreshed(text: str) -> str:
         "reasons": reasons(),
         "notes": notes(),
         "counts": counts(),
+        "limits": sizes(),
     }
     pattern = r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)"
     return re.sub(pattern, lambda found: found[1] + "\n".join([*tables[found[2]], found[3]]), text, flags=re.DOTALL)

@@ -32,7 +32,7 @@ class _Strict(yaml.SafeLoader):
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise reading.BadFile(f"{self._path} is nested deeper than the limit of {MAX_DEPTH}")
-        is_alias = self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+        is_alias = self.check_event(yaml.AliasEvent)
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
         if not is_alias:
