@@ -119,7 +119,9 @@ def _declared(root: Path) -> dict[str, Any]:
 
 
 def _asks_for_us(requirements: Path) -> bool:
-    return bool(_US.search(reading.read_plain(requirements, limits.REQUIREMENTS).decode(errors="replace")))
+    raw = reading.read_bytes(requirements, limits.REQUIREMENTS)
+    limits.REQUIREMENTS.check(raw, requirements)
+    return bool(_US.search(raw.decode(errors="replace")))
 
 
 def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:

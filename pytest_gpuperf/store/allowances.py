@@ -51,6 +51,7 @@ class Allowances:
         self.passed_over = [path for path in found if path.suffix.lower() not in (".toml", *PROSE_SUFFIXES)]
         self._by_name: dict[str, list[Allowance]] = {}
         self._by_old_name: dict[str, list[tuple[str, Allowance]]] = {}
+        self._last_uses: tuple[object, set[tuple[str, str]]] = None, set()
         for each in self.files:
             for name, terms in each.benchmarks.items():
                 allowance = Allowance(file=self.name_of(each.path), reason=each.reason, **vars(terms))
@@ -66,12 +67,19 @@ class Allowances:
         found = []
         for name, rest in names(key, recorded):
             for each in self._by_name.get(name, ()):
-                spent = key not in recorded and _is_used(each.file, name, recorded)
+                spent = key not in recorded and (each.file, name) in self._uses(recorded)
                 found.append(replace(each, was=each.was and whole(each.was, key) + rest, spent=spent))
             # One that has taken an old name uses that file up too, or it would be renamed in its turn.
             for _, each in self._by_old_name.get(name, ()):
                 found.append(Allowance(file=each.file, reason=each.reason, spent=True))
         return found
+
+    def _uses(self, recorded: Mapping[str, AnyEntry]) -> set[tuple[str, str]]:
+        """Each file that has been used, with each name of its users. It is worked out once for these entries."""
+        if self._last_uses[0] is not recorded:
+            users = ((file, key) for key, entry in recorded.items() for file in entry.used)
+            self._last_uses = recorded, {(file, name) for file, key in users for name, _ in names(key, recorded)}
+        return self._last_uses[1]
 
     def renames(self, recorded: Mapping[str, AnyEntry]) -> dict[str, str]:
         """New ids by old ones."""
@@ -83,11 +91,6 @@ class Allowances:
             if allowance.file not in recorded[key].used
         )
         return {old: new for old, new in found if new not in recorded}
-
-
-def _is_used(file: str, name: str, recorded: Mapping[str, AnyEntry]) -> bool:
-    users = (key for key in recorded if name in key and file in recorded[key].used)
-    return any(name == each for key in users for each, _ in names(key, recorded))
 
 
 def names(key: str, recorded: Container[str]) -> Iterator[tuple[str, str]]:

@@ -84,8 +84,7 @@ def _keys(path: Path) -> dict[str, Any] | None:
             keys = keys and keys.get("ini_options", keys)
         else:
             raw = reading.head(path, limits.PROJECT.size + 1)
-            limits.PROJECT.check(raw, "it")
-            ini = iniconfig.IniConfig(path, raw.decode("utf-8-sig"))
+            ini = iniconfig.IniConfig(path, reading.plain_text(raw, limits.PROJECT))
             keys = ini.sections.get("tool:pytest" if path.suffix == ".cfg" else "pytest")
     except (OSError, ValueError, iniconfig.ParseError) as error:
         raise GpuperfError(f"cannot read {path}: {error}") from None

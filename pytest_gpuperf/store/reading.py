@@ -54,11 +54,12 @@ def read_bytes(path: Path, limit: Limit) -> bytes:
         raise GpuperfError(f"cannot read {path}: {error.strerror}") from None
 
 
-def read_plain(path: Path, limit: Limit) -> bytes:
-    """A whole file, of a kind that is never gzipped."""
-    raw = read_bytes(path, limit)
-    limit.check(raw, path)
-    return raw
+def plain_text(raw: bytes, limit: Limit) -> str:
+    """That of a TOML or ini file, for callers that name the file themselves."""
+    limit.check_size(len(raw), "it")
+    text = io.TextIOWrapper(io.BytesIO(raw), "utf-8-sig").read()
+    limit.check(text, "it")
+    return text
 
 
 def load(path: Path, limit: Limit, holds: str = "an object") -> Any:
@@ -147,6 +148,8 @@ class _Strict(json.JSONDecoder):
                 raise self._doubt
             if _is_too_deep(data):
                 raise RecursionError
+        except MemoryError:
+            raise GpuperfError(f"{path} needs more memory than this process may have") from None
         except RecursionError:
             raise BadFile(f"{path} is nested deeper than the limit of {MAX_DEPTH}") from None
         except (ValueError, FloatingPointError) as error:

@@ -27,8 +27,7 @@ def load(path: Path, limit: limits.Limit) -> dict[str, Any]:
 
 @reading.uncollected()
 def parse(raw: bytes, limit: limits.Limit) -> dict[str, Any]:
-    limit.check(raw, "it")
-    text = raw.decode("utf-8-sig")
+    text = reading.plain_text(raw, limit)
     for pattern, what in _REFUSED.items():
         if found := re.search(pattern, text):
             line = text.count("\n", 0, found.start()) + 1
