@@ -12,8 +12,7 @@ from ..errors import GpuperfError, suggest
 from ..provenance.sources import ALLOWANCES, PROSE_SUFFIXES
 from ..records import Allowance, AnyEntry, Terms
 from ..settings import checked
-from . import formats, writing
-from .project import read_toml
+from . import formats, limits, toml_files, writing
 
 _ADMITS = ("new", "changed", "gone")
 _SYNTAX = 'it must be plain TOML, with ids, text and percentages in "straight quotes"'
@@ -52,6 +51,7 @@ class Allowances:
         self.passed_over = [path for path in found if path.suffix.lower() not in (".toml", *PROSE_SUFFIXES)]
         self._by_name: dict[str, list[Allowance]] = {}
         self._by_old_name: dict[str, list[tuple[str, Allowance]]] = {}
+        self._last_uses: tuple[object, set[tuple[str, str]]] = None, set()
         for each in self.files:
             for name, terms in each.benchmarks.items():
                 allowance = Allowance(file=self.name_of(each.path), reason=each.reason, **vars(terms))
@@ -67,12 +67,19 @@ class Allowances:
         found = []
         for name, rest in names(key, recorded):
             for each in self._by_name.get(name, ()):
-                spent = key not in recorded and _is_used(each.file, name, recorded)
+                spent = key not in recorded and (each.file, name) in self._uses(recorded)
                 found.append(replace(each, was=each.was and whole(each.was, key) + rest, spent=spent))
             # One that has taken an old name uses that file up too, or it would be renamed in its turn.
             for _, each in self._by_old_name.get(name, ()):
                 found.append(Allowance(file=each.file, reason=each.reason, spent=True))
         return found
+
+    def _uses(self, recorded: Mapping[str, AnyEntry]) -> set[tuple[str, str]]:
+        """Each file that has been used, with each name of its users. It is worked out once for these entries."""
+        if self._last_uses[0] is not recorded:
+            users = ((file, key) for key, entry in recorded.items() for file in entry.used)
+            self._last_uses = recorded, {(file, name) for file, key in users for name, _ in names(key, recorded)}
+        return self._last_uses[1]
 
     def renames(self, recorded: Mapping[str, AnyEntry]) -> dict[str, str]:
         """New ids by old ones."""
@@ -84,11 +91,6 @@ class Allowances:
             if allowance.file not in recorded[key].used
         )
         return {old: new for old, new in found if new not in recorded}
-
-
-def _is_used(file: str, name: str, recorded: Mapping[str, AnyEntry]) -> bool:
-    users = (key for key in recorded if name in key and file in recorded[key].used)
-    return any(name == each for key in users for each, _ in names(key, recorded))
 
 
 def names(key: str, recorded: Container[str]) -> Iterator[tuple[str, str]]:
@@ -111,12 +113,14 @@ def whole(name: str, beside: str) -> str:
 
 def load(path: Path) -> AllowanceFile:
     try:
-        data = read_toml(path)
+        data = toml_files.load(path, limits.ALLOWANCE)
     except UnicodeDecodeError:
         raise GpuperfError(f"{path} is not UTF-8 text; save it as that") from None
-    except (OSError, ValueError, RecursionError) as error:
-        advice = _SYNTAX if isinstance(error, ValueError) else "mend or delete it"
-        raise GpuperfError(f"cannot read the allowance {path}: {error}; {advice}") from None
+    except OSError as error:
+        raise GpuperfError(f"cannot read the allowance {path}: {error.strerror}; mend or delete it") from None
+    except ValueError as error:
+        advice = "" if isinstance(error, limits.Oversize) else f"; {_SYNTAX}"
+        raise GpuperfError(f"cannot read the allowance {path}: {error}{advice}") from None
     formats.refuse_newer(data, "allowance", path)
     data = _known(data, ["reason", "benchmarks", "format", *_PARSERS], path)
     reason = checked(values.text, "reason", data.get("reason") or "...", str(path))
@@ -169,5 +173,10 @@ def save(root: Path, reason: str, benchmarks: Mapping[str, Terms]) -> Path:
     """Under a name that no other branch will choose."""
     words = re.findall(r"[a-z0-9]{1,20}", reason.lower())[:5]
     path = root / ALLOWANCES / f"{'-'.join([*words, uuid.uuid4().hex[:8]])}.toml"
-    writing.write_text(path, dumps(reason, benchmarks))
+    text = dumps(reason, benchmarks)
+    try:
+        toml_files.parse(text.encode(), limits.ALLOWANCE)
+    except limits.Oversize as error:
+        raise GpuperfError(f"cannot write the allowance: {error}") from None
+    writing.write_text(path, text)
     return path

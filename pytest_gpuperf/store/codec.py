@@ -1,6 +1,7 @@
 """The one conversion between records and plain JSON values."""
 
 import functools
+import math
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -18,6 +19,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "integer": (int,),
     "number": (int, float),
 }
+_BLOCK = 4096
 _PLAIN = frozenset(kind for kinds in _TYPES.values() for kind in kinds)
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "minimum": operator.ge,
@@ -29,7 +31,15 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 class Misfit(Exception):
-    """A value is not what its annotation says. ``schemas.faults`` can tell which, and why."""
+    """A value is not what its annotation says: it breaks this keyword of its schema, at the end of ``steps``."""
+
+    def __init__(self, keyword: str) -> None:
+        self.keyword = keyword
+        self.steps: list[str | int] = []
+
+    def inside(self, step: str | int) -> "Misfit":
+        self.steps.insert(0, step)
+        return self
 
 
 def to_json(value: Any, *, sparse: bool = False) -> Any:
@@ -78,44 +88,81 @@ def _record(kind: Any, checked: bool) -> Reader:
     required = {member.key for member in members if member.required}
 
     def read(data: Any) -> Any:
-        if not (isinstance(data, dict) and data.keys() >= required):
-            raise Misfit
-        return kind(**{name: reader(data[key]) for key, name, reader in readers if key in data})
+        if not isinstance(data, dict):
+            raise Misfit("type")
+        if not data.keys() >= required:
+            raise Misfit("required")
+        values = {}
+        try:
+            for key, name, reader in readers:
+                if key in data:
+                    values[name] = reader(data[key])
+        except Misfit as misfit:
+            raise misfit.inside(key) from None
+        return kind(**values)
 
     return read
 
 
 def _sequence(kind: Any, read_item: Reader, schema: schemas.Schema) -> Reader:
+    is_float = schema.get("items", {}).get("type") == ["number"]
     least = schema.get("minItems", 0)
     most = schema.get("maxItems", float("inf"))
 
     def read(data: Any) -> Any:
-        if not (isinstance(data, (list, tuple)) and least <= len(data) <= most):
-            raise Misfit
-        return kind(map(read_item, data))
+        if not isinstance(data, (list, tuple)):
+            raise Misfit("type")
+        if not least <= len(data) <= most:
+            raise Misfit("minItems" if len(data) < least else "maxItems")
+        items: list[Any] = []
+        try:
+            for start in range(0, len(data), _BLOCK):
+                block = data[start : start + _BLOCK]
+                items.extend(block if is_float and _all_fit(block, read_item) else map(read_item, block))
+        except Misfit as misfit:
+            raise misfit.inside(len(items)) from None
+        return kind(items)
 
     return read
+
+
+def _all_fit(block: Any, read_item: Reader) -> bool:
+    """Samples come by the million, and are within their bounds if the least and the most are."""
+    if set(map(type, block)) != {float} or math.isnan(sum(block)):
+        return False
+    try:
+        read_item(min(block))
+        read_item(max(block))
+    except Misfit:
+        return False
+    return True
 
 
 def _mapping(read_item: Reader) -> Reader:
     def read(data: Any) -> Any:
         if not isinstance(data, dict):
-            raise Misfit
-        return {key: read_item(item) for key, item in data.items()}
+            raise Misfit("type")
+        items = {}
+        try:
+            for key, item in data.items():
+                items[key] = read_item(item)
+        except Misfit as misfit:
+            raise misfit.inside(key) from None
+        return items
 
     return read
 
 
 def _scalar(schema: schemas.Schema) -> Reader:
     kinds = {kind for name in schema.get("type", ()) for kind in _TYPES[name]}
-    tests = [(_TESTS[keyword], wanted) for keyword, wanted in schema.items() if keyword != "type"]
+    tests = [(keyword, _TESTS[keyword], wanted) for keyword, wanted in schema.items() if keyword != "type"]
 
     def read(data: Any) -> Any:
         if kinds and type(data) not in kinds:
-            raise Misfit
-        for test, wanted in tests:
+            raise Misfit("type")
+        for keyword, test, wanted in tests:
             if not test(data, wanted):
-                raise Misfit
+                raise Misfit(keyword if data == data else "type")  # NaN is no number.
         return data
 
     return read
