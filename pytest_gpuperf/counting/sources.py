@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .. import secrets
 from ..provenance import loaded
 from ..work import GRAPH
 
@@ -155,7 +156,7 @@ def extension(function: Any) -> str:
 
 
 def code_at(path: str, number: int) -> str:
-    text = _COMMENT.sub("", linecache.getline(path, number).strip())
+    text = secrets.in_code(_COMMENT.sub("", linecache.getline(path, number).strip()))
     text = " ".join(_LONG_WORD.sub(r"\1...\1", text).split())
     return text if len(text) <= MAX_CODE else text[: MAX_CODE - 3] + "..."
 

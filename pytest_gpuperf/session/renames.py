@@ -11,6 +11,9 @@ from ..errors import nearest
 from ..gate.judgement import Judgement
 from ..records import AnyEntry, Workload
 
+MOST_TWINS = 200
+_GONE = object()
+
 
 class Guess(NamedTuple):
     words: str = ""
@@ -25,10 +28,12 @@ class Renames:
         """Every test id in the files that were collected, selected or not."""
 
     @functools.cached_property
-    def _by_workload(self) -> dict[str, list[str]]:
+    def _twins(self) -> dict[tuple[str, object], list[str]]:
+        """The ids of each workload: by their function, by their test, and of those that are gone."""
         groups = defaultdict(list)
         for key, entry in self._entries.items():
-            groups[_fingerprint(entry.workload)].append(key)
+            for group in (_without_case(key), _GONE if key in self._gone else self._test_of(key)):
+                groups[_fingerprint(entry.workload), group].append(key)
         return groups
 
     @functools.cached_property
@@ -50,18 +55,19 @@ class Renames:
         return self._guess(name, workload, is_new=name not in self._entries)
 
     def _guess(self, name: str, workload: Workload, *, is_new: bool) -> Guess:
-        twins = [key for key in self._by_workload.get(_fingerprint(workload), ()) if key != name]
-        moved = next((key for key in twins if _without_case(key) == _without_case(name)), None)
+        fingerprint = _fingerprint(workload)
+
+        def twins(group: object) -> list[str]:
+            return [key for key in self._twins.get((fingerprint, group), [])[:MOST_TWINS] if key != name]
+
+        moved = next(iter(twins(_without_case(name))), None)
         if workload.params and moved:
             words = f"these parameters were recorded as {_name(moved, name)} (explicit ids survive reordering)"
             return Guess(words, moved if is_new else None)
         if not is_new:
             return Guess()
-        test = self._test_of(name)
         # A test that has gone comes first; failing that, another of this test's own measurements.
-        gone = [key for key in twins if key in self._gone][:200]
-        own = [key for key in twins if self._test_of(key) == test]
-        old = nearest(name, gone, cutoff=0.0) or nearest(name, own, cutoff=0.93)
+        old = nearest(name, twins(_GONE), cutoff=0.0) or nearest(name, twins(self._test_of(name)), cutoff=0.93)
         return Guess(f"renamed from {_name(old, name)}?", old) if old else Guess()
 
 

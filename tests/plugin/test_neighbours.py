@@ -70,8 +70,23 @@ def test_a_profiler_that_stays_on_records_nothing(project):
     assert not list(project.path.glob("baselines/*.json"))
 
 
-def test_pytest_forked(slowed):
-    outcome = slowed().run("-p", "pytest_forked", "--forked")
+def test_a_test_whose_reports_come_from_a_child(project, slowed):
+    """As under pytest-forked, which does not run on this pytest."""
+    project.write(
+        "conftest.py",
+        """
+        import os, pickle
+        from _pytest.runner import runtestprotocol
+        def pytest_runtest_protocol(item):
+            if not (pid := os.fork()):
+                with open("reports", "wb") as file: pickle.dump(runtestprotocol(item, log=False), file)
+                os._exit(0)
+            os.waitpid(pid, 0)
+            with open("reports", "rb") as file: [item.ihook.pytest_runtest_logreport(report=each) for each in pickle.load(file)]
+            return True
+        """,
+    )
+    outcome = slowed().run()
     assert (outcome.code, outcome.verdicts) == (1, {"test_a": "unchanged", "test_b": "slower"})
 
 

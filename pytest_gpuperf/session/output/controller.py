@@ -100,8 +100,9 @@ class Controller:
             return
         context = self._context
         run = absences.with_absences(self._run(session), context)
-        with contextlib.suppress(GpuperfError):
+        with contextlib.suppress(GpuperfError, OSError):
             if (run.results or run.gone) and context.cached_run:
+                context.cached_run.unlink(missing_ok=True)  # If this one cannot be saved, no older one is taken for it.
                 runs.save(run, context.cached_run)
         own, *counts = count_entries.parts(run) if context.update else [run]
         changes = self._update(own) if context.update and run.results else None
