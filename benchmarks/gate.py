@@ -130,7 +130,7 @@ def built(make: Make) -> Iterator[Row]:
     project = make("benchmarks/extension_project", git=True)
     folder = project.folder.parent
     starts, builds = folder / "starts", folder / "builds"
-    project.env["STARTS"] = project.env["GPUPERF_RACE_WRITABLE"] = str(starts)
+    project.env |= {"STARTS": str(starts), "GPUPERF_RACE_WRITABLE": f"{starts},{builds}"}
     build = shlex.join([sys.executable, "setup.py", "-q", "build_ext", "--inplace"])
     subprocess.run(build, shell=True, cwd=project.folder, check=True)
     project.env |= {"GPUPERF_BUILD_COMMAND": f"{build} && echo >> {builds}", "XDG_CACHE_HOME": str(folder / "cache")}

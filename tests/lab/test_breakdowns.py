@@ -42,7 +42,7 @@ def test_a_helper_that_breaks(repo, tmp_path, monkeypatch, statement, phrase, ad
     if "sleep" in statement:  # The wait ends once the helper hangs, however long it took to get there.
         leaps = itertools.count(1000, 1000)
         monkeypatch.setattr(clock, "real_now", lambda: next(leaps) if (tmp_path / "hung").exists() else 0)
-    assert "no-race" in repo.run().says(phrase, advice).notes
+    assert "no-race" in repo.run("--gpuperf-confirm-budget=100000s").says(phrase, advice).notes
 
 
 def test_a_slowdown_fails_when_the_old_side_is_broken(repo):

@@ -104,12 +104,12 @@ def test_no_two_timed_processes_share_an_autotuners_pick_and_no_two_sides_a_cach
     names = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
     for name in names:
         monkeypatch.setenv(name, str(tmp_path / name))
-    log = f"print(*map(os.getenv, {names}), file=open({str(card.path / '.git/log')!r}, 'a'))"
+    log = f"print(*map(os.getenv, {names}), file=open({str(tmp_path / 'log')!r}, 'a'))"
     card.write("kernel.py", kernel("m.kernel(90)") + log)
     card.commit()
     card.write("kernel.py", kernel("m.kernel(140)") + log)
     assert judged(card.run("--gpuperf-against=HEAD").only) == LOST
-    inductor, triton = zip(*map(str.split, (card.path / ".git/log").read_text().splitlines()), strict=True)
+    inductor, triton = zip(*map(str.split, (tmp_path / "log").read_text().splitlines()), strict=True)
     assert len(set(inductor)) == len(inductor) > 3
     assert len(set(triton)) == 3  # The test run's, the old side's and the new side's.
 
