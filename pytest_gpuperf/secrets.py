@@ -15,19 +15,23 @@ from urllib.parse import quote, unquote
 MASK = "***"
 SHORTEST = 6
 """A shorter secret cannot be told from other text."""
-_SECRET_WORD = (
-    r"(?:(?:secret|passw(?:or)?d|passphrase|credential)\w*|token|apikey|authorization"
-    r"|(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?<!device.)(?:auth|cookie|key|pass|pw|pwd|pat|dsn|webhook))"
+_PASSWORD = r"(?:secret|passw(?:or)?d|passphrase|credential)\w*|(?:api|access|private).?key"
+_MAYBE = r"token|authorization|(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?:auth|cookie|pass|pw|pwd|pat|dsn|webhook)"
+_SECRET_NAME = re.compile(rf"(?:{_PASSWORD}|{_MAYBE}|token_\d+)$", re.IGNORECASE)
+_LOGIN = re.compile(
+    r"(?<=:/)[^/\s]+(?=@)|(?<=//)(?:[^/\s]+|[\w.%-]*:(?!\d+/)\S+?)(?=@)|(?<![\w.:%-])[\w.%-]+:[^\s/:@]+(?=@[\w-]+[.:/])"
 )
-_SECRET_NAME = re.compile(rf"(?:{_SECRET_WORD}|token_\d+)$", re.IGNORECASE)
-_LOGIN = re.compile(r"(?<=//)[^/\s]+(?=@)|(?<=:/)[^/\s]+(?=@)|(?<![\w.:%-])[\w.%-]+:[^\s/:@]+(?=@[\w-]+[.:/])")
 """In a URL, even a mistyped one."""
 _SHAPES = re.compile(
-    r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|pypi-|AKIA|ASIA|AIza|eyJ)(?=[\w-]*[A-Z\d])[\w.-]{16,}"
+    r"\b(?:(?:hf|gh[pousr])_(?=[a-z]*[A-Z\d])[A-Za-z\d]{20,}"
+    r"|(?:github_pat_|glpat-|xox[a-z]-|sk-|pypi-|AKIA|ASIA|AIza|eyJ)(?=[\w-]*[A-Z\d])[\w.-]{16,})"
     r"|(?s:-----BEGIN [A-Z ]*PRIVATE KEY.*)"
 )
+_VALUE = r"""("[^"]*"?|'[^']*'?|[^\s,;&)}\]'"]+)"""
 _AFTER_A_NAME = re.compile(
-    rf"""({_SECRET_WORD}(?:=|["']: ?)|\bBearer |\bAuthorization: \w+ )("[^"]*"?|'[^']*'?|[^\s,;&)}}'"]+)""",
+    rf"""((?:{_PASSWORD})["']?\s?[:=] ?(?!:)|--[\w-]*(?:password|token) """
+    rf"""|(?:{_MAYBE})(?:=|["']: ?)(?=["']|[^\s,;&)\]]{{6}})"""
+    rf"|\bBearer |\bAuthorization: \w+ ){_VALUE}",
     re.IGNORECASE,
 )
 _QUERY = re.compile(r"(://[^\s?'\"]*)\?[^\s'\"]*")
@@ -48,12 +52,24 @@ def known() -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=4)
 def _among(named: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
-    found = {value.strip() for name, value in named if is_secret_name(name) and not value.startswith("--")}
+    found = {value.strip() for name, value in named if _is_secret(name, value)}
     found = {value for value in found if not os.path.exists(value)}  # It says where a key is.
     for _, value in named:
         found.update(of_url(value))
-    forms = {form for value in found for form in (value, quote(value, safe=""), unquote(value))}
+    forms = {form for value in found for form in (value, quote(value, safe=""), unquote(value), _as_in_an_id(value))}
     return tuple(sorted((form for form in forms if len(form) >= SHORTEST), key=len, reverse=True))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """Caches and tables have keys too."""
+    is_named_so = is_secret_name(name) or (
+        bool(re.search(r"(?<!cache.)(?<!device.)key$", name.lower())) and not _is_plain(value)
+    )
+    return is_named_so and not value.startswith("--")
+
+
+def _as_in_an_id(value: str) -> str:
+    return value.encode("unicode_escape").decode()
 
 
 def of_url(url: str) -> list[str]:
@@ -98,7 +114,7 @@ def about(url: str, text: str) -> str:
 
 def in_name(name: str, secrets: Iterable[str]) -> str:
     """A test's id must be the same on every machine, so a password that is an ordinary word is taken for that word."""
-    for secret in secrets:
+    for secret in (*secrets, *of_url(name)):
         if secret in name and not (secret.isalpha() and secret.islower()) and not secret.isdigit():
             name = name.replace(secret, f"{MASK}{_digest(secret)[:6]}")
     return name
@@ -117,14 +133,14 @@ def _if_plain(piece: re.Match[str]) -> str:
 
 
 def _is_plain(word: str) -> bool:
-    if not re.fullmatch(r"[\w.+*%-]{1,40}(/[\w.+-]{1,40})?(:\w{0,5})?", word):
+    if not re.fullmatch(r"[\w.+*%>-]{1,40}(/[\w.+-]{1,40})?(:\w{0,5})?", word):
         return False
     return all(map(_is_readable, re.findall(r"[^\W_]+", word)))
 
 
 def _is_readable(run: str) -> bool:
     """As against letters and digits that were drawn at random."""
-    if len(run) < 10 or re.fullmatch(r"[\dx]{1,20}", run):
+    if len(run) < 10 or re.fullmatch(r"[\dx]{1,20}|([a-z]\d{1,3}){1,4}[a-z]{0,4}", run):
         return True
     return bool(re.fullmatch(r"[a-z]{0,15}([A-Z]{1,5}[a-z]{2,15})*[A-Z]{0,4}(\d{1,4}[a-zA-Z]{0,2})?", run))
 

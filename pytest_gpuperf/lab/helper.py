@@ -47,6 +47,8 @@ class Helper:
         self._starter.stops.append(self.stop)
         self._running.callback(self._starter.stops.remove, self.stop)
         self.alive = True
+        self.opened: list[protocol.Open] = []
+        """What has run on the fixtures that it keeps."""
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
         threading.Thread(target=_listen, args=(self._child.stdout, self._replies), daemon=True).start()
         self.send(start)
@@ -55,6 +57,8 @@ class Helper:
         assert self._child.stdin is not None
         self._asked = request
         self._is_idle = False
+        if isinstance(request, protocol.Open):
+            self.opened.append(request)
         protocol.send(self._child.stdin, request)
 
     def receive(self, kind: type[R], timeout_s: float) -> R:

@@ -1,10 +1,12 @@
 """Having helpers run a test as far as its measurement, under the conditions of the test run, and leave it again."""
 
 import contextlib
+import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from ..errors import NoRace, OtherWorkload
+from ..errors import NoRace, NoRoom, OtherWorkload
 from ..gate import differences
 from ..provenance.sources import Read
 from ..records import Workload
@@ -36,6 +38,8 @@ class Entrant(NamedTuple):
 def opened(entrant: Entrant, helpers: Sequence[Helper]) -> Iterator[dict[Helper, Ready]]:
     """Each opening allocates the test's own inputs anew. A helper that is left in an unknown state is stopped."""
     try:
+        for ahead, behind in itertools.permutations(helpers, 2):
+            _catch_up(behind, ahead, entrant.timeout_s)
         yield _reproduced(entrant, helpers)
     except NoRace:
         with contextlib.suppress(NoRace):
@@ -46,6 +50,20 @@ def opened(entrant: Entrant, helpers: Sequence[Helper]) -> Iterator[dict[Helper,
             helper.stop()
         raise
     _close(entrant, helpers)
+
+
+def _catch_up(behind: Helper, ahead: Helper, timeout_s: float) -> None:
+    """A test may change its wider fixtures, so both sides of a race must have run the same ones on theirs."""
+    had = Counter(each.ids[0] for each in behind.opened)
+    for request in ahead.opened:
+        had[request.ids[0]] -= 1
+        if had[request.ids[0]] < 0:
+            try:
+                behind.ask(request._replace(timed=False), Ready, timeout_s)
+                behind.ask(Close(), Closed, timeout_s)
+            except NoRace as error:  # The old commit need not be able to run every test.
+                if isinstance(error, NoRoom) or not behind.alive:
+                    raise
 
 
 def _reproduced(entrant: Entrant, helpers: Sequence[Helper]) -> dict[Helper, Ready]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import shutil
 import sys
@@ -67,6 +68,7 @@ class Starter:
         self.current_root = origin.live
         """Where helpers run the current code."""
         self._caches: dict[tuple[Path, Path | None], Path] = {}
+        self._numbers = itertools.count()
         self._also_writable = [os.path.abspath(origin.rootdir / each) for each in origin.settings.race_writable]
 
     @property
@@ -91,7 +93,9 @@ class Starter:
 
     @functools.cached_property
     def scratch(self) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="gpuperf-race-")).resolve()
+        """Not in the live tree, where the old side's files would be taken for live ones."""
+        is_inside = Path(tempfile.gettempdir()).resolve().is_relative_to(self.origin.live)
+        folder = Path(tempfile.mkdtemp(prefix="gpuperf-race-", dir="/tmp" if is_inside else None)).resolve()
         self.cleanup.enter_context(self.janitor.minding(folder))
         self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         return folder
@@ -113,7 +117,10 @@ class Starter:
                 _ = self._fork_server
 
     def new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.scratch))
+        """Its name is short, since the path of a socket in it may have only 107 bytes."""
+        folder = self.scratch / str(next(self._numbers))
+        folder.mkdir()
+        return folder
 
     def place(self, folder: Path, root: Path) -> Path:
         there = Path(redirect.moved(str(folder), self.origin.live, root))
@@ -121,7 +128,10 @@ class Starter:
         return there
 
     def environment(self, side: Side, folder: Path) -> dict[str, str]:
-        return self._inherited(side) | self._cache_variables(side, folder)
+        """A cache in its usual place is left unnamed, since torch lays its extensions out otherwise in a named one."""
+        found = self._cache_variables(side, folder).items()
+        named = {name: path for name, path in found if name in os.environ or Path(path).is_relative_to(self.scratch)}
+        return self._inherited(side) | named
 
     def _inherited(self, side: Side) -> dict[str, str]:
         origin = self.origin

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import mmap
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -54,7 +55,8 @@ class Confirming:
             context.config.pluginmanager.register(plugin)
         self._origin = origin(context, test_files, self.seeds)
         self._by_process: dict[int, _Processes] = {}
-        self._left_s = context.settings.confirm_budget
+        self._spent_s = memoryview(mmap.mmap(-1, 8)).cast("d")
+        """One number, which tests that fork add to as well."""
         self._deadline = math.inf
 
     @property
@@ -106,12 +108,13 @@ class Confirming:
     @contextlib.contextmanager
     def spending(self) -> Iterator[None]:
         """Charge the time to ``confirm_budget``. Whatever keeps the work from being done is raised as ``NoRace``."""
-        if self._left_s <= 0:
+        left_s = self.context.settings.confirm_budget - self._spent_s[0]
+        if left_s <= 0:
             raise NoRace(_SPENT)
         began = clock.real_now()
-        self._deadline = began + self._left_s
+        self._deadline = began + left_s
         try:
-            with self.time_limit.paused(self._left_s):
+            with self.time_limit.paused(left_s):
                 self._waiting()
                 yield
         except _OutOfTime:
@@ -121,7 +124,7 @@ class Confirming:
             raise NoRace(f"git failed: {error}") from None
         finally:
             self._deadline = math.inf
-            self._left_s -= clock.real_now() - began
+            self._spent_s[0] += clock.real_now() - began
 
     @contextlib.contextmanager
     def in_helpers(self, name: str, load: Load, processes: int) -> Iterator[None]:

@@ -63,7 +63,7 @@ def _describe_all(item: pytest.Item, *, contents: bool) -> dict[str, Any]:
             continue
         text = value if type(value) is str else _text(value, contents, MAX_DEPTH)
         text = text.replace(str(item.config.rootpath), ".")  # The checkout lies elsewhere on each machine.
-        is_public = text in selection.public(item.config, item.name)
+        is_public = text in selection.public(item.config, item.nodeid).partition("[")[2]
         shown = text if is_public else secrets.concealed(name, text, secrets.known())
         described[name] = _short(text) if shown == text else secrets.with_digest(shown[: MAX_LENGTH - 14], _short(text))
     return described

@@ -21,6 +21,8 @@ FOR_HELPERS = 0.8
 SHORT = 0.25
 """With less than this share of all memory free, none is left running between tests."""
 ALIKE = 0.9
+"""A load of this share of one that did not fit is not tried."""
+GOOD_PART = 0.1
 
 
 class Load(NamedTuple):
@@ -32,6 +34,8 @@ class Load(NamedTuple):
     """What they and the benchmarks' modules hold. A helper keeps it for its next benchmark."""
     own_bytes: int
     is_large: bool
+    holders: frozenset[str]
+    """The fixtures that hold a good part of that."""
 
     @property
     def size(self) -> int:
@@ -50,7 +54,7 @@ class Room:
         self._items: list[pytest.Item] = []
         self._large: frozenset[str] | None = None
         """The fixtures of the large load that helpers are holding."""
-        self._holders = 0
+        self._copies = 0
         self._refused: list[tuple[frozenset[str], int, str, str]] = []
         """The fixtures, the least size and the benchmark of each load that has not fitted, and what was said."""
 
@@ -69,16 +73,20 @@ class Room:
         if not self._has_helpers():
             return
         if self._large is not None:
-            is_needed = not (selection.is_benchmark(item) and self._large <= set(getattr(item, "fixturenames", ())))
+            is_needed = not self._uses_large(item)
         else:
             room = self._device.room()
             is_needed = room is not None and room.free < SHORT * room.total
         if is_needed:
             self._give_back()
 
+    def _uses_large(self, item: pytest.Item) -> bool:
+        """With no such fixture it is held by a module, which every helper imports."""
+        return self._large <= set(getattr(item, "fixturenames", ())) if self._large else selection.is_benchmark(item)
+
     def _give_back(self) -> None:
         self._stop_helpers()
-        self._large, self._holders = None, 0
+        self._large, self._copies = None, 0
 
     def load(self, request: Request, peak_bytes: int | None) -> Load:
         given: dict[str, object] = getattr(request.item, "funcargs", {})
@@ -88,7 +96,8 @@ class Room:
         own_bytes = sum(size for place, size in reached.items() if place not in kept) + (peak_bytes or 0)
         fixtures = frozenset(name for name in wide if self._wide[name])
         kept_bytes = sum(kept.values())
-        return Load(fixtures, kept_bytes, own_bytes, kept_bytes >= self._device.large_bytes)
+        holders = frozenset(name for name, sizes in wide.items() if sum(sizes.values()) > GOOD_PART * kept_bytes)
+        return Load(fixtures, kept_bytes, own_bytes, kept_bytes >= self._device.large_bytes, holders)
 
     @functools.cached_property
     def _of_modules(self) -> dict[int, int]:
@@ -109,11 +118,11 @@ class Room:
         for fixtures, least, other, why in self._refused:
             if other == name or ((fixtures or least) and fixtures <= load.fixtures and load.size >= least):
                 raise NoRace(why)
-        if load.is_large and (self._large is None or not self._large <= load.fixtures):
+        if load.is_large and (self._large is None or not self._large <= load.holders):
             self._give_back()
         self._check(load, processes)
         if load.is_large:
-            self._large, self._holders = self._large or load.fixtures, max(self._holders, processes)
+            self._large, self._copies = self._large or load.holders, max(self._copies, processes)
         try:
             yield
         except NoRoom as error:
@@ -125,10 +134,10 @@ class Room:
     def _check(self, load: Load, processes: int) -> None:
         self._device.make_room()
         room = self._device.room()
-        needed = max(0, processes - self._holders) * load.kept_bytes + processes * load.own_bytes
+        needed = max(0, processes - self._copies) * load.kept_bytes + processes * load.own_bytes
         if room is None or needed <= FOR_HELPERS * room.free:
             return
-        if self._has_helpers() and not self._holders:
+        if self._has_helpers() and not self._copies:
             self._give_back()
             return self._check(load, processes)
         copies = "another copy" if processes == 1 else f"{processes} more copies"

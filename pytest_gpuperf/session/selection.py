@@ -32,7 +32,7 @@ class Marked(NamedTuple):
 
 _MARKED = pytest.StashKey[Marked]()
 DEVICE = pytest.StashKey["torch.device"]()
-_SECRETS = pytest.StashKey[tuple[str, ...]]()
+_PUBLIC = pytest.StashKey[dict[str, str]]()
 NAMES = pytest.StashKey[set[str | None]]()
 """Those of the measurements that a test has made so far."""
 
@@ -55,10 +55,11 @@ def plain_id(config: pytest.Config, nodeid: str) -> str:
 
 
 def public(config: pytest.Config, name: str) -> str:
-    """The secrets are those that were known at the first test, so that no id changes during a run."""
-    if _SECRETS not in config.stash:
-        config.stash[_SECRETS] = secrets.known()
-    return secrets.in_name(name, config.stash[_SECRETS])
+    """The first answer stands, so that no id changes during a run."""
+    found = config.stash.setdefault(_PUBLIC, {})
+    if name not in found:
+        found[name] = secrets.in_name(name, secrets.known())
+    return found[name]
 
 
 def with_tests(ids: Iterable[str]) -> set[str]:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import math
 import operator
 import sys
@@ -132,10 +133,10 @@ def same(one: torch.Tensor, other: torch.Tensor) -> bool:
     return all(torch.equal(a, b) for a, b in pieces(_bits(one), _bits(other)))  # On a GPU it allocates.
 
 
-def checksum(tensor: torch.Tensor) -> tuple[int, int]:
-    """It reads every element, and allocates nothing."""
+def checksum(tensor: torch.Tensor) -> object:
+    """The sum shows a change to a few elements, and the sample one to all, which a sum can hide."""
     bits = _bits(tensor)
-    return version(tensor), int(bits.sum(dtype=bits.dtype))
+    return version(tensor), int(bits.sum(dtype=bits.dtype)), sample(bits, 64).tolist()
 
 
 def unshared(box: list[Any]) -> set[int]:
@@ -143,7 +144,7 @@ def unshared(box: list[Any]) -> set[int]:
 
     How many references that leaves depends on Python and torch, so they are held against fresh tensors.
     """
-    fresh = mapped(_fresh_like, box)
+    fresh = mapped(functools.partial(_fresh_like, {}), box)
     ours, theirs = _holders(box), _holders(fresh)
     if len(ours) != len(theirs) or sys.getrefcount(box[0]) > sys.getrefcount(fresh[0]):
         return set()
@@ -151,18 +152,20 @@ def unshared(box: list[Any]) -> set[int]:
     return {key for (key, counts), alone in pairs if all(map(operator.le, counts, alone))}
 
 
-def _fresh_like(leaf: Any) -> Any:
+def _fresh_like(bases: dict[int, torch.Tensor], leaf: Any) -> Any:
+    """Those that share their memory are given stand-ins that do."""
     if not isinstance(leaf, torch.Tensor) or _plain(leaf) is None:
         return leaf
     with torch.inference_mode(False):
-        return torch.empty(1, device="cpu").view(-1) if leaf._is_view() else torch.empty(1, device="cpu")
+        base = bases.setdefault(leaf.untyped_storage().data_ptr(), torch.empty(1, device="cpu"))
+        return base.view(-1) if leaf._is_view() else base.new_empty(0).set_(base.untyped_storage())
 
 
 def _holders(value: Any) -> dict[int, tuple[int, int, int]]:
     """Of each tensor, of the one that it is a view of, and of its memory. Autograd holds memory only to read it."""
     found = {}
     for each in inputs.walk(value, lambda leaf: isinstance(leaf, torch.Tensor)):
-        if _plain(each) is not None:
+        if _plain(each) is not None and each.untyped_storage().resizable():  # Otherwise it is NumPy's, or the like.
             of_memory = 0 if each.grad_fn else torch._C._storage_Use_Count(each.untyped_storage()._cdata)
             found[id(each)] = sys.getrefcount(each), sys.getrefcount(each._base) if each._is_view() else 0, of_memory
     return found

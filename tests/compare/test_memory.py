@@ -33,9 +33,13 @@ def test_one_output_more_than_a_plain_run(project, returned):
 
 def test_an_output_that_something_else_holds_is_not_taken_for_fresh():
     buffer, kept = torch.ones(8), {"a": torch.ones(8)}
+    array = torch.ones(8).numpy()
     makers = {
         "fresh": lambda: buffer + 1,
         "a view of a fresh one": lambda: (buffer + 1).view(2, 4),
+        "in chunks": lambda: (buffer + 1).chunk(2),
+        "a chunk of the buffer": lambda: buffer.chunk(2),
+        "NumPy's": lambda: torch.from_numpy(array),
         "in a dict": lambda: {"a": buffer + 1},
         "in a dict that is kept": lambda: kept,
         "the buffer": lambda: buffer,
@@ -44,7 +48,7 @@ def test_an_output_that_something_else_holds_is_not_taken_for_fresh():
         "in a tuple": lambda: (buffer,),
     }
     found = {name for name, make in makers.items() if tensors.unshared([make()])}
-    assert found == {"fresh", "a view of a fresh one", "in a dict"}
+    assert found == {"fresh", "a view of a fresh one", "in a dict", "in chunks"}
 
 
 @pytest.fixture
@@ -81,3 +85,10 @@ def ours(x): work(); model.weight.data.add_(1)
 def test_k(gpuperf): gpuperf.measure(ours, x, reference=lambda x: model and None)
 """
     project.tests(large + test).run().counts(failed=1).says("writes to weights that the reference leaves alone")
+
+
+def test_a_change_of_every_sign_is_seen():
+    weight = torch.rand(64, 64)
+    before = tensors.checksum(weight)
+    weight.data.neg_()
+    assert tensors.checksum(weight) != before

@@ -79,3 +79,24 @@ def test_an_options_action_runs_on_its_own_default(repo, words):
     repo.commit()
     repo.write("conftest.py", CONFTEST + options + "    parser.addoption('--new', action='store_true')")
     assert repo.run("--gpuperf-against=HEAD", "--new", *words.split()).only["old_s"] == 0.006
+
+
+def test_a_secret_option_in_an_id_is_raced(repo, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["pytest", "--db-password=a1SECRET"])
+    options = """
+    def pytest_addoption(parser): parser.addoption("--db-password")
+    def pytest_generate_tests(metafunc): metafunc.parametrize("given", [metafunc.config.option.db_password])
+    """
+    repo.write("conftest.py", CONFTEST + options)
+    repo.write("test_k.py", "import kernel\ndef test_k(gpuperf, given): gpuperf(kernel.run)")
+    repo.commit()
+    touch(repo)
+    outcome = repo.run("--gpuperf-against=HEAD", "--db-password=a1SECRET")
+    assert (judged(outcome.only), "SECRET" in repo.run_file.read_text()) == (LEVEL, False)
+
+
+def test_temporary_files_inside_the_project(recorded, monkeypatch):
+    (recorded.path / "tmp").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.tempdir", str(recorded.path / "tmp"))
+        assert judged(recorded.run("--gpuperf-against=HEAD").only) == LEVEL

@@ -110,3 +110,42 @@ def test_a_generator_that_a_wide_fixture_holds_gives_helpers_the_test_runs_input
     repo.commit()
     repo.write("kernel.py", kernel("1.3"))
     assert verdicts(repo.run("--gpuperf-against=HEAD")) == {LOST}
+
+
+def test_a_fixture_that_can_be_used_once_is_made_again(repo):
+    repo.write(
+        "test_k.py",
+        """
+        import kernel, pytest
+        @pytest.fixture(scope="module")
+        def tickets(): return [1]
+        def test_k(gpuperf, tickets):
+            tickets.pop()
+            gpuperf(kernel.run)
+            gpuperf.measure(kernel.run, name="again")
+        """,
+    )
+    repo.commit()
+    repo.write("kernel.py", kernel("1.3"))
+    assert verdicts(repo.run("--gpuperf-against=HEAD")) == {LOST}
+
+
+def test_both_sides_have_run_the_same_tests_on_a_fixture_that_they_keep(repo, monkeypatch):
+    monkeypatch.setattr(Device, "large_bytes", 1)
+    repo.write(
+        "test_k.py",
+        """
+        import kernel, pytest, torch
+        @pytest.fixture(scope="session")
+        def queue(): return [torch.ones(9)]
+        def test_first(gpuperf, queue): queue.append(0); gpuperf(kernel.run)
+        def test_checks(queue): assert queue
+        def test_second(gpuperf, queue): gpuperf(lambda: kernel.work(len(queue), jitter=0.01))
+        """,
+    )
+    repo.commit()
+    repo.record()
+    repo.commit()
+    repo.write("kernel.py", kernel("1.12"))
+    outcome = repo.run("--gpuperf-confirm=race")
+    assert [judged(row) for row in outcome.results.values()] == [("slower", "remeasure"), LEVEL]

@@ -45,11 +45,47 @@ def test_a_value_that_may_be_a_secret_is_concealed(text):
         *("gelu", "flash_attention_2", "torch.float8_e4m3fnuz", "128x128x64", "cuda:0", "meta-llama/Llama-3.1-8B"),
         *("TransformerEncoderLayer", "(1024, 'causal', float32[4,8])", "{max_tokens=128, tokenizer='gpt2'}", "größe"),
         *("max_split_size_mb:128,expandable_segments:True", "Linear(in_features=4, bias=True)", "1e-05", "a long tail"),
+        *("m16n8k16row", "w4a16g128sym", "'bhd,bkd->bhk'", "{key=float32[8,64]}", "hf_llama3_attention"),
         *("ConvTranspose2d", "EfficientNetV2", "{monkey='patch', token=None}"),
     ],
 )
 def test_numbers_and_plain_words_are_kept(text):
     assert secrets.concealed("value", text, ()) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["password: aSECRET", "password = aSECRET", "--db-password aSECRET", "redis://:a/SECRET@host", "token=aSECRET"],
+)
+def test_a_password_in_a_message_is_masked(text):
+    assert "SECRET" not in secrets.masked(f"it failed with {text} today", ())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("kernels/hf_llama3_attention.py", "test_q[per_token=row-8]", "sorted(rows, key=lambda r: r)"),
+        *("git@host.example:team/repo.git", "ssh://git@host:22/repo", "test_secrets.py::test_password::forward"),
+        *("https://host:8080/repo@main", "set device_key=box"),
+    ],
+)
+def test_harmless_text_is_left_alone(text):
+    assert secrets.masked(text, ()) == text
+
+
+def test_ids_lose_secrets_that_come_late_or_are_escaped_and_keep_a_caches_key(project, scripted, monkeypatch):
+    monkeypatch.setenv("CACHE_KEY", "float16")
+    monkeypatch.setenv("DB_PASSWORD", "a\\SECRETé")
+    monkeypatch.setenv("LATE_TOKEN", "")
+    test = "@pytest.mark.parametrize('given', [{}])\ndef test_{}(gpuperf, given): gpuperf(work)"
+    project.tests(
+        test.format("'float16', os.environ['DB_PASSWORD'], 'db://ci:' + 'a1secret'.upper() + '@db/x'", "a"), "test_a.py"
+    )
+    project.tests(
+        "os.environ['LATE_TOKEN'] = 'b1secret'.upper()\n" + test.format("os.environ['LATE_TOKEN']", "b"), "test_b.py"
+    )
+    assert "test_a[float16]" in project.record().results
+    assert "SECRET" not in written(project)
 
 
 def test_none_is_written_and_a_change_of_one_is_still_seen(project, scripted, monkeypatch):

@@ -43,6 +43,7 @@ class Jobs:
         """While its measurement is still to come."""
         self._answers = Mailbox[protocol.Closed | protocol.Failed]()
         """The first one counts. A test may fork, and measure in the child."""
+        self._has_fixtures = False
         host.make_forks_safe()
         config.pluginmanager.register(self._seeds)
         config.pluginmanager.register(self._compiles)
@@ -81,6 +82,16 @@ class Jobs:
         if item is None:
             causes = (why for node, why in self._broken_files.items() if job.ids[0].startswith(node))
             return next(causes, missing)
+        is_used, self._has_fixtures = self._has_fixtures, True
+        answer = self._attempt(item, job, items) or missing
+        if is_used and isinstance(answer, protocol.Failed) and not (answer.missing or answer.out_of_memory):
+            _keep_fixtures_of(None, item.session)  # An earlier run may have used one up.
+            answer = self._attempt(item, job, items) or missing
+        return answer
+
+    def _attempt(
+        self, item: pytest.Item, job: protocol.Open, items: Mapping[str, pytest.Item]
+    ) -> protocol.Closed | protocol.Failed | None:
         self._device.activate()
         self._device.shake()
         with _inheriting(job.left):
@@ -91,7 +102,7 @@ class Jobs:
         if lost := self._device.lost():
             raise pytest.UsageError(f"the device is unusable: {lost}")
         self._device.release()
-        return next(iter(self._answers.take()), missing)
+        return next(iter(self._answers.take()), None)
 
     def _compile_again(self, earlier: Iterable[pytest.Item]) -> None:
         torch.compiler.reset()

@@ -6,6 +6,7 @@ Nothing here imports torch before the session starts, since a conftest may set v
 import contextlib
 import os
 import pickle
+import sys
 from collections.abc import Generator
 
 import pytest
@@ -58,6 +59,7 @@ class _Server(ProjectOptions):
             flag, equals, value = option.words[0].partition("=")
             first, *others = redirect.moved_value([value, *option.words[1:]], start.live, start.root)
             args += [flag + equals + first, *others]
+            sys.argv += option.words  # Secrets among them are kept out of ids, as in the parent.
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
