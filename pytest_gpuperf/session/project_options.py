@@ -1,19 +1,22 @@
-"""The command-line options that the project itself has added. None of their actions or types is ever run here."""
+"""The command-line options that decide what the tests are. None of their actions or types is ever run here."""
 
 import argparse
+import contextlib
 import hashlib
 import os
 import shlex
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
+from _pytest.fixtures import getfixturemarker
 
 from ..provenance import loaded
 
 
 class ProjectOptions:
-    """A plugin, to be registered before the conftest files are loaded."""
+    """A plugin, to be registered just before the conftest files are loaded. It notes the options that they add."""
 
     def __init__(self) -> None:
         self._known: set[str] = set()
@@ -27,6 +30,37 @@ class ProjectOptions:
         file = loaded.module_file(plugin)
         if file and not loaded.is_installed(file) and not file.startswith(str(loaded.OWN_FOLDER) + os.sep):
             self.names |= added
+
+
+def of_plugins(config: pytest.Config, root: Path) -> set[str]:
+    """The options of the project's own plugins, and of those that make tests or give each one a fixture.
+
+    The rest choose, run and report tests, which a helper does in its own way.
+    """
+    manager = config.pluginmanager
+    distributed = [plugin for plugin, _ in manager.list_plugin_distinfo()]
+    names: set[str] = set()
+    parser = pytest.Parser(processopt=lambda option: names.add(option.dest), _ispytest=True)
+    for hook in config.hook.pytest_addoption.get_hookimpls():
+        file = loaded.module_file(hook.plugin)
+        if not file or hook.function.__module__.partition(".")[0] in ("_pytest", "pytest_gpuperf"):
+            continue
+        is_own = loaded.in_project(file, root) if hook.plugin in distributed else not loaded.is_installed(file)
+        if Path(file).name != "conftest.py" and (is_own or _shapes_tests(config, hook.plugin)):
+            # pytest does not keep who declared an option, so the plugin declares them again, to spares.
+            spares = {"parser": parser, "pluginmanager": pytest.PytestPluginManager()}
+            with contextlib.suppress(Exception):
+                hook.function(*(spares[name] for name in hook.argnames))
+    return names
+
+
+def _shapes_tests(config: pytest.Config, plugin: object) -> bool:
+    making = (
+        *config.hook.pytest_generate_tests.get_hookimpls(),
+        *config.hook.pytest_pycollect_makeitem.get_hookimpls(),
+    )
+    fixtures = filter(None, map(getfixturemarker, list(vars(plugin).values())))
+    return any(each.plugin is plugin for each in making) or any(each.autouse for each in fixtures)
 
 
 class Option(NamedTuple):

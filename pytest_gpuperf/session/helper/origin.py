@@ -20,7 +20,7 @@ def origin(context: Context, test_files: set[str], seeds: Noting) -> Origin:
     config = context.config
     env, path = options.pristine(config)
     return Origin(
-        live=context.repo.root if context.repo else config.rootpath.resolve(),
+        live=_live(context),
         cwd=config.invocation_params.dir,
         rootdir=config.rootpath,
         path=path,
@@ -29,6 +29,10 @@ def origin(context: Context, test_files: set[str], seeds: Noting) -> Origin:
         autotunes=context.device.asynchronous,
         invocation=functools.partial(_invocation, context, test_files, seeds),
     )
+
+
+def _live(context: Context) -> Path:
+    return context.repo.root if context.repo else context.config.rootpath.resolve()
 
 
 def _invocation(context: Context, test_files: set[str], seeds: Noting) -> protocol.Invocation:
@@ -40,6 +44,7 @@ def _invocation(context: Context, test_files: set[str], seeds: Noting) -> protoc
     args += [word for override in overrides for word in ("-o", override)]
     args += [f"--import-mode={config.getoption('importmode')}", f"--gpuperf-device={context.device.torch}"]
     args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
+    names = watch.begun(config).options.names | project_options.of_plugins(config, _live(context))
     former = {str(config.rootpath / key.partition("::")[0]) for e in context.baselines.values() for key in e.was}
     return protocol.Invocation(
         entry=f"{__package__}.server",
@@ -47,7 +52,7 @@ def _invocation(context: Context, test_files: set[str], seeds: Noting) -> protoc
         ini=str(config.inipath) if config.inipath else None,
         files=sorted(test_files | former),
         values=_values(config),
-        options=[each.words for each in project_options.given(config, watch.begun(config).options.names)],
+        options=[each.words for each in project_options.given(config, names)],
         seeds=seeds.at(Path(os.path.relpath(file, config.rootpath)).as_posix() for file in test_files),
     )
 

@@ -6,7 +6,7 @@ Nothing here imports torch before the session starts, since a conftest may set v
 import contextlib
 import os
 import pickle
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 import pytest
 
@@ -50,14 +50,22 @@ class _Server(ProjectOptions):
     def pytest_load_initial_conftests(
         self, early_config: pytest.Config, args: list[str]
     ) -> Generator[None, None, None]:
-        """The project's options get this commit's ``addopts``, and then those of the parent's that this commit has."""
+        """A plugin may read its options before the conftest files are loaded, and theirs are known only after."""
+        early = project_options.of_plugins(early_config, self._line.start.root)
+        args += self._words(early_config, early)
+        self.names.clear()
         yield
-        start, ini = self._line.start, early_config.inipath
+        late = self.names | project_options.of_plugins(early_config, self._line.start.root)
+        args += self._words(early_config, late - early)
+
+    def _words(self, config: pytest.Config, names: set[str]) -> Iterator[str]:
+        """Those options get this commit's ``addopts``, and then those of the parent's that this commit has."""
+        start, ini = self._line.start, config.inipath
         given = [*(project.addopts(ini) if ini else ()), *(word for each in start.invocation.options for word in each)]
-        for option in project_options.picked(early_config, self.names, given):
+        for option in project_options.picked(config, names, given):
             flag, equals, value = option.words[0].partition("=")
             first, *others = redirect.moved_value([value, *option.words[1:]], start.live, start.root)
-            args += [flag + equals + first, *others]
+            yield from (flag + equals + first, *others)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
