@@ -15,10 +15,12 @@ from ...lab import protocol
 
 _TEST = "<test>"
 """The step at which a test's own fixtures begin. Wider ones may have been set up for an earlier test."""
+_BODY = "<body>"
+"""The step at which the test's function begins. Another plugin may have seeded the generators since its fixtures."""
 
 
 class _Steps:
-    """A plugin. The steps are a module's import, a wide fixture's set-up, a test's start, and a measurement's end."""
+    """A plugin. Steps are a module's import, a wide fixture's set-up, a test's start and body, a measurement's end."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -58,6 +60,11 @@ class _Steps:
             self._has_begun = True
             self.reach(_TEST)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self) -> Generator[None, object, object]:
+        self.reach(_BODY)
+        return (yield)
+
 
 class Noting(_Steps):
     """In the test run. It reads the generators that everything shares, and never moves them."""
@@ -88,7 +95,7 @@ class Noting(_Steps):
         }
 
     def of(self, item: pytest.Item) -> protocol.Seeds:
-        return self.at([*getattr(item, "fixturenames", ()), _TEST, *self._measured])
+        return self.at([*getattr(item, "fixturenames", ()), _TEST, _BODY, *self._measured])
 
 
 class Setting(_Steps):
