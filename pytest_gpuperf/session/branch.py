@@ -14,6 +14,7 @@ from ..provenance.repo import Repo
 from ..provenance.sources import ALLOWANCES
 from ..records import Allowance, AnyEntry
 from ..store.allowances import Allowances
+from . import real_files
 
 
 class Branch:
@@ -52,6 +53,7 @@ class Branch:
             return base
         return self._repo.resolve(seen) if seen and seen != self._repo.head else None
 
+    @real_files.in_reach()
     def allowances_for(self, key: str) -> tuple[Allowance, ...]:
         return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.naming(key, self._entries))
 

@@ -19,7 +19,7 @@ from ..provenance.folder import Folder
 from ..provenance.git import GitError
 from ..provenance.sources import VERSION_FILES, Hashes, Read
 from ..records import AnyEntry, Baseline, Note, Sources
-from . import options, project_options, watch
+from . import options, project_options, real_files, watch
 from .context import Context
 from .files_read import FilesRead
 
@@ -59,6 +59,7 @@ class Changes:
         self._same_as_baseline = functools.cache(self._compare_with_baseline)
         self._same_as_commit = functools.cache(self._compare_with_commit)
 
+    @real_files.in_reach()
     def of(self, item: pytest.Item, baseline: Baseline | None) -> Found:
         distributions = self._distributions.loaded(self._watch.reads.libraries)
         before = self._distributions.installed(baseline.distributions if baseline else ())

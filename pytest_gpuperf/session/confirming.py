@@ -14,6 +14,7 @@ from ..lab.remeasure import Remeasurer
 from ..lab.starting import Starter
 from ..provenance.git import GitError
 from ..records import AnyEntry, Sources
+from . import real_files
 from .changes import Changes
 from .context import Context
 from .helper import conditions, seeds
@@ -73,6 +74,7 @@ class Confirming:
         if self.context.settings.confirm == "race" and self._own.racer:
             self._own.starter.prepare()
 
+    @real_files.in_reach()
     def close(self) -> None:
         if own := self._by_process.pop(os.getpid(), None):
             own.starter.close()
@@ -87,6 +89,7 @@ class Confirming:
             raise NoRace("git failed" if self.context.git_error else _NO_GIT)
         return self._own.racer
 
+    @real_files.in_reach()
     def opponent(self, commit: str | None, entry: AnyEntry | None, now: Sources | None) -> str:
         """That commit, or else the one that holds the entry's code."""
         racer = self.racer
@@ -97,6 +100,7 @@ class Confirming:
         assert entry is not None
         return racer.opponent(entry.baseline, now)
 
+    @real_files.in_reach()
     def main(self, entry: AnyEntry | None, now: Sources | None) -> Main | None:
         """None unless this is a branch."""
         if self.context.update or not self.context.branch.base(entry):
@@ -125,7 +129,7 @@ class Confirming:
 
     @contextlib.contextmanager
     def in_helpers(self, name: str, load: Load, processes: int) -> Iterator[None]:
-        with self.spending(), self.room.taken(name, load, processes):
+        with real_files.in_reach(), self.spending(), self.room.taken(name, load, processes):
             yield
 
     def _waiting(self) -> None:

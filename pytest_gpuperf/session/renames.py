@@ -10,6 +10,7 @@ from .. import secrets
 from ..errors import nearest
 from ..gate.judgement import Judgement
 from ..records import AnyEntry, Workload
+from . import real_files
 
 MOST_TWINS = 200
 _GONE = object()
@@ -54,6 +55,7 @@ class Renames:
             return Guess()
         return self._guess(name, workload, is_new=name not in self._entries)
 
+    @real_files.in_reach()
     def _guess(self, name: str, workload: Workload, *, is_new: bool) -> Guess:
         fingerprint = _fingerprint(workload)
 

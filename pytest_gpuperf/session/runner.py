@@ -20,7 +20,7 @@ from ..render.summary import failure
 from ..settings import Settings
 from ..timing.lockstep import BeginAgain
 from ..timing.sampler import trace_once
-from . import options, outgoing, params, selection
+from . import options, outgoing, params, real_files, selection
 from .attempt import ATTEMPT, Attempt
 from .context import Context
 from .figures import measurement_of
@@ -131,10 +131,14 @@ class Runner:
     def _having_device(self) -> Iterator[tuple[Note, ...]]:
         """Whoever has it may be confirming."""
         most_s = PATIENCE_S + self._context.settings.confirm_budget
-        with contextlib.ExitStack() as held:
-            with self._measuring.confirming.time_limit.paused(most_s):
+        held = contextlib.ExitStack()
+        try:
+            with real_files.in_reach(), self._measuring.confirming.time_limit.paused(most_s):
                 notes = held.enter_context(self._lock.measuring())
             yield notes
+        finally:
+            with real_files.in_reach():
+                held.close()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:

@@ -19,7 +19,7 @@ from ...provenance.distributions import Distributions
 from ...records import Measurement, Note
 from ...timing import compiled, launch_time, launches, tracers
 from ...timing.sampler import Sampler, sampling
-from .. import counted_calls, params, selection, workloads
+from .. import counted_calls, params, real_files, selection, workloads
 from ..mailbox import Mailbox
 from ..request import MEASURER, Request, call_once
 from ..target.hooks import OnTarget
@@ -153,9 +153,11 @@ class Jobs:
                 else:
                     self._line.reply(self._traced(request, plan.l2))
         self._job = None
-        self._answers.post(protocol.Closed(self._used.new()))
+        with real_files.in_reach():
+            self._answers.post(protocol.Closed(self._used.new()))
         request.finish()
 
+    @real_files.in_reach()
     def _versions(self) -> dict[str, str] | None:
         if self._line.start.lent is None:
             return None
