@@ -1,4 +1,4 @@
-"""Races beside what other plugins and projects do: time limits, forks and options of their own."""
+"""Races beside what other plugins and projects do: time limits, forks, seeds, fake files and options of their own."""
 
 import pytest
 
@@ -79,3 +79,73 @@ def test_an_options_action_runs_on_its_own_default(repo, words):
     repo.commit()
     repo.write("conftest.py", CONFTEST + options + "    parser.addoption('--new', action='store_true')")
     assert repo.run("--gpuperf-against=HEAD", "--new", *words.split()).only["old_s"] == 0.006
+
+
+PLUGINS = {
+    "repeating": """
+        import pytest
+        class Hooks:
+            @pytest.hookspec
+            def pytest_repeated(self): pass
+        def pytest_addoption(parser, pluginmanager):
+            pluginmanager.add_hookspecs(Hooks)
+            parser.addoption("--count", type=int, default=0)
+        def pytest_generate_tests(metafunc): metafunc.parametrize("step", [metafunc.config.option.count])
+    """,
+    "framework": """
+        import pytest
+        early = []
+        def pytest_addoption(parser): parser.addoption("--ds")
+        def pytest_load_initial_conftests(early_config, args): early.append(early_config._parser.parse_known_args(args).ds)
+        @pytest.fixture(autouse=True)
+        def settings(): assert early[-1] == "mine"
+    """,
+    "reporting": """
+        def pytest_addoption(parser): parser.addoption("--report")
+        def pytest_configure(config):
+            if config.option.report: open(config.option.report, "a").write("once")
+    """,
+}
+
+
+def test_helpers_get_the_options_of_plugins_that_shape_tests_and_of_no_others(repo, tmp_path, monkeypatch):
+    """As pytest-repeat, -asyncio, -django and -html have. These are installed outside site-packages."""
+    for name, source in PLUGINS.items():
+        repo.write(tmp_path / "lib" / f"{name}.py", source)
+    info = tmp_path / "lib" / "others-1.dist-info"
+    repo.write(info / "METADATA", "Name: others\nVersion: 1\n")
+    repo.write(info / "entry_points.txt", "[pytest11]\n" + "".join(f"{name} = {name}\n" for name in PLUGINS))
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    repo.write("pytest.ini", f"[pytest]\naddopts = --ds=mine --report={tmp_path / 'report'}\n")
+    repo.write("test_k.py", "import kernel\ndef test_k(gpuperf, step): gpuperf(kernel.run)")
+    repo.commit()
+    repo.write("kernel.py", kernel("1.3"))
+    outcome = repo.run("--gpuperf-against=HEAD", "--count=2", *(word for name in PLUGINS for word in ("-p", name)))
+    assert (judged(outcome.only), (tmp_path / "report").read_text()) == (LOST, "once")
+
+
+def test_a_plugin_that_seeds_each_process_in_its_own_way(repo):
+    """As pytest-randomly does, after the test's fixtures."""
+    seeding = "    import os, random\n    def pytest_runtest_call(): random.seed(os.getpid())\n"
+    repo.write("conftest.py", CONFTEST + seeding)
+    call = "gpuperf(lambda index: kernel.run(), torch.tensor([random.randrange(2**30)]))"
+    repo.write("test_k.py", f"import kernel, random, torch\ndef test_k(gpuperf): {call}")
+    repo.commit()
+    touch(repo)
+    assert judged(repo.run("--gpuperf-against=HEAD").only) == LEVEL
+
+
+def test_a_test_on_a_fake_file_system_is_raced_and_stays_on_it(repo):
+    pytest.importorskip("pyfakefs")
+    test = """
+    import kernel, os
+    def test_k(gpuperf, fs):
+        fs.create_file("/only/here")
+        gpuperf(lambda: (os.stat("/only/here"), kernel.run()))
+        assert os.path.exists("/only/here")
+    """
+    repo.write("test_k.py", test)
+    repo.commit()
+    touch(repo)
+    outcome = repo.run("--gpuperf-against=HEAD", "-p", "fakefs", fresh=True).counts(passed=1)
+    assert (judged(outcome.only), outcome.notes) == (LEVEL, set())
