@@ -25,7 +25,9 @@ class ProjectOptions:
     def pytest_plugin_registered(self, plugin: object, manager: pytest.PytestPluginManager) -> None:
         config = manager.get_plugin("pytestconfig")
         assert config is not None
-        added = vars(config.option).keys() - self._known
+        # Not config.option, in which pytest 8 leaves out an option with no default until the last parse.
+        groups = (*config._parser._groups, config._parser._anonymous)
+        added = {option.dest for group in groups for option in group.options} - self._known
         self._known |= added
         file = loaded.module_file(plugin)
         if file and not loaded.is_installed(file) and not file.startswith(str(loaded.OWN_FOLDER) + os.sep):
