@@ -178,8 +178,8 @@ def test_a_subclass_of_a_built_in_type_is_no_extension():
 
 
 def test_a_line_is_stored_without_its_comment_or_a_long_word():
-    work = count(lambda: X.sum() + len("sk-0123456789abcdefgh"))  # A comment.
-    assert work.lines[-1].code.endswith('len("..."))')
+    work = count(lambda: X.sum() + len("sk-0123456789abcdefgh") + len("0123456789abcdefghijklmn"))  # A comment.
+    assert work.lines[-1].code.endswith('len("***") + len("..."))')
 
 
 def test_an_error_leaves_nothing_installed_and_another_profiler_is_left_alone():

@@ -302,7 +302,8 @@ def test_other_accelerators_use_the_synchronised_wall_timer(project, scripted, m
     wait = create_autospec(
         getattr(torch, kind).synchronize, side_effect=lambda *_: queued and scripted.sleep(queued.pop())
     )
-    backend = type("Backend", (), {"device_count": lambda: 1, "synchronize": wait})
+    dice = {name: create_autospec(getattr(getattr(torch, kind), name)) for name in ("get_rng_state", "set_rng_state")}
+    backend = type("Backend", (), {"device_count": lambda: 1, "synchronize": wait, **dice})
     monkeypatch.setattr(torch, "get_device_module", lambda name: backend)
     monkeypatch.setattr(scripted, "queued", queued, raising=False)
     outcome = project.one("gpuperf(time.queued.append, 0.002)").run()
