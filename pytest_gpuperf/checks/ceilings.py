@@ -1,5 +1,6 @@
 """Holding a rate to what the card can do."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -21,7 +22,7 @@ class Share(NamedTuple):
 
 
 def share(
-    device: Device, seconds: float, l2: str, nbytes: float | None, flops: float | None, dtype: torch.dtype
+    device: Device, seconds: float, l2: str, nbytes: float | None, flops: float | None, dtypes: Sequence[torch.dtype]
 ) -> Share:
     shares = {}
     notes: tuple[Note, ...] = ()
@@ -31,9 +32,7 @@ def share(
         from_memory = nbytes - min(device.l2_bytes(), nbytes / 2) if device.has_peaks else nbytes
         if (l2 != "warm" or not device.has_peaks) and from_memory / seconds > CLEARLY * peak:
             notes += (_beyond("nbytes", nbytes / seconds / 1e9, peak / 1e9, "GB/s"),)
-    if flops and (peak := device.peak_flops(dtype)):
-        # The kernel may use a faster kind of arithmetic than its inputs suggest.
-        peak = peak if flops / seconds <= CLEARLY * peak else max(peak, device.peak_flops(torch.float16) or 0)
+    if flops and (peak := _peak_flops(device, dtypes, flops / seconds)):
         shares["arithmetic"] = flops / seconds / peak
         if shares["arithmetic"] > CLEARLY_OVER_A_MATMUL:
             notes += (_beyond("flops", flops / seconds / 1e12, peak / 1e12, "TFLOP/s"),)
@@ -43,18 +42,35 @@ def share(
     return Share(stats.rounded(min(shares[bound], 1e30), 3), bound, notes)
 
 
+def _peak_flops(device: Device, dtypes: Sequence[torch.dtype], rate: float) -> float:
+    """That of the likeliest arithmetic that can reach this rate."""
+    peak = 0.0
+    for dtype in dtypes:
+        peak = max(peak, device.peak_flops(dtype) or 0)
+        if not peak or rate <= CLEARLY * peak:
+            break
+    return peak
+
+
 def _beyond(keyword: str, rate: float, most: float, unit: str) -> Note:
     fact = f"{units.three_digits(rate)} {unit} is beyond the {units.three_digits(most)} that this device can reach"
     return note("beyond-peak", f"{fact}: {keyword}= is too large, or the call did not do the work")
 
 
-def arithmetic_of(given: list[torch.Tensor], device: Device) -> torch.dtype:
-    """Autocast's dtype, or that of an 8-bit float among the inputs, or of the largest floating one."""
+def arithmetic_of(given: list[torch.Tensor], device: Device) -> list[torch.dtype]:
+    """What the call may compute in. The likeliest comes first, and then ever faster kinds."""
+    narrow = {each.dtype for each in given if each.element_size() == 1 and each.dtype != torch.bool}
+    faster = [torch.float16, *([torch.int8] if narrow else []), *sorted(narrow, key=str)]
+    return [_likeliest(given, device), *faster]
+
+
+def _likeliest(given: list[torch.Tensor], device: Device) -> torch.dtype:
+    """Narrow operands decide. One int8 matrix alone may be weights that are widened, or a mask."""
+    if narrow := [each for each in given if each.is_floating_point() and each.element_size() == 1]:
+        return max(narrow, key=torch.numel).dtype
+    if sum(each.dtype == torch.int8 and each.dim() > 1 for each in given) > 1:
+        return torch.int8
     if torch.is_autocast_enabled(device.torch.type):
         return torch.get_autocast_dtype(device.torch.type)
-    usable = [each for each in given if each.is_floating_point() or each.dtype == torch.int8]
-    return max(usable, key=_weight).dtype if usable else torch.float16
-
-
-def _weight(tensor: torch.Tensor) -> tuple[bool, int]:
-    return tensor.is_floating_point() and tensor.element_size() == 1, tensor.numel()
+    floats = [each for each in given if each.is_floating_point()]
+    return max(floats, key=torch.numel).dtype if floats else torch.float16

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,8 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..notes import note
 from ..records import Note
-from ..timing import compiled
+from ..timing import compiled, tensors
 from ..timing.subject import Subject
+from . import closeness
 
 _ARITHMETIC = re.compile(r"attention|mm\b|conv|rnn|lstm|\.(mv|dot|addmv)\b|fft|linalg")
 _NOT_FOLLOWED = (TypeError, RuntimeError, AssertionError)
@@ -22,10 +24,41 @@ class _Seeing(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
         self.seen: set[Any] = set()
+        self.rounding = 0.0
+        """That of its coarsest matmul, convolution or attention."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """That would import it, which takes seconds. Nothing is compiled meanwhile."""
+        return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.seen.add(func)
+        if _ARITHMETIC.search(name := str(func)):
+            self.rounding = max([self.rounding, *(_rounding(name, each) for each in tensors.of(args))])
         return func(*args, **(kwargs or {}))
+
+
+def _rounding(operator: str, operand: torch.Tensor) -> float:
+    """TF32 rounds as fp16 does."""
+    may_be_tf32 = operand.is_cuda and operand.dtype == torch.float32
+    return closeness.rounding(torch.float16 if may_be_tf32 and _allows_tf32(operator) else operand.dtype)
+
+
+def _allows_tf32(operator: str) -> bool:
+    """Where torch has the newer setting, the older getter can raise."""
+    is_cudnns = re.search("conv|rnn|lstm", operator)
+    backend: Any = torch.backends.cudnn if is_cudnns else torch.backends.cuda.matmul
+    precision = getattr(getattr(backend, "conv", backend), "fp32_precision", None)
+    return bool(precision == "tf32" if precision else backend.allow_tf32)
+
+
+def rounding(call: Callable[[], object]) -> float:
+    """Under autocast or TF32, a result has less precision than its type says."""
+    mode = _Seeing()
+    with contextlib.suppress(*_NOT_FOLLOWED), _uncompiled(), mode:
+        call()
+    return mode.rounding
 
 
 def _uncompiled() -> contextlib.AbstractContextManager[object]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +13,6 @@ from ..records import Note
 from ..timing import compiled, inputs, tensors
 from ..timing.subject import Onlooker, Subject
 from . import dice, operators, state
-from .reference import Tolerances
 
 __tracebackhide__ = True
 CLEARLY = 0.01
@@ -29,12 +28,9 @@ class _Watched(NamedTuple):
 
 
 class Values(Onlooker):
-    def __init__(self, subject: Subject, test_file: str, tolerances: Tolerances) -> None:
+    def __init__(self, subject: Subject, test_file: str) -> None:
         self._subject = subject
         self._test_file = test_file
-        self._tolerances = tolerances
-        self.check_again: Callable[[], None] | None = None
-        """Holds the function to its reference, after the timed calls."""
         self._arguments: list[_Watched] = []
         self._finite: list[torch.Tensor] = []
         self._first: list[_Watched] = []
@@ -57,6 +53,7 @@ class Values(Onlooker):
 
     def after_first(self) -> None:
         self._is_random = self._dice is not None and self._dice.were_rolled()
+        self._first = []
         with contextlib.suppress(RuntimeError):  # There may be no room for a copy.
             if compiled.awaits_backward():
                 self._subject.result = tensors.mapped(tensors.copied, self._subject.result)
@@ -76,20 +73,17 @@ class Values(Onlooker):
         self._subject.settle()
         return bool(self._first)
 
-    def after_timing(self, *, is_capped: bool) -> list[Note]:
-        """``is_capped`` forbids a call beyond those that were timed."""
+    def after_timing(self, *, is_capped: bool, is_checked: bool) -> list[Note]:
+        """``is_capped`` forbids a call beyond those that were timed. With ``is_checked``, a reference follows."""
         self._is_capped = is_capped
         subject = self._subject
         kept, subject.kept = subject.kept, None
-        if subject.lockstep.any(not kept and self._has_outputs() and subject.calls > 1 and not self.check_again):
+        if subject.lockstep.any(not kept and self._has_outputs() and subject.calls > 1 and not is_checked):
             subject.prepare()
             kept = [subject.returned()]
-        notes = []
         with contextlib.suppress(RuntimeError):
-            notes = self._notes(tensors.of(kept.pop() if kept else None))
-        if self.check_again:
-            self.check_again()
-        return notes
+            return self._notes(tensors.of(kept.pop() if kept else None))
+        return []
 
     def _notes(self, last: list[torch.Tensor]) -> list[Note]:
         with contextlib.suppress(RuntimeError):  # A CUDA graph may have taken the first outputs back.
@@ -108,28 +102,6 @@ class Values(Onlooker):
             text = "a later call gave a clearly different result than the first, from the same inputs"
             return [note("result-changed", text)]
         return []
-
-    def against(self, versus: Subject) -> list[Note]:
-        """Makes the first call of ``versus``."""
-        if not self._subject.lockstep.any(self._has_outputs()):
-            return []
-        versus.prepare()
-        versus.call()
-        theirs = tensors.of(versus.result)
-        if len(theirs) == len(self._first) and self._has_same_inputs() and self._differs(theirs) and not self._draws():
-            text = "it and versus give different results, so the speedup may mean nothing; reference= would show how"
-            return [note("wrong-result", text)]
-        return []
-
-    def _differs(self, theirs: list[torch.Tensor]) -> bool:
-        ours = [each.copy for each in self._first]
-        try:
-            if self._tolerances == Tolerances():
-                return any(map(differ_clearly, ours, theirs))
-            self._tolerances.assert_close(ours, theirs)
-        except (AssertionError, torch.OutOfMemoryError) as error:
-            return isinstance(error, AssertionError)
-        return False
 
     def _has_same_inputs(self) -> bool:
         is_restored = self._subject.setup is not None

@@ -135,8 +135,9 @@ class CudaDevice(Accelerator):
         return None if torch.version.hip else 2 * kilohertz * 1e3 * bits / 8 or None
 
     def peak_flops(self, dtype: torch.dtype) -> float | None:
-        if dtype.itemsize == 1:  # These have no plain matmul, and run at twice the rate of 16 bits.
-            return 2 * (self.peak_flops(torch.float16) or 0) or None
+        if dtype.itemsize == 1:  # These have no plain matmul. The rate doubles as the bits are halved.
+            bits = 4 if dtype == torch.uint8 or "float4" in str(dtype) else 8
+            return 16 / bits * (self.peak_flops(torch.float16) or 0) or None
         # A test may allow TF32 for itself. Where torch has the newer setting, the older getter can raise.
         precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None) or torch.get_float32_matmul_precision()
         kind = (dtype, precision if dtype == torch.float32 else "")

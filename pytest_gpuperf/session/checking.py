@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..checks.reference import Reference, Tolerances
+from ..checks import reference
+from ..checks.both import Both, Wrong
 from ..checks.shared import Shared
 from ..checks.values import Values
-from ..records import Measurement
-from ..timing.subject import Subject
+from ..records import Measurement, Note
 from . import options
 from .request import Request, call_once, making_calls, submit
 from .target.values import VALUES
@@ -18,24 +18,17 @@ __tracebackhide__ = True
 
 
 def run(
-    forwards: list[Request],
-    backwards: list[Request],
-    reference: Callable[..., Any] | None,
-    rtol: float | None,
-    atol: float | None,
-    *,
-    shares_inputs: bool,
+    forwards: list[Request], backwards: list[Request], function: Callable[..., Any] | None, *, shares_inputs: bool
 ) -> list[Measurement[Any]]:
-    """Returns the measurement of each forward pass, with that of its backward pass inside."""
+    """``function`` is the reference. Returns the measurement of each forward pass, with its backward pass's inside."""
     requests = forwards + backwards
     item = requests[0].item
-    tolerances = Tolerances(rtol, atol)
     has_values = VALUES not in item.stash
     if options.is_on(item.config) and has_values:
         for request in requests:
-            request.subject.onlooker = request.checks = Values(request.subject, str(item.path), tolerances)
+            request.subject.onlooker = request.checks = Values(request.subject, str(item.path))
     with making_calls(requests):
-        shared = _first_calls(requests, reference, tolerances) if shares_inputs and has_values else None
+        shared = _first_calls(requests, function) if shares_inputs and has_values else None
         found = submit(*forwards) + (submit(*backwards) if backwards else [])
     if shared and len(requests) > 1:
         shared.hand_to(None)
@@ -47,24 +40,20 @@ def run(
     return found[: len(forwards)]
 
 
-def _first_calls(requests: list[Request], function: Callable[..., Any] | None, tolerances: Tolerances) -> Shared:
-    """Call each once on the inputs as they were given, and hold it to the reference. Every wrong one is named."""
-    test_file = str(requests[0].item.path)
-    shared = Shared([request.subject for request in requests], test_file)
+def _first_calls(requests: list[Request], function: Callable[..., Any] | None) -> Shared:
+    """Call each once on the inputs as they were given, and check it. Every wrong one is named."""
+    shared = Shared([request.subject for request in requests], str(requests[0].item.path))
+    checks = {request: _checks(request, function) for request in requests}
     wrong = []
-    for request in requests:
-        if function is None or request.subject.function is function:
+    for request, held_to in checks.items():
+        if not held_to:
             call_once(request)
         else:
-            reference = Reference(function, tolerances, test_file, request.name or "the function")
+            request.check_again = functools.partial(_check_again, held_to, shared)
             try:
-                reference.check(request.subject)
-            except AssertionError as error:
-                if not str(error).startswith("gpuperf: "):  # It is the function's own.
-                    raise
+                reference.first(held_to[0])
+            except Wrong as error:
                 wrong.append(str(error))
-            if request.checks:
-                request.checks.check_again = functools.partial(_check_again, reference, shared, request.subject)
         shared.called(request.subject, is_last=len(requests) == 1)
         request.subject.settle()
     if wrong:
@@ -72,6 +61,25 @@ def _first_calls(requests: list[Request], function: Callable[..., Any] | None, t
     return shared
 
 
-def _check_again(reference: Reference, shared: Shared, subject: Subject) -> None:
-    shared.hand_to(None)
-    reference.check(subject, " after the timed calls, though not before")
+def _checks(request: Request, function: Callable[..., Any] | None) -> list[Both]:
+    """A helper's parent has checked it. With the plugin off there is no speedup, and ``versus`` is not called."""
+    config, subject = request.item.config, request.subject
+    others = {reference.REFERENCE: function}
+    if request.versus and options.is_on(config):
+        others[reference.VERSUS] = request.versus.function
+    return [
+        Both(subject, each, request.rules, str(request.item.path), request.name or "the function", other)
+        for other, each in others.items()
+        if each is not None and each is not subject.function and options.IN_HELPER not in config.stash
+    ]
+
+
+def _check_again(checks: list[Both], shared: Shared) -> list[Note]:
+    notes = []
+    for both in checks:
+        shared.hand_to(None)
+        try:
+            notes += reference.again(both)
+        except Wrong as error:
+            raise AssertionError(str(error)) from None
+    return notes

@@ -105,6 +105,8 @@ class Counting:
             notes.append(
                 note("recompiled", "it was compiled again after its first call; TORCH_LOGS=recompiles says why")
             )
+        calls = subject.calls
+        notes += request.check_again() if request.check_again else []
         found = self._run.changes.of(request.item, None)
         notes += found.notes
         question = self.case(request, counted, workload, settings, found) if counted else None
@@ -112,7 +114,6 @@ class Counting:
             judgement = rule.judge_counts(*question)
         else:
             judgement = Judgement([_unreliable(notes)])
-        calls = subject.calls
         request.finish()
         subject.lockstep.share(None)  # No rank has a result unless all have.
         workload = question.case.workload if question else count_entries.workload(workload)

@@ -26,9 +26,9 @@ def rates(request: Request, sampler: Sampler, median_s: float) -> tuple[dict[str
         return {}, notes
     device, lockstep = sampler.timer.device, request.subject.lockstep
     given = inputs.tensors(request.subject, str(request.item.path))
-    dtype = ceilings.arithmetic_of(given[0] or given[1], device)
+    dtypes = ceilings.arithmetic_of(given[0] or given[1], device)
     in_memory = None if lockstep.active else request.nbytes  # Else it is the links that bind.
-    share = ceilings.share(device, median_s, sampler.plan.l2, in_memory, flops, dtype)
+    share = ceilings.share(device, median_s, sampler.plan.l2, in_memory, flops, dtypes)
     found = {"tflops": flops and flops / 1e12 / median_s, "gbps": request.nbytes and request.nbytes / 1e9 / median_s}
     if found["gbps"] and (bus_factor := lockstep.bus_factor(request.subject)):
         found["bus_gbps"] = found["gbps"] * bus_factor

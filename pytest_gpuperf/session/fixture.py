@@ -8,9 +8,10 @@ from typing import Any, Literal, TypeVar
 import pytest
 
 from .. import settings, values
+from ..checks.rules import Rules
 from ..errors import GpuperfError, suggest
 from ..records import Contest, Measurement
-from ..timing.subject import Subject
+from ..timing.subject import Subject, Unwatched
 from . import metrics as user_metrics
 from . import options
 from .request import Request, submit, unique_name
@@ -18,7 +19,7 @@ from .request import Request, submit, unique_name
 __tracebackhide__ = True
 T = TypeVar("T")
 _SOURCE = "gpuperf.measure()"
-_KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes", "reference", "rtol", "atol", "backward", "metrics")
+_KEYWORDS = ("name", "setup", "kwargs", "flops", "nbytes", "reference", "backward", "metrics", *Rules._fields)
 BACKWARD = "backward"
 
 
@@ -60,6 +61,8 @@ class GpuperfFixture:
         reference: Callable[..., object] | None = None,
         rtol: float | None = None,
         atol: float | None = None,
+        ignore: Any = None,
+        check: Callable[[Any, Any], object] | None = None,
         backward: bool = False,
         metrics: Mapping[str, Any] | None = None,
         **given: Any,
@@ -69,9 +72,10 @@ class GpuperfFixture:
         ``name`` tells a test's measurements apart. ``setup`` runs before every call, untimed. ``flops`` and ``nbytes``
         are one call's work, and add TFLOP/s and GB/s to the output. ``versus`` is timed in turns with
         ``function``, on the same arguments, and the test is gated on ``min_speedup`` (by default 1) instead of on a
-        baseline. Outputs must be close to those of ``reference``, by ``rtol`` and ``atol``. ``backward`` also times
-        and checks the backward pass. ``metrics`` are numbers, or functions of the measurement, to store with it.
-        Any other keyword is a setting.
+        baseline. What it returns and writes must agree with ``reference`` and ``versus``: as far as rounding allows, or
+        by ``rtol`` and ``atol``, or by ``check(actual, expected)``. ``ignore`` leaves out scratch space and padding.
+        ``backward`` also times and checks the backward pass. ``metrics`` are numbers, or functions of the
+        measurement, to store with it. Any other keyword is a setting.
         """
         with options.as_failure():
             _check_callable("the first argument", function)
@@ -81,9 +85,9 @@ class GpuperfFixture:
             layer = settings.from_keywords(given, _SOURCE, others=(*_KEYWORDS, "versus", "min_speedup"))
             request = self._request(Subject(function, args, kwargs, setup), name, flops, nbytes, layer, metrics)
             if versus is not None:
-                request.versus = Subject(versus, args, kwargs, setup)
+                request.versus = Unwatched(versus, args, kwargs, setup)
                 request.min_speedup = _optional(values.positive, "min_speedup", min_speedup) or 1.0
-            return self._run([request], reference, rtol, atol, backward)[0]
+            return self._run([request], reference, _rules(rtol, atol, ignore, check), backward)[0]
 
     def compare(
         self,
@@ -98,6 +102,8 @@ class GpuperfFixture:
         reference: str | Callable[..., object] | None = None,
         rtol: float | None = None,
         atol: float | None = None,
+        ignore: Any = None,
+        check: Callable[[Any, Any], object] | None = None,
         backward: bool = False,
         metrics: Mapping[str, Any] | None = None,
         **given: Any,
@@ -120,7 +126,8 @@ class GpuperfFixture:
                 request = self._request(subject, _within(name, key), flops, nbytes, layer, metrics)
                 request.contest = Contest(key, tuple(implementations), base, name=name)
                 requests.append(request)
-            found = dict(zip(present, self._run(requests, reference, rtol, atol, backward), strict=True))
+            measurements = self._run(requests, reference, _rules(rtol, atol, ignore, check), backward)
+            found = dict(zip(present, measurements, strict=True))
             return _Comparison({key: found.get(key, Measurement(None)) for key in implementations})
 
     def _request(
@@ -145,24 +152,27 @@ class GpuperfFixture:
         flops = "auto" if request.flops == "auto" else None
         made = self._request(subject, _within(request.name, BACKWARD), flops, None, request.settings, None)
         made.contest = request.contest and replace(request.contest, backward=True)
+        made.rules = request.rules._replace(check=None)
         return made
 
     def _run(
-        self, requests: list[Request], reference: Callable[..., Any] | None, rtol: object, atol: object, backward: bool
+        self, requests: list[Request], reference: Callable[..., Any] | None, rules: Rules, backward: bool
     ) -> list[Measurement[Any]]:
-        if reference is None and requests[0].versus is None and (rtol is not None or atol is not None):
-            raise GpuperfError("rtol and atol need reference=, the function to be close to")
-        tolerances = _optional(values.not_negative, "rtol", rtol), _optional(values.not_negative, "atol", atol)
-        if options.IN_HELPER in self._item.config.stash:
-            reference = None  # The parent has checked it.
+        is_on = options.is_on(self._item.config)
+        if reference is None and requests[0].versus is None and rules._replace(ignore=None) != Rules():
+            what = "check needs" if rules.check else "rtol and atol need"
+            raise GpuperfError(f"{what} reference=, the function to be close to")
+        for request in requests:
+            request.rules = rules
         has_arrays = "torch" in sys.modules or "numpy" in sys.modules
-        shares_inputs = reference is not None or backward or (len(requests) > 1 and has_arrays)
-        if not (shares_inputs or options.is_on(self._item.config)):
+        is_checked = reference is not None or (is_on and requests[0].versus is not None)
+        shares_inputs = is_checked or backward or (len(requests) > 1 and has_arrays)
+        if not (shares_inputs or is_on):
             return submit(*requests)
         from . import checking
 
         backwards = list(map(self._backward_of, requests)) if backward else []
-        return checking.run(requests, backwards, reference, *tolerances, shares_inputs=shares_inputs)
+        return checking.run(requests, backwards, reference, shares_inputs=shares_inputs)
 
     def _claim(self, name: str | None) -> str | None:
         if name is None and name in self._names:
@@ -175,6 +185,17 @@ class GpuperfFixture:
 
 def _optional(parse: Callable[[object], Any], name: str, value: object) -> Any:
     return None if value is None else settings.checked(parse, name, value, _SOURCE)
+
+
+def _rules(rtol: object, atol: object, ignore: object, check: Callable[[Any, Any], object] | None) -> Rules:
+    _check_optional(check=check)
+    for each in ignore if isinstance(ignore, (list, tuple)) else [ignore]:
+        if isinstance(each, (str, int, float, slice)):
+            advice = "as in ignore=[workspace, out[60:]] or ignore=lambda result: result[1]"
+            raise GpuperfError(f"ignore= takes the very tensors to leave out, not {each!r}, {advice}")
+    return Rules(
+        _optional(values.not_negative, "rtol", rtol), _optional(values.not_negative, "atol", atol), ignore, check
+    )
 
 
 def _within(name: str | None, part: str) -> str:

@@ -196,8 +196,9 @@ def _checked(request: Request, sampler: Sampler) -> list[Note]:
     if request.checks is None:
         return []
     with sampler.aside():
-        notes = request.checks.after_timing(is_capped=sampler.plan.timing.max_iters is not None)
-        notes += request.checks.against(request.versus) if request.versus else []
+        is_capped = sampler.plan.timing.max_iters is not None
+        notes = request.checks.after_timing(is_capped=is_capped, is_checked=request.check_again is not None)
+        notes += request.check_again() if request.check_again else []
         sampler.timer.device.synchronize()
     return notes
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import pytest
 
+from ..checks.rules import Rules
 from ..records import Contest, Measurement, Note
 from ..settings import Layer, Settings, Timing
 from ..timing.subject import Subject
@@ -33,7 +34,10 @@ class Request:
     settings: Layer = field(default_factory=dict)
     versus: Subject | None = None
     min_speedup: float | None = None
+    rules: Rules = field(default_factory=Rules)
     checks: Values | None = None
+    check_again: Callable[[], list[Note]] | None = None
+    """Holds it to its reference and its ``versus``, after the calls that are timed or counted."""
     metrics: Mapping[str, Any] = field(default_factory=dict)
     contest: Contest | None = None
 

@@ -30,7 +30,8 @@ class Backward(Subject):
         self.users_setup = setup
         self._bind(self._run)
         self.leaves: list[torch.Tensor] = []
-        self.arguments = 0
+        self.arguments: list[int] = []
+        """The id of each argument that has one of the first leaves."""
         self._graph: tuple[list[torch.Tensor], list[torch.Tensor]] | None = None
         self._gradients: list[torch.Tensor] = []
         own_file = getattr(getattr(function, "__code__", None), "co_filename", None)
@@ -42,6 +43,16 @@ class Backward(Subject):
     @property
     def has_loss(self) -> bool:
         return any(each.dim() == 0 for each in self._gradients)
+
+    @property
+    def of_the_outputs(self) -> list[torch.Tensor]:
+        """The gradients that the next call is given."""
+        return self._graph[1] if self._graph else []
+
+    def with_a_loss_of(self, gradient: float) -> "Backward":
+        other = Backward(self.function, self.args, self.kwargs, None)
+        other.of_a_loss = gradient
+        return other
 
     def _set_up(self) -> None:
         if self.users_setup is not None:
@@ -67,7 +78,7 @@ class Backward(Subject):
             outputs = list(inputs.walk(self.function(*args, **kwargs), _needs_gradient))
         if not outputs:
             raise GpuperfError("backward=True, but no output needs a gradient; give an input requires_grad=True")
-        self.arguments = len(own)
+        self.arguments = list(own)
         nodes = _graph_of(outputs, self._ends)
         self._accumulates |= any(type(node).__name__ == "CheckpointFunctionBackward" for node in nodes)
         found = [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]

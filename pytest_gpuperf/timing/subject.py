@@ -72,6 +72,9 @@ class Subject:
             self._has_told = True
             self.onlooker.after_first()
 
+    def replace_result(self, result: Any) -> None:
+        self.result, self._has_told = result, False
+
     def take_turn(self) -> None:
         self.settle()
         self.lockstep.turn_of(self)
@@ -151,6 +154,14 @@ class Subject:
             bound()
         if self.kept is not None:
             self.kept[:] = [bound()]
+
+
+class Unwatched(Subject):
+    """Nobody wants its result. While that was held, ``mode="reduce-overhead"`` would replay no function's graph."""
+
+    def _check_result(self) -> None:
+        super()._check_result()
+        self.result = None
 
 
 def _has_process_group() -> bool:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import operator
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -17,6 +18,7 @@ from . import inputs
 SAMPLED = 2**12
 WHOLLY_CHECKED = 2**18
 IN_A_PIECE = 2**22
+_PACKED = re.compile(r"bits|int[1-7]$|_x2$")
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -50,7 +52,12 @@ def _plain(value: Any) -> torch.Tensor | None:
         return None
     is_odd = type(value) not in (torch.Tensor, torch.nn.Parameter) or value.layout != torch.strided
     is_odd = is_odd or value.is_meta or value.is_nested or value.is_quantized
-    return None if is_odd or not (value.numel() and is_alive(value)) else value
+    return None if is_odd or not (value.numel() and is_alive(value)) else unpacked(value)
+
+
+def unpacked(tensor: torch.Tensor) -> torch.Tensor:
+    """Hardly an operator takes ``int4``, ``bits8`` or a pair of 4-bit floats, so those are seen as bytes."""
+    return tensor.view(_INTEGERS[tensor.element_size()]) if _PACKED.search(str(tensor.dtype)) else tensor
 
 
 def is_alive(tensor: torch.Tensor) -> bool:
@@ -85,7 +92,8 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
 def copied(leaf: Any) -> Any:
     """Without its graph. It may lie in an input or a workspace, which the next call overwrites."""
     if isinstance(leaf, torch.Tensor):
-        return leaf.detach().clone()
+        plain = unpacked(leaf.detach())
+        return plain.clone() if plain.dtype == leaf.dtype else plain.clone().view(leaf.dtype)
     return leaf.copy() if of(leaf) else leaf
 
 
@@ -116,10 +124,8 @@ def version(tensor: torch.Tensor) -> int:
 
 
 def wide(tensor: torch.Tensor) -> torch.Tensor:
-    """Few operators take the 8-bit floats, and none takes a packed pair of 4-bit ones."""
-    if not (tensor.is_floating_point() and tensor.element_size() == 1):
-        return tensor
-    return tensor.view(torch.uint8) if str(tensor.dtype).endswith("_x2") else tensor.float()
+    """Few operators take the 8-bit floats."""
+    return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
 def is_finite(tensor: torch.Tensor) -> bool:

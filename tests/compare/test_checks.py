@@ -4,6 +4,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from pytest_gpuperf.checks import ceilings
+from pytest_gpuperf.devices.choice import open_device
+
 pytestmark = pytest.mark.usefixtures("scripted")
 FEW = ("--gpuperf-max-iters=20", "--gpuperf-warmup-iters=2")
 SETUP = "import itertools, numpy, random, types; x, g, n = torch.rand(64) + 1, torch.Generator(), itertools.count(); "
@@ -13,7 +16,6 @@ NOTED = {
     "a = numpy.ones(4); gpuperf(lambda a: work() and a * (numpy.nan if next(n) else 1), a)": "non-finite",
     "gpuperf(lambda x: work() and x * next(n), x)": "result-changed",
     "gpuperf(lambda: work() and x * next(n))": "result-changed",
-    "gpuperf.measure(lambda x: work() and x * 2, x, versus=lambda x: work(2) and x * 3)": "wrong-result",
     "gpuperf.measure(work, nbytes=1e15)": "beyond-peak",
     "gpuperf.measure(lambda x: work() and x + 1, x, flops='auto')": "flops-unknown",
     "gpuperf(lambda x: work() and torch.nn.functional.dropout(x), x)": None,
@@ -38,8 +40,7 @@ NOTED = {
 @pytest.mark.parametrize("flags", [FEW, ("--gpuperf-max-ms=20", "--gpuperf-warmup-iters=2")], ids=["counted", "free"])
 def test_what_the_timed_calls_computed_is_noted_and_fails_only_on_request(project, flags):
     project.tests("".join(f"def test_{at}(gpuperf):\n    {SETUP}{call}\n" for at, call in enumerate(NOTED)))
-    outcome = project.run(*flags, "--gpuperf-fail-on=wrong-result").counts(passed=len(NOTED) - 1, failed=1)
-    outcome.says("gpuperf: wrong-result, unchanged")
+    outcome = project.run(*flags, "--gpuperf-fail-on=beyond-peak").counts(passed=len(NOTED) - 1, failed=1)
     found = {
         call: [note["code"] for note in result["notes"]]
         for call, result in zip(NOTED, outcome.results.values(), strict=True)
@@ -108,10 +109,10 @@ def test_the_checks_survive_what_they_cannot_look_into(project):
                 if torch._C._len_torch_dispatch_stack():
                     raise NotImplementedError
                 return work() and x @ x
-            gpuperf.measure(refusing, torch.ones(2, 2), flops="auto", versus=lambda x: work(2) and x)
+            gpuperf.measure(refusing, torch.ones(2, 2), flops="auto", versus=lambda x: work(2) and x.mm(x))
     """).run("--gpuperf-max-ms=20", "--gpuperf-warmup-iters=2")
     notes = outcome.counts(passed=3).results["test_a_higher_order_operator"]["notes"]
-    assert {note["code"] for note in notes} == {"flops-unknown", "wrong-result"}
+    assert {note["code"] for note in notes} == {"flops-unknown"}
 
 
 @pytest.mark.parametrize(
@@ -196,6 +197,40 @@ def test_rates_against_the_simulated_cards_limits(project, gpu):
         any(note["code"] == "beyond-peak" for note in each["notes"]) for each in (matmul, neg, impossible, cached)
     ]
     assert beyond == [False, False, True, False] and cached["peak_share"] > 1
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "times_fp16", "share"),
+    [
+        ("float4_e2m1fn_x2 float4_e2m1fn_x2", 3.6, 0.9),
+        ("uint8 uint8", 3.6, 0.9),
+        ("int8 int8 float32", 1, 0.5),
+        ("int8 float16", 0.5, 0.5),
+        ("float8_e5m2 float8_e5m2", 3.6, None),
+        ("float16 float16", 1.8, None),
+    ],
+)
+def test_narrow_types_are_held_to_their_own_peak(gpu, dtypes, times_fp16, share):
+    device = open_device(torch.device("cuda"))
+    given = [torch.empty(8, 8 + at, dtype=getattr(torch, name)) for at, name in enumerate(dtypes.split())]
+    flops = times_fp16 * device.peak_flops(torch.float16)
+    found = ceilings.share(device, 1, "cold", None, flops, ceilings.arithmetic_of(given, device))
+    assert [each.code for each in found.notes] == ([] if share else ["beyond-peak"])
+    assert share in (None, found.share)
+
+
+def test_versus_keeps_no_output_that_would_stop_a_cuda_graph(project):
+    project.tests("""
+        import weakref
+        def test_k(gpuperf):
+            made, held = [], []
+            def theirs(x):
+                held.append(any(each() is not None for each in made))
+                made.append(weakref.ref(out := x * 2))
+                return work(2) and out
+            gpuperf.measure(lambda x: work() and x + x, torch.ones(2), versus=theirs)
+            assert len(held) > 10 and not any(held)
+    """).run().counts(passed=1)
 
 
 def test_a_result_that_changes_costs_no_call_beyond_max_iters(project, scripted):

@@ -74,6 +74,8 @@ def test_off_means_one_call_each_and_no_speedup(project):
         ("compare({'a': work, 'b': None}, reference='b')", "it is None"),
         ("compare({'a': work}, rtoll=1)", "unknown keyword 'rtoll'"),
         ("measure(work, rtol=0.1)", "rtol and atol need reference="),
+        ("measure(work, check=torch.equal)", "check needs reference="),
+        ("measure(work, reference=work, ignore='scratch')", "ignore= takes the very tensors"),
         ("measure(work, reference=work, atol=-1)", "bad atol"),
         ("measure(torch.neg, torch.ones(2), backward=True)", "give an input requires_grad=True"),
         ("measure(work, metrics={'error': 'small'})", "the metric 'error' is a str"),

@@ -61,7 +61,7 @@ def test_weights_that_are_only_read_are_not_copied(project, large):
     test = """
 def test_k(gpuperf):
     gpuperf.compare({"a": lambda: (work(), model(x))[1], "b": lambda: (work(), model(x))[1]}, reference="a")
-    gpuperf.measure(lambda model, x: work() and None, model, x, reference=lambda model, x: None, name="none")
+    gpuperf.measure(lambda model, x: work() and model(x), model, x, reference=lambda model, x: model(x), name="given")
     assert 200 in cloned and 200 * 200 not in cloned
 """
     project.tests(large + test).run().counts(passed=1)
