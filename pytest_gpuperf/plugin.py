@@ -43,6 +43,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from .session import watch
 
         watch.begun(early_config)
+    if against := getattr(early_config.known_args_namespace, "gpuperf_against", None):
+        from .session import head_start
+
+        head_start.begin(early_config, against)
 
 
 def pytest_configure(config: pytest.Config) -> None:

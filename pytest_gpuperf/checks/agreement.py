@@ -10,8 +10,7 @@ from . import closeness, leaves, mismatch, other_values
 from .closeness import Bar
 from .effects import RESULT, Effects
 from .leaves import Leaf
-from .other_values import AS_GIVEN, Change
-from .rules import Rules
+from .rules import AS_GIVEN, Change, Rules
 
 __tracebackhide__ = True
 NUDGES = 8
@@ -19,6 +18,7 @@ MAX_TEXT = 80
 MAX_NAMED = 4
 FEW_DRAWS = 32
 """So few random numbers may be of any size."""
+REMEMBERED = "on fresh values in the same tensors, as if it remembered an earlier call's"
 Side = Callable[[Change], Effects | None]
 """Makes a call. None if it has no such inputs to change, or cannot run on them."""
 
@@ -130,11 +130,11 @@ class Judge(NamedTuple):
         for kind, ways in kinds.items():
             doubts: dict[str, str] | None = None
             for way in ways:
-                moved, wrong = self._try(Change((kind, way)), given)
-                if moved and doubts is None:
+                changed, wrong = self._try(Change((kind, way)), given)
+                if changed and doubts is None:
                     doubts = dict(wrong)
                 elif doubts:
-                    doubts = {name: words for name, words in doubts.items() if name in wrong or name not in moved}
+                    doubts = {name: words for name, words in doubts.items() if name in wrong or name not in changed}
                 if doubts == {}:
                     break
             if doubts is not None:
@@ -144,13 +144,13 @@ class Judge(NamedTuple):
     def _try(self, change: Change, given: Effects) -> tuple[set[str], Mapping[str, str]]:
         """The effects that the change moves, and those that are then wrong."""
         expected = self.theirs(change)
-        moved = _moved(expected, given) if expected else set()
-        if not (moved or self.is_in_step):
-            return moved, {}
+        changed = moved(expected, given) if expected else set()
+        if not (changed or self.is_in_step):
+            return changed, {}
         actual = self.ours(change)
         if not (actual and expected):
             return set(), {}
-        return moved | {RESULT}, self.hold(actual, expected, change).wrong
+        return changed | {RESULT}, self.hold(actual, expected, change).wrong
 
 
 class _Tensors(NamedTuple):
@@ -227,7 +227,7 @@ def _has_numbers(pair: Pair) -> bool:
     return isinstance(pair.expected, torch.Tensor)
 
 
-def _moved(now: Effects, before: Effects) -> set[str]:
+def moved(now: Effects, before: Effects) -> set[str]:
     def has_moved(pair: Pair) -> bool:
         one, other, _ = pair
         if isinstance(one, str) or isinstance(other, str) or one.shape != other.shape:

@@ -16,9 +16,8 @@ from ..timing.backward import Backward
 from ..timing.subject import Subject
 from . import agreement, gradients, names, operators, state, twins
 from .effects import Effects, LeftOut, Watch
-from .other_values import AS_GIVEN, Change
 from .replay import Replay
-from .rules import Rules
+from .rules import AS_GIVEN, Change, Rules
 
 __tracebackhide__ = True
 
@@ -112,8 +111,9 @@ class Calls:
     def _inputs(self) -> list[Any]:
         """What both work on. Weights are no input, and may well have been packed or folded beforehand."""
         both = self._both
-        ours, theirs = (_arrays([names.used(each), *both.common.values()]) for each in (both.subject, both.theirs))
-        found = state.among(theirs, ours) or _arrays(list(both.arguments.values()))
+        used = ([names.used(each), *both.common.values()] for each in (both.subject, both.theirs))
+        ours, theirs = map(state.outside_modules, used)
+        found = state.among(theirs, ours) or state.outside_modules(both.arguments.values())
         left_out = LeftOut(both.rules.ignore).ids
         return [each for each in found if id(each) not in left_out]
 
@@ -176,12 +176,6 @@ class Calls:
 
 def _tensors(named: names.Named) -> dict[str, torch.Tensor]:
     return {name: each for name, each in named.items() if isinstance(each, torch.Tensor)}
-
-
-def _arrays(values: list[Any]) -> list[Any]:
-    reached = state.reached(values)
-    of_modules = state.reached(each for each in reached if issubclass(type(each), torch.nn.Module))
-    return list(filter(state.is_array, state.without(reached, of_modules)))
 
 
 def _has_other_ranks() -> bool:

@@ -17,7 +17,11 @@ def labels(subject: Backward, named: Mapping[str, Any]) -> list[str]:
     """One for each of its leaves."""
     known = {id(each): name for name, each in reversed(list(named.items()))}
     ids = [*subject.arguments, *map(id, subject.leaves[len(subject.arguments) :])]
-    return [f"the gradient of {known.get(each, f'parameter {at}')}" for at, each in enumerate(ids)]
+    return [label(known.get(each, f"parameter {at}")) for at, each in enumerate(ids)]
+
+
+def label(name: str) -> str:
+    return f"the gradient of {name}"
 
 
 class Pairing:

@@ -3,28 +3,11 @@
 import contextlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
 from ..timing import tensors
 from . import closeness
-
-
-class Change(NamedTuple):
-    fresh: tuple[str, str] | None = None
-    """One of ``FRESH``'s kinds of tensor, and one of its ways."""
-    nudge: int | None = None
-    """Each odd one goes the opposite way to the one before."""
-    rounding: float = 0.0
-    """The least size of the nudge."""
-    of_a_loss: float | None = None
-    """The gradient of an output that is a single number, in place of 1."""
-
-
-AS_GIVEN = Change()
-SCALED = Change(of_a_loss=0.5)
-"""A loss is timed with a gradient of 1, as in training, which would hide a kernel that ignores its gradient."""
 
 
 def _bent(values: torch.Tensor) -> torch.Tensor:

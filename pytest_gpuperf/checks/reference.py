@@ -11,7 +11,8 @@ from ..timing.backward import Backward
 from . import agreement
 from .both import Both, Calls, Wrong
 from .effects import Effects
-from .other_values import SCALED
+from .replay import set_up
+from .rules import SCALED
 
 __tracebackhide__ = True
 REFERENCE, VERSUS = "the reference", "versus"
@@ -34,17 +35,14 @@ def again(both: Both) -> list[Note]:
     """After the timed calls. Returns what there is to say of either check."""
     with _calls(both) as calls:
         _refuse(both, calls, calls.hold().wrong, " after the timed calls, though not before" * both.has_agreed)
-        when = " on fresh values in the same tensors, as if it remembered an earlier call's"
-        _refuse(both, calls, calls.judge.on_fresh_values(calls.expected), when)
+        _refuse(both, calls, calls.judge.on_fresh_values(calls.expected), f" {agreement.REMEMBERED}")
     return both.notes
 
 
 @contextlib.contextmanager
 def _calls(both: Both) -> Iterator[Calls]:
-    subject = both.subject
-    subject.take_turn()
-    if setup := subject.users_setup if isinstance(subject, Backward) else subject.setup:
-        setup()
+    both.subject.take_turn()
+    set_up(both.subject)
     calls = Calls(both)
     with contextlib.closing(calls.replay):
         yield calls

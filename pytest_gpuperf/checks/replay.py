@@ -8,7 +8,7 @@ from ..timing.backward import Backward
 from ..timing.subject import Subject
 from . import dice, leaves, other_values, saved, state
 from .effects import Effects, Watch
-from .other_values import Change
+from .rules import Change
 
 __tracebackhide__ = True
 
@@ -73,6 +73,12 @@ class Replay:
             self.rewind()
             for each in self._kept or ():
                 each.put_back()
+
+
+def set_up(subject: Subject) -> None:
+    """The test's own ``setup``. A backward pass gets its graph later, from the values of the call."""
+    if setup := subject.users_setup if isinstance(subject, Backward) else subject.setup:
+        setup()
 
 
 def _returned(subject: Subject) -> Any:

@@ -94,6 +94,13 @@ def near(subject: Subject, test_file: str) -> list[Any]:
     return tensors.unique(inputs.walk(inputs.reachable(subject, test_file), is_array, -1))
 
 
+def outside_modules(values: Iterable[Any]) -> list[Any]:
+    """The tensors and arrays that these hold, but for a module's."""
+    found = reached(values)
+    of_modules = reached(each for each in found if issubclass(type(each), torch.nn.Module))
+    return list(filter(is_array, without(found, of_modules)))
+
+
 def is_array(value: object) -> bool:
     return issubclass(type(value), torch.Tensor) or hasattr(type(value), "__array_interface__")
 

@@ -46,6 +46,11 @@ class Case:
         return 1 + self.settings.tolerance
 
     @property
+    def wants_gains(self) -> bool:
+        """Whoever names a commit asks by how much, and not only whether it is slower."""
+        return self.against is not None
+
+    @property
     def has_changed(self) -> bool:
         return bool(self.environment) or not self.same_tree
 
@@ -119,6 +124,13 @@ class Traces(NamedTuple):
     new_functions: tuple[Launch, ...] = ()
 
 
+class Outputs(NamedTuple):
+    """What a call does, beside what it did in an old commit. With no words, it does the same."""
+
+    wrong: str = ""
+    unchecked: str = ""
+
+
 class Lab:
     """What has been measured, and the means to measure more. This base class has none, as for a run that is over."""
 
@@ -146,6 +158,10 @@ class Lab:
     def traces(self, commit: str) -> Traces:
         return Traces(failure="the run is over")
 
+    def outputs(self, commit: str | None) -> Outputs | None:
+        """Against that commit, or the baseline's. None if old code is not to be run."""
+        return None
+
     def versus(self, is_over: IsOver) -> list[Round]:
         """Turns of the ``versus`` function, as the old side, and of the benchmark."""
         raise NotImplementedError
@@ -161,6 +177,10 @@ class CountLab:
     def recount(self, commit: str | None = None) -> tuple[Work, Work]:
         """That commit's work, by default the baseline's, and the work tree's. Both are from fresh processes."""
         raise NoRace("the run is over")
+
+    def outputs(self, commit: str) -> Outputs | None:
+        """None if old code cannot be run, or values are not real."""
+        return None
 
     def main(self) -> Main | None:
         """None unless this is a branch."""

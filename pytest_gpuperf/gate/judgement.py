@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import stats
-from ..records import Finding, Result
+from ..records import Finding, Note, Result
 from ..work import Culprit
 from .allowances import EVENTS
 
@@ -18,6 +18,7 @@ class Judgement(NamedTuple):
     findings: Sequence[Finding]
     cause: str = ""
     lines: tuple[Culprit, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @property
     def timed(self) -> Finding:

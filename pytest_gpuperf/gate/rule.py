@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from ..notes import note
 from ..records import Finding
-from . import causes, culprits, differences, findings, reasons, waivers, work
-from .case import Case, CountCase, CountLab, Lab
+from ..work import Culprit
+from . import causes, culprits, differences, findings, outputs, reasons, waivers, work
+from .case import Case, CountCase, CountLab, Lab, Outputs
 from .judgement import Judgement
-from .witnesses import Witnesses
+from .witnesses import Witnesses, is_worth_racing
 
 
 class Counted(NamedTuple):
@@ -31,18 +32,29 @@ def judge(case: Case, lab: Lab, counted: Counted | None = None) -> Judgement:
         timed = [unreliable]
     found = [waivers.apply(case, lab, each) for each in (*timed, *_exact(case, lab, witnesses)) if each]
     cause = causes.explain(case, lab, witnesses.race, found[0])
-    if counted is None:
-        return Judgement(found, cause)
-    found += [waivers.of_counts(*counted, each, held) for each in work.beside_time(held, found, lab.passes[0])]
-    sides = held.sides or work.of_a_lost_race(counted.lab, witnesses.race, found[0])
-    return Judgement(found, cause, culprits.name(sides, found))
+    lines: tuple[Culprit, ...] = ()
+    if counted:
+        found += [waivers.of_counts(*counted, each, held) for each in work.beside_time(held, found, lab.passes[0])]
+        lines = culprits.name(held.sides or work.of_a_lost_race(counted.lab, witnesses.race, found[0]), found)
+    found[0], notes = outputs.held(found[0], _outputs(case, lab, witnesses, found[0]))
+    lab.notes += notes
+    return Judgement(found, cause, lines)
+
+
+def _outputs(case: Case, lab: Lab, witnesses: Witnesses, timed: Finding) -> Outputs | None:
+    """They are compared for whoever names a commit, and for any gain that an edit has brought."""
+    commit = witnesses.race.commit if witnesses.race else None
+    is_a_gain = timed.verdict == "faster" and is_worth_racing(case)
+    return lab.outputs(commit) if is_a_gain or (case.wants_gains and commit) else None
 
 
 def judge_counts(case: CountCase, lab: CountLab) -> Judgement:
     """A benchmark that was only counted."""
     held = work.hold(case, lab)
     found = [waivers.of_counts(case, lab, each, held) for each in held.findings]
-    return Judgement(found, "", culprits.name(held.sides, found))
+    compared = lab.outputs(case.against) if case.against and held.sides and not case.same_tree else None
+    found[0], notes = outputs.held(found[0], compared)
+    return Judgement(found, "", culprits.name(held.sides, found), notes)
 
 
 def _timed(case: Case, lab: Lab, witnesses: Witnesses) -> list[Finding | None]:

@@ -222,8 +222,10 @@ _CLEARING: tuple[Verdict, ...] = ("unchanged", "faster")
 
 
 def _if_it_explains(weight: Finding, timed: Finding) -> str:
-    is_equal = weight.old == weight.new
-    return weight.detail if not is_equal and timed.verdict in ("slower", "faster") else ""
+    """Beside a race there has been an edit, so even a small difference is news."""
+    if weight.old == weight.new:
+        return "same work" if timed.interval and timed.kind == "time" else ""
+    return weight.detail if timed.interval or timed.verdict in ("slower", "faster") else ""
 
 
 def of_a_lost_race(lab: CountLab, race: Race | None, timed: Finding) -> Sides | None:

@@ -36,19 +36,19 @@ class Builds:
         self._repo = repo
         self._starter = starter
         self._command = command
-        self._home = _home(repo.root) or starter.scratch
-        if self._home != starter.scratch:
-            starter.cleanup.callback(_evict, self._home)
+        self._home = _home(repo.root) or starter.home.scratch
+        if self._home != starter.home.scratch:
+            starter.home.cleanup.callback(_evict, self._home)
 
     def built(self, commit: str) -> Path:
         """Return the tree, which is this run's alone until it ends."""
         key = self._key(commit)
         slots = (self._home / f"{key}-{number}" for number in itertools.count())
-        slot = next(slot for slot in slots if _lock(slot, self._starter.cleanup))
+        slot = next(slot for slot in slots if _lock(slot, self._starter.home.cleanup))
         tree = export.tree_in(slot, self._repo)
         if not _tidy(slot, tree):
             shutil.rmtree(slot, ignore_errors=True)
-            with self._starter.janitor.minding(slot):
+            with self._starter.home.janitor.minding(slot):
                 export.export(self._repo, commit, tree)
                 self._run(Side(f"the old commit {commit[:7]}", tree, is_raced=True))
                 (slot / _MANIFEST).write_text(json.dumps(_files(tree)))
@@ -67,14 +67,14 @@ class Builds:
 
     def _run(self, side: Side) -> None:
         starter = self._starter
-        folder = starter.new_folder()
+        folder = starter.home.new_folder()
         env = starter.environment(side, folder)
         env["XDG_CACHE_HOME"] = str(folder / "cache")  # uv and ccache fail without one that they can write to.
         env["PYTHONPATH"] = redirect.for_children(self._repo.root, side.root, folder, env.get("PYTHONPATH"))
         cwd = starter.place(starter.origin.rootdir, side.root)
         command = sandbox.command(starter.writable(side, folder), self._command)
         child = process.detached(command, cwd, env, folder / "log", stdin=subprocess.PIPE)
-        with starter.janitor.running(child):  # Only then may it begin.
+        with starter.home.janitor.running(child):  # Only then may it begin.
             assert child.stdin is not None
             with contextlib.suppress(OSError), child.stdin as go:
                 go.write(b"\n")

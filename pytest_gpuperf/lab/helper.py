@@ -37,21 +37,33 @@ class Helper:
         try:
             if self.is_live:
                 self._side = self._side._replace(root=self._starter.current_root)
-            self._folder = self._starter.new_folder()
+            self._folder = self._starter.home.new_folder()
             self._child = self._starter.launch(self._side, self._folder, may_fork)
             start = self._starter.first_message(self._side, self._folder)
         except OSError as error:
             advice = "it needs free memory, and room in $TMPDIR"
             raise NoRace(f"{self.label} could not be started: {error}; {advice}") from None
-        self._running.enter_context(self._starter.janitor.running(self._child))
+        self._running.enter_context(self._starter.home.janitor.running(self._child))
         self._starter.stops.append(self.stop)
         self._running.callback(self._starter.stops.remove, self.stop)
-        self.alive = True
+        self.alive, self._is_up = True, False
         self.opened: list[protocol.Open] = []
         """What has run on the fixtures that it keeps."""
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
         threading.Thread(target=_listen, args=(self._child.stdout, self._replies), daemon=True).start()
         self.send(start)
+
+    def wait_until_up(self, timeout_s: float) -> None:
+        """A process that is still starting would disturb another's times. If it dies, its next answer says so."""
+        if self.alive and not self._is_up:
+            self.send(protocol.Close())
+            reply = self._next(timeout_s)
+            if isinstance(reply, protocol.Restart):
+                self.stop()
+                self._start(may_fork=False)
+                return self.wait_until_up(timeout_s)
+            self._is_up = True
+            self._is_idle = reply is not None
 
     def send(self, request: protocol.Request) -> None:
         assert self._child.stdin is not None
@@ -63,6 +75,7 @@ class Helper:
 
     def receive(self, kind: type[R], timeout_s: float) -> R:
         reply = self._next(timeout_s)
+        self._is_up = True
         reply = self._obituary() if reply is None else reply
         self._is_idle = isinstance(reply, (protocol.Closed, protocol.Failed))
         if isinstance(reply, protocol.Restart) or self._moves_to_the_mirror(reply):

@@ -25,13 +25,15 @@ class Entrant(NamedTuple):
     conditions: Conditions
     call_s: float
     timeout_s: float
-    on_cpu: bool
     read: Read | None = None
     is_large: bool = False
     """Its fixtures hold so much that they are loaded only once for each side."""
 
     def untimed(self) -> "Entrant":
         return self._replace(request=self.request._replace(timed=False))
+
+    def uncalled(self) -> "Entrant":
+        return self._replace(request=self.request._replace(timed=False, called=False))
 
 
 @contextlib.contextmanager
@@ -92,9 +94,10 @@ def refuse_unreliable(helper: Helper, why: str) -> None:
 
 def _open(entrant: Entrant, helpers: Sequence[Helper], left: Left) -> dict[Helper, Ready]:
     request = entrant.request._replace(left=left)
-    if entrant.on_cpu and not entrant.is_large:
+    if entrant.workload.threads == 1 and not entrant.is_large:
         return _ask_all(helpers, request, Ready, entrant.timeout_s)
-    # One after the other, since an autotuner that shares the card picks the wrong kernel, and two may not fit.
+    # One after the other: an autotuner that shares the card picks the wrong kernel, threads that share the cores wait
+    # for each other many times over, and two may not fit.
     return {helper: helper.ask(request, Ready, entrant.timeout_s) for helper in helpers}
 
 

@@ -97,6 +97,9 @@ class Pool:
                 held.pairs[each] = Pair(*helpers[::step])
         return held.pairs[number]
 
+    def helpers(self, commit: str) -> list[Helper]:
+        return [helper for pair in self.commits[commit].pairs.values() for helper in pair]
+
     def _large_pair(self, commit: str, tree: Path) -> Pair:
         """It takes the place of any other commit's."""
         for held in self.commits.values():
@@ -152,12 +155,12 @@ class Pool:
             if self._builds:
                 tree = self._builds.built(commit)
             else:
-                tree = export.tree_in(self._starter.new_folder(), self._repo)
+                tree = export.tree_in(self._starter.home.new_folder(), self._repo)
                 export.export(self._repo, commit, tree)
         except (GitError, OSError) as error:
             raise _not_exported(commit, error) from None
         self.shown[tree] = Shown(self._repo.root, tree)
-        self._starter.cleanup.callback(self.shown[tree].remove)
+        self._starter.home.cleanup.callback(self.shown[tree].remove)
         return tree
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from ..checks.rules import Question
 from ..records import Launch, Reading, Workload
 from ..settings import Timing
 from ..work import Work
@@ -79,6 +80,8 @@ class Open(NamedTuple):
     seeds: Seeds
     timed: bool = True
     left: Left = Left()
+    called: bool = True
+    """The function has its first call before the answer."""
 
 
 class Ready(NamedTuple):
@@ -129,6 +132,13 @@ class Counted(NamedTuple):
     failure: str = ""
 
 
+class Observed(NamedTuple):
+    """The answer to a ``Question``."""
+
+    file: str | None
+    failure: str = ""
+
+
 class Close(NamedTuple):
     """Leave the test, and keep the fixtures that are wider than it. Answered by ``Closed``."""
 
@@ -153,8 +163,8 @@ class Failed(NamedTuple):
     in_setup: bool = False
 
 
-Request = Start | Open | Pass | Turn | Trace | Count | Close | Leave
-Reply = Restart | Ready | Passed | Timed | Traced | Counted | Closed | Failed
+Request = Start | Open | Pass | Turn | Trace | Count | Question | Close | Leave
+Reply = Restart | Ready | Passed | Timed | Traced | Counted | Observed | Closed | Failed
 
 
 def dumps(value: object) -> bytes:

@@ -4,8 +4,10 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
+from ..checks import across
+from ..checks.rules import AS_GIVEN, Question, Rules
 from ..errors import NoRace
-from ..gate.case import Heading, Traces, Trial
+from ..gate.case import Heading, Outputs, Traces, Trial
 from ..provenance import environment, loaded
 from ..provenance.commits import Finder
 from ..provenance.repo import Repo
@@ -17,7 +19,7 @@ from .guards import Guards
 from .helper import Helper
 from .opening import Entrant, opened
 from .pool import LARGE, PROFILING, Pair, Pool
-from .protocol import Count, Counted, Ready, Timed, Trace, Traced, Turn
+from .protocol import Count, Counted, Observed, Ready, Timed, Trace, Traced, Turn
 from .starting import Starter
 
 
@@ -83,6 +85,17 @@ class Racer:
             raise NoRace(f"a fresh process could not count it: {old.failure or new.failure}")
         return old.work, new.work
 
+    def outputs(self, entrant: Entrant, commit: str, rules: Rules, arguments: list[str]) -> Outputs:
+        def ask(helper: Helper, question: Question) -> str | None:
+            reply = helper.ask(question, Observed, entrant.timeout_s)
+            if reply.failure and question.change == AS_GIVEN:
+                raise NoRace(f"{helper.label} met {reply.failure}")
+            return reply.file
+
+        with self._opened(entrant.uncalled(), commit, 0) as (pair, _):
+            old, new = (functools.partial(ask, helper) for helper in pair)
+            return across.compare(old, new, rules, arguments)
+
     @contextlib.contextmanager
     def _opened(self, entrant: Entrant, commit: str, number: int, together: int = 0) -> Iterator[tuple[Pair, Ready]]:
         """Yields the pair, and what its old side has said."""
@@ -90,6 +103,8 @@ class Racer:
         number = LARGE if entrant.is_large else number
         pair = self.pool.pair(commit, number, entrant.read.ignored, together)
         try:
+            for helper in self.pool.helpers(commit):
+                helper.wait_until_up(entrant.timeout_s)
             with opened(entrant, pair[:: self.pool.order(number)]) as ready:
                 yield pair, ready[pair.old]
         except NoRace as error:
@@ -108,7 +123,7 @@ class Racer:
         if seen == self._checked.get(pair):
             return
         tree = self.pool.commits[commit].tree
-        scratch = self._starter.scratch
+        scratch = self._starter.home.scratch
         copied = {name for name in self.pool.shown[tree].files if str(tree / name) in pair.old.files}
         self._shared_data[pair] = copied | self._guards.check_sides(pair.old.files, pair.new.files, tree, scratch)
         if not pair.new.is_live:

@@ -1,12 +1,8 @@
-"""Starting helper processes as the parent was started, in a scratch folder that is removed at the end."""
+"""Starting helper processes as the parent was started."""
 
 import contextlib
 import functools
-import itertools
 import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +10,11 @@ from typing import NamedTuple
 
 from ..errors import NoRace
 from ..provenance import loaded
-from ..settings import TABLE, Settings
-from . import caches, forking, lending, mirror, process, protocol, redirect, sandbox
-from .janitor import Janitor
+from ..settings import Settings
+from . import caches, lending, mirror, process, protocol, redirect, sandbox
+from .home import CAN_FORK, Home
 from .logbook import Logbook
 
-CAN_FORK = sys.platform == "linux"
-_OF_THIS_RUN = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_", "COVERAGE_PROCESS_")
-_NOT_INHERITED = (*_OF_THIS_RUN, "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 _FOR_THE_LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 _NO_SANDBOX = (
     "this system has neither Landlock (Linux 6.2) nor user namespaces to keep another process from changing your files;"
@@ -58,17 +51,16 @@ class Side(NamedTuple):
 
 
 class Starter:
-    def __init__(self, origin: Origin, waiting: Callable[[], None]) -> None:
+    def __init__(self, origin: Origin, waiting: Callable[[], None], home: Home | None = None) -> None:
         self.origin = origin
         self.waiting = waiting
-        self.cleanup = contextlib.ExitStack()
+        self.home = home or Home(origin.live, origin.cwd, origin.env)
         self.logbook = Logbook()
         self.stops: list[Callable[[], None]] = []
         """One for each helper that is running."""
         self.current_root = origin.live
         """Where helpers run the current code."""
         self._caches: dict[tuple[Path, Path | None], Path] = {}
-        self._numbers = itertools.count()
         self._also_writable = [os.path.abspath(origin.rootdir / each) for each in origin.settings.race_writable]
 
     @property
@@ -81,46 +73,17 @@ class Starter:
 
     def use_mirror(self) -> None:
         if self.current_root == self.origin.live:
-            root = self.new_folder() / (self.origin.live.name or "root")
-            mirror.make(self.origin.live, root, self.scratch)
+            root = self.home.new_folder() / (self.origin.live.name or "root")
+            mirror.make(self.origin.live, root, self.home.scratch)
             self.current_root = root
 
     @functools.cached_property
-    def janitor(self) -> Janitor:
-        janitor = Janitor()
-        self.cleanup.callback(janitor.close)
-        return janitor
-
-    @functools.cached_property
-    def scratch(self) -> Path:
-        """Not in the live tree, where the old side's files would be taken for live ones."""
-        is_inside = Path(tempfile.gettempdir()).resolve().is_relative_to(self.origin.live)
-        folder = Path(tempfile.mkdtemp(prefix="gpuperf-race-", dir="/tmp" if is_inside else None)).resolve()
-        self.cleanup.enter_context(self.janitor.minding(folder))
-        self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-        return folder
-
-    @functools.cached_property
-    def _fork_server(self) -> forking.Server:
-        child = process.spawn("forking", self.scratch, self._plain_environment(), self.scratch / "log")
-        self.cleanup.enter_context(self.janitor.running(child))
-        return self.cleanup.enter_context(contextlib.closing(forking.Server(child)))
-
-    @functools.cached_property
     def _lent(self) -> Path:
-        return lending.lend(self.scratch / "lent")
+        return lending.lend(self.home.scratch / "lent")
 
     def prepare(self) -> None:
-        """Have torch imported while there is other work to do."""
-        if CAN_FORK and not self.origin.settings.race_python:
-            with contextlib.suppress(OSError):
-                _ = self._fork_server
-
-    def new_folder(self) -> Path:
-        """Its name is short, since the path of a socket in it may have only 107 bytes."""
-        folder = self.scratch / str(next(self._numbers))
-        folder.mkdir()
-        return folder
+        if not self.origin.settings.race_python:
+            self.home.prepare()
 
     def place(self, folder: Path, root: Path) -> Path:
         there = Path(redirect.moved(str(folder), self.origin.live, root))
@@ -130,32 +93,15 @@ class Starter:
     def environment(self, side: Side, folder: Path) -> dict[str, str]:
         """A cache in its usual place is left unnamed, since torch lays its extensions out otherwise in a named one."""
         found = self._cache_variables(side, folder).items()
-        named = {name: path for name, path in found if name in os.environ or Path(path).is_relative_to(self.scratch)}
-        return self._inherited(side) | named
-
-    def _inherited(self, side: Side) -> dict[str, str]:
-        origin = self.origin
-        own = {setting.variable for setting in TABLE.values()}
-        kept = {k: v for k, v in origin.env.items() if k not in own and not k.startswith(_NOT_INHERITED)}
-        env = {name: redirect.moved_value(value, origin.live, side.root) for name, value in kept.items()}
-        for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "PWD"):
-            if kept.get(name):
-                parts = (os.path.normpath(os.path.join(origin.cwd, part)) for part in kept[name].split(os.pathsep))
-                usable = (part for part in parts if not (side.python and loaded.is_installed(part)))
-                env[name] = os.pathsep.join(redirect.moved(part, origin.live, side.root) for part in usable)
-        if side.python:
-            env = {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "PYTHONHOME")}
-            env["PATH"] = os.pathsep.join(filter(None, (str(side.python.parent), env.get("PATH"))))
-        return {**env, "PYTHONDONTWRITEBYTECODE": "1"}
-
-    def _plain_environment(self) -> dict[str, str]:
-        return self._inherited(Side("", self.origin.live))
+        scratch = self.home.scratch
+        named = {name: path for name, path in found if name in os.environ or Path(path).is_relative_to(scratch)}
+        return self.home.environment(side.root, side.python) | named
 
     def _cache_variables(self, side: Side, folder: Path) -> dict[str, str]:
         more = self.origin.settings.race_caches
         key = (side.root, side.python)
         if key not in self._caches:
-            self._caches[key] = self.new_folder()
+            self._caches[key] = self.home.new_folder()
         found = caches.empty(self._caches[key], more)
         if not side.is_raced:
             found |= caches.of_the_test_run(more, self.origin.live)
@@ -173,11 +119,11 @@ class Starter:
     def launch(self, side: Side, folder: Path, may_fork: bool) -> process.Child:
         cwd = self.place(self.origin.cwd, side.root)
         env = self.environment(side, folder)
-        servers = self._plain_environment()
+        servers = self.home.environment(self.origin.live)
         loads_alike = all(env.get(name) == servers.get(name) for name in _FOR_THE_LOADER)
         if CAN_FORK and may_fork and loads_alike and not self.origin.settings.race_python:
             with contextlib.suppress(OSError):
-                return self._fork_server.fork(cwd, env, folder / "log", self.waiting)
+                return self.home.fork_server.fork(cwd, env, folder / "log", self.waiting)
         return process.spawn("serving", cwd, env, folder / "log", python=side.python)
 
     def first_message(self, side: Side, folder: Path) -> protocol.Start:
@@ -195,5 +141,5 @@ class Starter:
             stop()
 
     def close(self) -> None:
-        with self.cleanup:
+        with self.home.cleanup:
             self.stop_helpers()

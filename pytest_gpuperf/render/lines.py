@@ -35,7 +35,7 @@ def change(result: Result) -> str:
         return ""
     verdict = result.findings[0].verdict if result.findings else result.verdict
     text = units.change(result.ratio)
-    if result.interval and verdict != "unchanged":
+    if result.interval:
         text += " ({:.1f} to {:.1f})".format(*((bound - 1) * 100 for bound in result.interval))
     if result.tolerance is not None and verdict in ("slower", "inconclusive") and result.ratio > 1:
         text += f", limit {units.percent(result.tolerance)}"

@@ -46,6 +46,7 @@ def _first_calls(requests: list[Request], function: Callable[..., Any] | None) -
     checks = {request: _checks(request, function) for request in requests}
     wrong = []
     for request, held_to in checks.items():
+        request.shared = shared
         if not held_to:
             call_once(request)
         else:

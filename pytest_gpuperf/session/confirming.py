@@ -15,7 +15,7 @@ from ..lab.remeasure import Remeasurer
 from ..lab.starting import Starter
 from ..provenance.git import GitError
 from ..records import AnyEntry, Sources
-from . import real_files
+from . import head_start, real_files
 from .changes import Changes
 from .context import Context
 from .helper import conditions, seeds
@@ -64,7 +64,7 @@ class Confirming:
     def _own(self) -> _Processes:
         """A test that has forked cannot talk to its parent's helpers."""
         if os.getpid() not in self._by_process:
-            starter = Starter(self._origin, self._waiting)
+            starter = Starter(self._origin, self._waiting, head_start.take(self.context.config))
             remeasurer = Remeasurer(starter)
             repo, finder = self.context.repo, self.changes.finder
             racer = Racer(repo, finder, self.changes.guards, starter, remeasurer.resident) if repo and finder else None

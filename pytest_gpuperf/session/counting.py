@@ -1,5 +1,6 @@
 """From one call of a fixture to its counts, and what they are to be held against."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,8 +11,9 @@ from ..counting.counter import Call
 from ..devices.targets import library
 from ..errors import GpuperfError, NoRace
 from ..gate import count_entries, differences, findings, rule, work
-from ..gate.case import CountCase, CountLab, Main
+from ..gate.case import CountCase, CountLab, Main, Outputs
 from ..gate.judgement import Judgement
+from ..lab.opening import Entrant
 from ..notes import note
 from ..records import Calls, Finding, Note, Result, Workload
 from ..settings import Settings, Timing
@@ -20,9 +22,10 @@ from ..work import Work
 from . import counted_calls, selection, workloads
 from .changes import Found
 from .confirming import Confirming
-from .live_lab import entrant, why_alone
+from .live_lab import compare_outputs, entrant, why_alone
 from .renames import Renames
 from .request import Request, call_once
+from .room import Load
 
 __tracebackhide__ = True
 FEWEST = 3
@@ -131,7 +134,7 @@ class Counting:
             allowances=self._context.branch.allowances_for(request.id),
             memory_tolerance=settings.memory_tolerance,
             attempt=getattr(request.item, "execution_count", 1),
-            notes=tuple(dict.fromkeys(notes)),
+            notes=tuple(dict.fromkeys((*notes, *judgement.notes))),
             **vars(workload),
             **held_to(question),
             **judgement.fields(guess.words),
@@ -189,17 +192,28 @@ class _LiveCountLab(CountLab):
         return self._recounts[commit]
 
     def _in_helpers(self, commit: str | None) -> tuple[Work, Work]:
-        case, request, found = self._case, self._request, self._found
-        if why := why_alone(request, case.settings, self._run.context.device):
+        if why := why_alone(self._request, self._case.settings, self._run.context.device):
             raise NoRace(why)
+        with self._run.spending():
+            commit = self._run.opponent(commit, self._case.entry, self._found.sources)
+        with self._run.in_helpers(self._request.id, self._load, 2):
+            return self._run.racer.counts(self._entrant(), commit)
+
+    def outputs(self, commit: str) -> Outputs | None:
+        if self._run.context.device.target:
+            return None
+        return compare_outputs(self._run, self._request, self._entrant(), commit, self._load)
+
+    @functools.cached_property
+    def _load(self) -> Load:
+        return self._run.room.load(self._request, self._case.work.of("peak_bytes"))
+
+    def _entrant(self) -> Entrant:
+        case, request = self._case, self._request
         plan = request.plan(_PLAINLY, self._run.context.device)
         workload = replace(self._workload, method=plan.method, l2=plan.l2)
-        with self._run.spending():
-            commit = self._run.opponent(commit, case.entry, found.sources)
-        load = self._run.room.load(request, case.work.of("peak_bytes"))
-        with self._run.in_helpers(request.id, load, 2):
-            entered = entrant(self._run, request, case.entry, workload, case.settings, found, _PLAINLY)
-            return self._run.racer.counts(entered._replace(is_large=load.is_large), commit)
+        entered = entrant(self._run, request, case.entry, workload, case.settings, self._found, _PLAINLY)
+        return entered._replace(is_large=self._load.is_large)
 
     def main(self) -> Main | None:
         return self._run.main(self._case.entry, self._found.sources)

@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ..checks import names
 from ..devices.cpu import Device
 from ..errors import NoRace
 from ..gate import rounds
-from ..gate.case import Case, Enough, Heading, Lab, Main, Traces, Trial
+from ..gate.case import Case, Enough, Heading, Lab, Main, Outputs, Traces, Trial
 from ..gate.judgement import Judgement
 from ..lab.opening import Entrant
 from ..lab.protocol import Open
@@ -161,6 +162,17 @@ class LiveLab(Lab):
         self.launches = self.launches or traces.new or None
         return traces
 
+    def outputs(self, commit: str | None) -> Outputs | None:
+        if self._why_alone:
+            return None
+        try:
+            if commit is None:
+                with self._run.spending():
+                    commit = self._run.opponent(None, self._case.entry, self._found.sources)
+        except NoRace:
+            return None
+        return compare_outputs(self._run, self._request, self._entrant(), commit, self._load)
+
     def main(self) -> Main | None:
         return self._run.main(self._case.entry, self._found.sources)
 
@@ -179,6 +191,19 @@ class LiveLab(Lab):
         return entered._replace(call_s=max(self.passes[0].median_s, case.host_s or 0.0), is_large=self._load.is_large)
 
 
+def compare_outputs(run: Confirming, request: Request, entered: Entrant, commit: str, load: Load) -> Outputs | None:
+    """A test with a comparison of its own has said that ours does not suit it."""
+    if request.rules.check:
+        return None
+    if load.is_large:
+        return Outputs(unchecked="its fixtures are too large to copy")
+    try:
+        with run.in_helpers(request.id, load, 2):
+            return run.racer.outputs(entered, commit, request.rules, names.of_arguments(request.subject))
+    except NoRace as cause:
+        return Outputs(unchecked=str(cause))
+
+
 def why_alone(request: Request, settings: Settings, device: Device) -> str:
     """Why its test may not be run in another process, if that is so."""
     if request.subject.lockstep.needs_others:
@@ -195,13 +220,11 @@ def entrant(
     found: Found,
     timing: Timing,
 ) -> Entrant:
-    device = run.context.device
     return Entrant(
         request=Open([request.id, *(entry.was if entry else ())], timing, run.seeds.of(request.item)),
         conditions=conditions.read(request, run.compiles),
         workload=replace(workload, world_size=None, backend=None),  # A helper does not watch a group of one.
         call_s=0.0,
         timeout_s=settings.race_timeout,
-        on_cpu=not device.asynchronous,
         read=found.read,
     )

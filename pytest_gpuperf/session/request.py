@@ -19,6 +19,7 @@ from . import options, selection
 __tracebackhide__ = True
 
 if TYPE_CHECKING:
+    from ..checks.shared import Shared
     from ..checks.values import Values
     from ..devices.cpu import Device
     from ..timing.methods import Plan
@@ -36,6 +37,7 @@ class Request:
     min_speedup: float | None = None
     rules: Rules = field(default_factory=Rules)
     checks: Values | None = None
+    shared: Shared | None = None
     check_again: Callable[[], list[Note]] | None = None
     """Holds it to its reference and its ``versus``, after the calls that are timed or counted."""
     metrics: Mapping[str, Any] = field(default_factory=dict)

@@ -139,7 +139,7 @@ def same(one: torch.Tensor, other: torch.Tensor) -> bool:
     return all(torch.equal(a, b) for a, b in pieces(_bits(one), _bits(other)))  # On a GPU it allocates.
 
 
-def checksum(tensor: torch.Tensor) -> object:
+def checksum(tensor: torch.Tensor) -> tuple[object, ...]:
     """The sum shows a change to a few elements, and the sample one to all, which a sum can hide."""
     bits = _bits(tensor)
     return version(tensor), int(bits.sum(dtype=bits.dtype)), sample(bits, 64).tolist()

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_gpuperf import clock
 from pytest_gpuperf.lab import process, protocol
-from tests.lab.conftest import CONFTEST, LEVEL, judged, kernel, leftovers, touch
+from tests.lab.conftest import CONFTEST, LEVEL, TEST, judged, kernel, leftovers, touch
 from tests.project import PLUGINS
 
 IN_OLD_SIDE = "if 'gpuperf-race-' in __file__: "
@@ -163,3 +163,12 @@ def test_what_the_old_side_raises_is_in_a_log_alone(repo, tmp_path):
     (log,) = tmp_path.glob("cache/pytest-gpuperf/logs/*")
     assert ("SWORDFISH" in log.read_text(), str(log) in outcome.text) == (True, True)
     assert "SWORDFISH" not in outcome.text + repo.run_file.read_text()
+
+
+def test_old_code_that_raises_in_the_middle_of_a_later_race_is_named(repo):
+    repo.write("kernel.py", kernel() + "\ndef later(calls): run(); calls.append(1); assert len(calls) < 9, 'worn out'")
+    later = "def test_later(gpuperf): gpuperf.measure(kernel.later, [], warmup_iters=1, max_iters=3)"
+    repo.write("test_k.py", TEST.format(module="kernel") + later)
+    repo.commit()
+    repo.write("kernel.py", kernel() + "\ndef later(calls): run()")
+    assert "worn out" in repo.run("--gpuperf-against=HEAD").counts(passed=2).results["test_later"]["detail"]

@@ -99,7 +99,7 @@ class Team:
 
 @pytest.fixture
 def team(project, cli, monkeypatch):
-    monkeypatch.setattr(race, "ON_HOST", race.Plan(1, 2, 8))  # Scripted processes have no bias, so one pair will do.
+    monkeypatch.setattr(race, "ON_HOST", race.Plan(1, 1, 2, 8))  # Scripted processes have no bias, so one pair will do.
     return Team(project, cli, monkeypatch)
 
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 import pytest
 import torch
 
+from ...checks.rules import Question
 from ...devices import host
 from ...devices.choice import open_device
 from ...errors import GpuperfError, drop_locals, first_line
@@ -24,6 +25,7 @@ from ..mailbox import Mailbox
 from ..request import MEASURER, Request, call_once
 from ..target.hooks import OnTarget
 from . import conditions, failures, seeds
+from .observing import Observing
 
 _RENAMED = "if it was renamed, say so with `gpuperf mv`"
 
@@ -44,6 +46,8 @@ class Jobs:
         self._answers = Mailbox[protocol.Closed | protocol.Failed]()
         """The first one counts. A test may fork, and measure in the child."""
         self._has_fixtures = False
+        self._is_ready = False
+        """The parent has been told so, and has gone on to other questions."""
         host.make_forks_safe()
         config.pluginmanager.register(self._seeds)
         config.pluginmanager.register(self._compiles)
@@ -83,8 +87,10 @@ class Jobs:
             causes = (why for node, why in self._broken_files.items() if job.ids[0].startswith(node))
             return next(causes, missing)
         is_used, self._has_fixtures = self._has_fixtures, True
+        self._is_ready = False
         answer = self._attempt(item, job, items) or missing
-        if is_used and isinstance(answer, protocol.Failed) and not (answer.missing or answer.out_of_memory):
+        may_repeat = is_used and not self._is_ready
+        if may_repeat and isinstance(answer, protocol.Failed) and not (answer.missing or answer.out_of_memory):
             _keep_fixtures_of(None, item.session)  # An earlier run may have used one up.
             answer = self._attempt(item, job, items) or missing
         return answer
@@ -143,7 +149,9 @@ class Jobs:
         given = conditions.indices(request)
         with tracers.off(), self._device.current(), contextlib.ExitStack() as stack:
             sampler = stack.enter_context(sampling(request.subject, self._device, plan)) if job.timed else None
-            call_once(request)
+            observing = stack.enter_context(contextlib.closing(Observing(request, self._line.start.folder)))
+            if job.called:
+                call_once(request)
             ready = protocol.Ready(
                 workload=workload,
                 unreliable=_unreliable(sampler.timer.notes(sampler.turn())) if sampler else "",
@@ -153,14 +161,17 @@ class Jobs:
                 graph_breaks=tuple(compiled.breaks()),
             )
             self._line.reply(ready)
+            self._is_ready = True
             while not isinstance(asked := self._line.receive(), protocol.Close):
                 if sampler and isinstance(asked, protocol.Turn):
-                    self._line.reply(_turn(sampler, asked, workload.threads))
+                    self._line.reply(_turn(sampler, asked))
                 elif sampler and isinstance(asked, protocol.Pass):
                     taken = sampler.take_pass()
                     self._line.reply(protocol.Passed(taken.reading, _unreliable(taken.notes)))
                 elif isinstance(asked, protocol.Count):
                     self._line.reply(self._counted(request))
+                elif isinstance(asked, Question):
+                    self._line.reply(observing.answer(asked))
                 else:
                     self._line.reply(self._traced(request, plan.l2))
         self._job = None
@@ -205,9 +216,9 @@ def _inheriting(left: protocol.Left) -> Iterator[None]:
     environment.set_flags(before)
 
 
-def _turn(sampler: Sampler, turn: protocol.Turn, threads: int | None) -> protocol.Timed:
-    # Several threads are on every core anyway, and device time does not depend on which.
-    core = host.join_core(turn.core) if threads == 1 or turn.burst_call_s else None
+def _turn(sampler: Sampler, turn: protocol.Turn) -> protocol.Timed:
+    is_on_host = turn.burst_call_s or not sampler.timer.device.asynchronous  # Device time depends on no core.
+    core = host.join_core(turn.core) if is_on_host else None
     samples = [launch_time.burst(sampler, turn.burst_call_s)] if turn.burst_call_s else sampler.turn_samples()
     return protocol.Timed(samples, core)
 
