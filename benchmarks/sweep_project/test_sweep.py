@@ -38,11 +38,10 @@ def randn(gpuperf_device):
 @pytest.fixture
 def unchecked(monkeypatch):
     """Switches the checks off and on."""
-    real = checking.Checks.__init__
+    real = checking.Values
 
     def switch(is_off):
-        off = lambda *args, is_timed: real(*args, is_timed=False)  # noqa: E731
-        monkeypatch.setattr(checking.Checks, "__init__", off if is_off else real)
+        monkeypatch.setattr(checking, "Values", (lambda *_: None) if is_off else real)
 
     return switch
 
@@ -51,7 +50,7 @@ def test_sweep(gpuperf, randn):
     gpuperf.measure(torch.neg, randn(8), name="the run's first", nbytes=1)
     inputs, began = [randn(4 * 2**power) for power in range(10)], clock.now()
     for x in inputs:
-        gpuperf.compare(NORMS, x, name=str(len(x)), reference="eager", rtol=1e-4, atol=1e-4, nbytes=2 * x.nbytes)
+        gpuperf.compare(NORMS, x, name=str(len(x)), reference="eager", nbytes=2 * x.nbytes)
     seconds = clock.now() - began
     say(target="3 implementations by 10 shapes in 3.5 s", seconds=round(seconds, 2), met=seconds <= 3.5)
 

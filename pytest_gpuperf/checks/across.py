@@ -92,8 +92,7 @@ class _Versions:
         if outcome.wrong:
             return _wrong(outcome.wrong)
         if outcome.is_blind:
-            why = "it differs from call to call" if self._unsteady else "it returns and writes no values but zeros"
-            return Outputs(unchecked=why)
+            return Outputs(unchecked="it returns and writes nothing, or only zeros or noise")
         if wrong := self._judge.on_fresh_values(expected):
             return _wrong(wrong, f" {agreement.REMEMBERED}")
         return Outputs()

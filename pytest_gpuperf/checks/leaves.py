@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from ..timing import tensors
+from ..timing import inputs, tensors
 from . import state
 
 Leaf = torch.Tensor | str
@@ -76,13 +76,10 @@ def plain(value: Any) -> Leaf:
 
 def _of_tensor(tensor: torch.Tensor) -> Leaf:
     """A sparse one stays so, since its dense form may not fit."""
-    if (
-        tensor.is_meta
-        or tensor.is_nested
-        or torch.nn.parameter.is_lazy(tensor)
-        or is_traceable_wrapper_subclass(tensor)
-    ):
+    if tensor.is_nested or torch.nn.parameter.is_lazy(tensor) or is_traceable_wrapper_subclass(tensor):
         return type(tensor).__name__
+    if tensor.is_meta:  # Its shape is all the value that it has.
+        return f"[a {inputs.label(tensor)} on the meta device]"
     tensor = tensor.detach()
     if tensor.is_quantized:
         return tensor.dequantize()

@@ -24,13 +24,5 @@ def test_rms_norm(gpuperf, randn, sized, rows):
     x = randn(sized(cpu=1, gpu=16), rows, sized(cpu=256, gpu=4096), requires_grad=True)
     weight = randn(x.shape[-1])
 
-    gpuperf.compare(
-        {"builtin": builtin, "by_norm": by_norm, "eager": eager},
-        x,
-        weight,
-        reference="eager",
-        rtol=2e-2,
-        atol=2e-2,
-        backward=True,
-        nbytes=2 * x.nbytes,
-    )
+    norms = {"builtin": builtin, "by_norm": by_norm, "eager": eager}
+    gpuperf.compare(norms, x, weight, reference="eager", backward=True, nbytes=2 * x.nbytes)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_gpuperf.gate import race
 from pytest_gpuperf.session.changes import Changes
 from tests import forked
 
@@ -48,9 +49,16 @@ def leftovers():
     return found + forked.running()
 
 
+def with_one_pair(monkeypatch):
+    """Scripted processes have no bias, so one pair will do, and takes a quarter of the time."""
+    monkeypatch.setattr(race, "ON_HOST", race.Plan(1, 1, 2, 8))
+
+
 @pytest.fixture
-def repo(project, tmp_path, monkeypatch):
+def repo(project, tmp_path, monkeypatch, request):
     """One benchmark of `kernel.py`, not yet committed. Helpers may leave word in `tmp_path`."""
+    if not getattr(request.module, "ALL_PAIRS", False):
+        with_one_pair(monkeypatch)
     monkeypatch.setenv("GPUPERF_RACE_WRITABLE", str(tmp_path))
     project.write("conftest.py", CONFTEST)
     project.write("kernel.py", kernel())

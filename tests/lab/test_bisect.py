@@ -2,13 +2,8 @@ import re
 
 import pytest
 
-from pytest_gpuperf.gate import bisection, race
+from pytest_gpuperf.gate import bisection
 from tests.lab.conftest import kernel
-
-
-@pytest.fixture(autouse=True)
-def _few_pairs(monkeypatch):
-    monkeypatch.setattr(race, "ON_HOST", race.Plan(1, 1, 2, 8))
 
 
 def test_it_looks_inside_a_merge_and_past_a_broken_commit_and_touches_nothing(repo, cli):

@@ -171,4 +171,5 @@ def test_old_code_that_raises_in_the_middle_of_a_later_race_is_named(repo):
     repo.write("test_k.py", TEST.format(module="kernel") + later)
     repo.commit()
     repo.write("kernel.py", kernel() + "\ndef later(calls): run()")
-    assert "worn out" in repo.run("--gpuperf-against=HEAD").counts(passed=2).results["test_later"]["detail"]
+    rows = repo.run("--gpuperf-against=HEAD").counts(passed=2).results
+    assert "raised AssertionError at kernel.py" in rows["test_later"]["detail"]

@@ -162,7 +162,7 @@ def test_a_test_on_a_fake_file_system_is_raced_and_stays_on_it(repo):
     import kernel, os
     def test_k(gpuperf, fs):
         fs.create_file("/only/here")
-        gpuperf(lambda: (os.stat("/only/here"), kernel.run()))
+        gpuperf(lambda: (len(os.stat("/only/here")), kernel.run()))
         assert os.path.exists("/only/here")
     """
     repo.write("test_k.py", test)

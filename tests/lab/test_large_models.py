@@ -63,7 +63,7 @@ def test_a_small_one_is_loaded_once_in_each_helper(repo, suite, monkeypatch):
     monkeypatch.setattr(Device, "large_bytes", 10**7)
     touch(repo)
     assert verdicts(repo.run("--gpuperf-against=HEAD")) == {LEVEL}
-    assert (said().count("helper"), said().count("freed")) == (8, 9)
+    assert (said().count("helper"), said().count("freed")) == (2, 3)
 
 
 @pytest.mark.parametrize("trouble", ["raise MemoryError", "torch.empty(2**50)", "os.kill(os.getpid(), 9)"])

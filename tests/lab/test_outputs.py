@@ -70,7 +70,7 @@ WRONG = {
     "test_gradient::backward": "the gradient of args[0]",
 }
 SAME = ["test_gradient", "test_halves", "test_unseeded", "test_folded", "test_scratch"]
-UNCHECKED = {"test_drawn": "other random numbers", "test_clock": "from call to call", "test_silent": "no values"}
+UNCHECKED = {"test_drawn": "other random numbers", "test_clock": "or noise", "test_silent": "writes nothing"}
 
 
 def edit(repo):

@@ -7,6 +7,8 @@ import pytest
 from tests.lab.conftest import LEVEL, LOST, TEST, judged, kernel, touch
 from tests.project import git
 
+ALL_PAIRS = True
+
 
 def test_unchanged_code_passes_on_a_slow_machine_and_git_is_untouched(recorded):
     recorded.write("kernel.py", kernel("1.2 if os.environ.get('SLOW_MINUTE') else 1"))

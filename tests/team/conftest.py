@@ -6,8 +6,7 @@ import shlex
 import pytest
 import yaml
 
-from pytest_gpuperf.gate import race
-from tests.lab.conftest import CONFTEST
+from tests.lab.conftest import CONFTEST, with_one_pair
 from tests.project import CHECKOUT, git
 
 SUITE = "import {0}\nfrom tests.scripted import work\ndef test_{1}(gpuperf): gpuperf(work, {0}.MS)\n"
@@ -99,7 +98,7 @@ class Team:
 
 @pytest.fixture
 def team(project, cli, monkeypatch):
-    monkeypatch.setattr(race, "ON_HOST", race.Plan(1, 1, 2, 8))  # Scripted processes have no bias, so one pair will do.
+    with_one_pair(monkeypatch)
     return Team(project, cli, monkeypatch)
 
 
