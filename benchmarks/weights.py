@@ -23,6 +23,7 @@ from scipy.optimize import least_squares
 from torch import nn
 
 from pytest_gpuperf.counting.counter import Counter
+from pytest_gpuperf.counting.sources import Sources
 from pytest_gpuperf.gate import weights
 from pytest_gpuperf.work import Counts
 
@@ -66,7 +67,7 @@ def _of_size(n: int) -> Iterator[Call]:
 
 def timed_on_cpu() -> Iterator[Row]:
     torch.set_num_threads(1)
-    counter = Counter(Path(__file__).parent, Path(__file__).parent, "cpu")
+    counter = Counter(Sources(Path(__file__).parent, Path(__file__).parent), "cpu")
     for call in itertools.chain.from_iterable(map(_of_size, (8, 48, 160, 400, 900))):
         number = max(1, int(0.002 / min(timeit.repeat(call, number=1, repeat=2))))
         seconds = min(timeit.repeat(call, number=number, repeat=7)) / number
@@ -74,7 +75,7 @@ def timed_on_cpu() -> Iterator[Row]:
 
 
 def published_on_h100(checkout: Path, table: Path) -> Iterator[Row]:
-    counter = Counter(checkout, checkout, "meta")
+    counter = Counter(Sources(checkout, checkout), "meta")
     for row in csv.DictReader(table.read_text().splitlines()):
         if row["host"] != "H100_Modal":
             continue

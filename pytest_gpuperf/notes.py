@@ -3,7 +3,7 @@
 from .records import Note
 
 NOT_JUDGED = {
-    "no-baseline": "The device has no baseline for it, or the commit of `--gpuperf-against` has no such benchmark",
+    "no-baseline": "The device has no baseline for it, and no commit could stand in",
     "workload-changed": "Parameters, inputs, method, L2 mode, threads, world size or back end differ. For counts, "
     "also torch or Python, if the old commit cannot be counted",
     "unreliable": "The measurement cannot be trusted; its notes say why",

@@ -269,6 +269,12 @@ class _Entry:
     used: tuple[str, ...] = ()
     """The allowance files that have had their effect on it."""
 
+    @property
+    def last_passed(self) -> str | None:
+        """The newest commit that was recorded, if nothing was wrong with it."""
+        has_passed = self.recorded and not (self.recorded.undecided or self.unapproved)
+        return self.recorded.commit if self.recorded and has_passed else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Entry(_Entry):
@@ -369,6 +375,8 @@ class Result:
     baseline_bytes: Count | None = None
     baseline_work: Amount | None = None
     """The weight of the counts that it was judged against."""
+    good_commit: Commit | None = None
+    """Of a slower one: the last commit that is known to have passed."""
     main_ratio: Ratio | None = None
     """The part of ``ratio`` that main had before this branch."""
     allowances: tuple[Allowance, ...] = ()

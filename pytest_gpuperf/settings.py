@@ -23,6 +23,7 @@ FBGEMM = {
 }
 _MS = values.milliseconds(zero=False)
 _MS_OR_ZERO = values.milliseconds(zero=True)
+CI_COMMITS = ("GITHUB_SHA", "CI_COMMIT_SHA", "BUILDKITE_COMMIT", "GIT_COMMIT")
 _COUNT = values.count(least=0)
 _CONFIRM = values.choice("auto", "race", "rerun", "off")
 
@@ -133,6 +134,13 @@ class Settings(Timing):
     baselines: str = _setting(
         "baselines", values.text, "baselines", "A folder under the rootdir, or a history's folder or git URL", run=True
     )
+    commit: str | None = _setting(
+        None,
+        values.commit,
+        "from the variables of CI",
+        "Names the commit if there is no git",
+        run=True,
+    )
     main_branch: str | None = _setting(
         None,
         values.text,
@@ -193,7 +201,7 @@ def resolve(config: Layer, flags: Layer, only: Collection[str] = TABLE) -> Setti
     """The order of precedence, lowest first, for the plugin, the commands and ``TBEReporter``. Markers come on top."""
     resolved = Settings()
     variables = _variables({name: setting.variable for name, setting in TABLE.items()})
-    for layer in (_fbgemm(), _tunableop(only), config, variables, flags):
+    for layer in (_of_ci(), _fbgemm(), _tunableop(only), config, variables, flags):
         resolved = resolved.overlay(_parsed({name: given for name, given in layer.items() if name in only}))
     return resolved
 
@@ -245,6 +253,12 @@ def _tunableop(only: Collection[str]) -> Layer:
     """There, zero and below mean unset."""
     layer = _variables(TUNABLEOP)
     return {name: given for name, given in layer.items() if name in only and checked(values.number, name, *given) > 0}
+
+
+def _of_ci() -> Layer:
+    """Buildkite may give a word such as HEAD, which names nothing here."""
+    names = (name for name in CI_COMMITS if values.COMMIT.fullmatch(os.environ.get(name, "")))
+    return _variables({"commit": next(names, "")})
 
 
 def _fbgemm() -> Layer:

@@ -13,6 +13,8 @@ from .errors import suggest
 VERDICTS = ("slower", "inconclusive", "incomparable", "new", "faster", "unchanged")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0}
 
+COMMIT = re.compile(r"[0-9a-f]{7,64}")
+
 
 def number(value: object, form: str = "a number") -> float:
     if isinstance(value, (str, numbers.Real)) and not isinstance(value, bool):
@@ -113,6 +115,12 @@ def file_name(value: object) -> str:
         tidy = re.sub(r"[^\w.+=@-]+", "-", str(value)).strip(".+=@-")[:100] or "nightly"
         raise ValueError(f"it names a file, so use up to 100 letters, digits and . _ - + = @, such as {tidy!r}")
     return str(value)
+
+
+def commit(value: object) -> str:
+    if not COMMIT.fullmatch(found := text(value).strip().lower()):
+        raise ValueError("give its id, of 7 to 64 hexadecimal digits")
+    return found
 
 
 def verdicts(value: object, others: Sequence[str] = ()) -> frozenset[str]:

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import pytest
 
-OUTSIDE = r"(GPUPERF|PYTORCH_TUNABLEOP|FBGEMM|PYTEST_XDIST|GIT|GITHUB|CI)_.*|CI|BUILD_NUMBER|PYTEST_ADDOPTS|(FORCE|PY)_COLORS?"
+OUTSIDE = r"(GPUPERF|PYTORCH_TUNABLEOP|FBGEMM|PYTEST_XDIST|GIT|GITHUB|CI|BUILDKITE|CHANGE)_.*|CI|BUILD_NUMBER|PYTEST_ADDOPTS|(FORCE|PY)_COLORS?"
 """Variables that would make an inner run differ between a desk and CI."""
 collect_ignore = ["target"]  # `make test-target` names it.
 

@@ -1,7 +1,8 @@
 # Fails a pull request for what it slows, skips or removes, unless it brings an allowance (`gpuperf allow`).
-# A hint that names run.json needs that file: gh run download RUN_ID --name gpuperf-run
+# A hint that names run.json needs that file: gh run download RUN_ID --name gpuperf-count, or gpuperf-run for times.
 #
-# WARNING: a pull request from a fork runs its own code on your self-hosted runner, and can edit this file. Require
+# The second job runs once the repository's variable GPUPERF_RUNNER holds the label of your GPU runners.
+# WARNING: a pull request from a fork runs its own code on a self-hosted runner, and can edit this file. Require
 # approval for all outside contributors (Settings, Actions, General), and use a runner that is wiped after each job.
 name: Kernel gate
 on: pull_request
@@ -10,24 +11,48 @@ permissions:
 concurrency:
   group: kernel-gate-${{ github.ref }}
   cancel-in-progress: true
+env:
+  HISTORY: https://x-access-token:${{ github.token }}@github.com/${{ github.repository }}.git#gpuperf-history
 defaults:
   run:
     working-directory: .
 jobs:
-  gate:
-    runs-on: [self-hosted, gpu]
-    env:
-      HISTORY: https://x-access-token:${{ github.token }}@github.com/${{ github.repository }}.git#gpuperf-history
+  count:
+    runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 2147483647 # All of this branch, which races need. 0 would fetch the history branch too.
+          submodules: recursive
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install -e '.[perf]'
       - run: >-
-          pytest -m gpuperf --gpuperf --gpuperf-strict --gpuperf-fail-on=slower,unmeasured,gone
+          pytest -m gpuperf --gpuperf-count --gpuperf-strict
+          --gpuperf-baselines="$HISTORY" --gpuperf-json=run.json --gpuperf-markdown=summary.md
+      - run: cat summary.md >> "$GITHUB_STEP_SUMMARY"
+        if: ${{ !cancelled() && hashFiles('summary.md') != '' }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: gpuperf-count
+          path: |
+            run.json
+            summary.md
+  time:
+    needs: count
+    if: ${{ vars.GPUPERF_RUNNER != '' }}
+    runs-on: ${{ vars.GPUPERF_RUNNER }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          submodules: recursive
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install -e '.[perf]'
+      - run: >-
+          pytest -m gpuperf --gpuperf --gpuperf-strict
           --gpuperf-baselines="$HISTORY" --gpuperf-json=run.json --gpuperf-markdown=summary.md
       - run: cat summary.md >> "$GITHUB_STEP_SUMMARY"
         if: ${{ !cancelled() && hashFiles('summary.md') != '' }}

@@ -70,7 +70,7 @@ def is_close(actual: torch.Tensor, expected: torch.Tensor, bar: Bar) -> bool:
         total += float(shares.sum())
     count = expected.numel()
     is_by_hand = bar.rtol is not None or bar.atol is not None
-    return is_by_hand or not bar.rounding or WORST * total <= USUAL * (count + 2 * math.sqrt(count))
+    return is_by_hand or not bar.rounding or WORST * total <= USUAL * (count + math.sqrt(count) / 2)
 
 
 def shares(actual: torch.Tensor, expected: torch.Tensor, bar: Bar) -> torch.Tensor:

@@ -26,12 +26,14 @@ from . import (
     validate,
 )
 
+_ABOUT = "Work with results and baselines. Benchmarks are run by `pytest --gpuperf` or `pytest --gpuperf-count`."
+
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="gpuperf", description="Work with pytest-gpuperf's results and baselines.")
+    parser = argparse.ArgumentParser(prog="gpuperf", description=_ABOUT)
     parser.add_argument("--version", action="version", version=f"pytest-gpuperf {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (init, show, compare, allow, accept, record, bisect, trends, merge, mv, prune, validate, doctor, tbe):
+    for module in (init, allow, accept, show, bisect, doctor, record, trends, compare, merge, mv, prune, validate, tbe):
         module.declare(commands)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import secrets
+from ..devices.targets import cards
 from ..errors import GpuperfError
 from ..provenance import git
 from ..provenance.mainline import Mainline
@@ -26,15 +27,30 @@ from . import common
 _US = re.compile(r"pytest[-_.]gpuperf", re.IGNORECASE)
 _FILE = "test_gpuperf_first.py"
 _FUNCTION = "test_layer_norm"
+_BESIDE = ".gitlab/gpuperf.yml"
+_NEXT = {
+    "github": (
+        "to time them too, set the repository's variable GPUPERF_RUNNER to the label of your GPU runners",
+        "warning: a pull request from a fork runs its code on a self-hosted runner; see the top of gpuperf-gate.yml",
+    ),
+    "gitlab": (
+        "for the night's run, add a pipeline schedule, and let the job token push (Settings, CI/CD)",
+        "to time them too, set the project's variable GPUPERF_RUNNER to the tag of your GPU runners",
+    ),
+}
 
 
 def declare(commands: common.Commands) -> None:
-    text = "Write GitHub workflows and a first benchmark for this project. Nothing is overwritten."
+    text = "Write CI pipelines and a first benchmark for this project. Nothing is overwritten."
     parser = common.command(commands, "init", run, text)
-    parser.add_argument("--comment", action="store_true", help="also a workflow that comments on each pull request")
+    parser.add_argument("--ci", choices=list(_NEXT), default="github", help="the service; by default github")
+    parser.add_argument("--target", metavar="NAME", help="for CUDA tests: count as on this card, such as h200")
+    parser.add_argument("--comment", action="store_true", help="on GitHub, also comment on each pull request")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.comment and arguments.ci != "github":
+        raise GpuperfError("--comment is for GitHub; on GitLab the merge request shows the report by itself")
     project = Project(Path.cwd())
     repo = Repo.around(Path.cwd())
     root = project.root.resolve()
@@ -49,20 +65,33 @@ def run(arguments: argparse.Namespace) -> int:
         folder=root.relative_to(top).as_posix(),
         python="{}.{}".format(*sys.version_info),
         install=install,
+        target=arguments.target and cards.key_of(arguments.target),
     )
-    names = [name for name in scaffold.WORKFLOWS if name != "comment" or arguments.comment]
-    files = {top / f".github/workflows/gpuperf-{name}.yml": scaffold.workflow(name, facts) for name in names}
+    files = _for_github(top, facts, arguments.comment) if arguments.ci == "github" else _for_gitlab(top, facts)
     first, function, misfits = _first_benchmark(project, root)
     files[first] = scaffold.benchmark(facts).replace(_FUNCTION, function)
     _write_missing(files)
     common.say(
-        "next: try `pytest -m gpuperf --gpuperf`, and give the workflows your GPU runner's labels in `runs-on`",
+        f"next: try `pytest -m gpuperf {f'--gpuperf-target={facts.target}' if facts.target else '--gpuperf-count'}`",
         "to add them by a pull request, admit its benchmarks after that run: gpuperf allow --reason 'First benchmarks'",
+        *([f"add `include: [{{local: {_BESIDE}}}]` to .gitlab-ci.yml"] if top / _BESIDE in files else []),
+        *_NEXT[arguments.ci],
         *advice,
         *(f"a plain pytest will not collect {first.name} until `{key}` takes it in" for key in misfits),
-        "warning: a pull request from a fork runs its code on a self-hosted runner; see the top of gpuperf-gate.yml",
     )
     return 0
+
+
+def _for_github(top: Path, facts: scaffold.Facts, has_comment: bool) -> dict[Path, str]:
+    names = [name for name in scaffold.GITHUB if name != "comment" or has_comment]
+    return {top / f".github/workflows/gpuperf-{name}.yml": scaffold.workflow(name, facts) for name in names}
+
+
+def _for_gitlab(top: Path, facts: scaffold.Facts) -> dict[Path, str]:
+    """Beside the project's own pipeline, if it has one."""
+    usual = top / ".gitlab-ci.yml"
+    is_taken = usual.is_file() and b"\n.gpuperf:" not in reading.read_bytes(usual, limits.REQUIREMENTS)
+    return {top / _BESIDE if is_taken else usual: scaffold.workflow("gitlab", facts)}
 
 
 def _main_branch(repo: Repo, project: Project) -> str:
@@ -126,7 +155,7 @@ def _asks_for_us(requirements: Path) -> bool:
 
 
 def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
-    """The project is installed as editable, or its old commits could not be raced."""
+    """The project is installed as editable, so that what it compiles can be raced too."""
     extras = [name for name, needs in declared.get("optional-dependencies", {}).items() if _US.search(str(needs))]
     lists = [path for path in sorted(root.glob("requirements*.txt")) if _asks_for_us(path)]
     package = f".[{extras[0]}]" if extras else "."
@@ -135,10 +164,10 @@ def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
         words += ["-r", path.name]
     if extras or lists or _US.search(str(declared.get("dependencies"))):
         return shlex.join(["pip", "install", *words]), ["the trend page needs the `report` extra of pytest-gpuperf"]
-    bare = [] if words else ["each workflow's `pip install` installs none of this project's dependencies; add them"]
+    bare = [] if words else ["each job's `pip install` installs none of this project's dependencies; add them"]
     with contextlib.suppress(metadata.PackageNotFoundError, KeyError):
         origin = json.loads(metadata.distribution("pytest-gpuperf").read_text("direct_url.json") or "{}")
         source = f"{origin['vcs_info']['vcs']}+{secrets.plain_url(origin['url'])}@{origin['vcs_info']['commit_id']}"
         return shlex.join(["pip", "install", *words, f"pytest-gpuperf[all] @ {source}"]), bare
-    advice = "in each workflow's `pip install`, say where your runners get pytest-gpuperf, such as git+URL"
+    advice = "in each job's `pip install`, say where your runners get pytest-gpuperf, such as git+URL"
     return shlex.join(["pip", "install", *words, "pytest-gpuperf[all]"]), [*bare, advice]

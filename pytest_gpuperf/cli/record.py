@@ -43,8 +43,8 @@ def _record(whole: Run, position: Position, policy: str, shelf: targets.Shelf, t
     if is_known and not target.folder:
         yield f"{name} is recorded already"
         return
-    for source in (own, *counts):
-        recording = Recording(source, position, policy)
+    recordings = [Recording(source, position, policy) for source in (own, *counts)]
+    for source, recording in zip((own, *counts), recordings, strict=True):
         entries = shelf[source.device.key]
         if history and not target.folder:
             recording.take_accepted(history, entries, history.newest(source.device.key))
@@ -52,11 +52,12 @@ def _record(whole: Run, position: Position, policy: str, shelf: targets.Shelf, t
         if history and not is_known:
             entries = recording.into_history(history, entries)
         if source is own:
-            figures = recording.summary(entries)
+            own_entries = entries
             yield from summary.brief(source, f"{name}, into {target.shown}", changes)
         else:
             yield from summary.of_counts(source, changes)
     if history and not is_known:
+        figures = recordings[0].summary(own_entries, whole, recordings[1:])
         history.put_run(own, figures)  # Last: once this is there, the run counts as recorded.
     if whole.dirty:
         yield "note: this run's tree had uncommitted changes"

@@ -6,7 +6,6 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from types import FrameType
 from typing import NamedTuple, TypeVar
 
@@ -35,10 +34,10 @@ class Call(NamedTuple):
 
 
 class Counter:
-    def __init__(self, root: Path, rootdir: Path, device: str, reads: Callable[[], int] | None = None) -> None:
-        """Files under ``root`` are the project's, and are named from ``rootdir``. A target gives ``reads``."""
+    def __init__(self, project: Sources, device: str, reads: Callable[[], int] | None = None) -> None:
+        """A target gives ``reads``."""
         self._reads = reads
-        self._project = Sources(root, rootdir)
+        self._project = project
         self._device = device
 
     def count(self, prepare: Callable[[], Callable[[], object]]) -> Call:

@@ -8,6 +8,7 @@ import linecache
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
@@ -59,7 +60,9 @@ class Function(NamedTuple):
 
 
 class Sources:
-    def __init__(self, root: Path, rootdir: Path) -> None:
+    def __init__(self, root: Path, rootdir: Path, original: Callable[[str], str] = str) -> None:
+        """The project's files lie under ``root``, or have an ``original`` there. They are named from ``rootdir``."""
+        self._original = original
         self._root = root.resolve()
         self._rootdir = rootdir.resolve()
         self.name_of = functools.cache(self._name_of)
@@ -67,7 +70,7 @@ class Sources:
 
     def _name_of(self, path: str) -> str | None:
         """None unless the file is the project's."""
-        name = os.path.isfile(path) and loaded.in_project(path, self._root)
+        name = os.path.isfile(path) and loaded.in_project(self._original(path), self._root)
         if not name:
             return None
         linecache.checkcache(path)

@@ -22,7 +22,9 @@ class Case:
     workload: Workload
     settings: Settings
     against: str | None = None
-    """A commit to race, in place of an entry."""
+    """A commit to race, in place of an entry: one that was named, or a branch's merge base."""
+    is_named: bool = False
+    """Whoever names a commit asks by how much it differs, and not only whether it is slower."""
     min_speedup: float | None = None
     """Set when it is held against another function."""
     devices: tuple[str, str] | None = None
@@ -46,11 +48,6 @@ class Case:
         return 1 + self.settings.tolerance
 
     @property
-    def wants_gains(self) -> bool:
-        """Whoever names a commit asks by how much, and not only whether it is slower."""
-        return self.against is not None
-
-    @property
     def has_changed(self) -> bool:
         return bool(self.environment) or not self.same_tree
 
@@ -64,6 +61,7 @@ class CountCase:
     workload: Workload
     settings: Settings
     against: str | None = None
+    is_named: bool = False
     devices: tuple[str, str] | None = None
     same_tree: bool = False
     versions: Mapping[str, str] = field(default_factory=dict)

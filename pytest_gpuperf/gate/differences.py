@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .. import secrets, units
+from ..errors import MissingTest, NoRace, OtherWorkload
 from ..records import Baseline, Finding, Kind, Sources, Workload
 from .case import Case, CountCase, Trial
 
@@ -23,6 +24,15 @@ def finding(case: Case | CountCase) -> Finding | None:
     if not changes:
         return None
     return Finding(kind=kind, verdict="incomparable", reason="workload-changed", detail=f"not gated; {changes}")
+
+
+def not_raced(case: Case | CountCase, kind: Kind, cause: NoRace, words: str) -> Finding:
+    """``against`` could not be run. Unless it was named, what the benchmark lacks is still a baseline."""
+    if isinstance(cause, OtherWorkload):
+        return Finding(kind=kind, verdict="incomparable", reason="workload-changed", detail=f"not gated; {cause}")
+    if isinstance(cause, MissingTest) or not case.is_named:
+        return Finding(kind=kind, verdict="new", reason="no-baseline", detail=f"not gated; {cause}")
+    return Finding(kind=kind, verdict="inconclusive", reason="not-confirmed", detail=f"{words}: {cause}")
 
 
 def workload(old: Workload, new: Workload) -> str:

@@ -64,8 +64,8 @@ def run(
     on_device = device_noise.is_device_time(lab.passes[0]) and not launch
     plan = ON_DEVICE if on_device else _plan_on_host(case)
     is_over = functools.partial(_trial_is_over, limit)
-    needs_pairs = is_contested or case.wants_gains
-    has_all_doubt = case.wants_gains and not on_device
+    needs_pairs = is_contested or case.is_named
+    has_all_doubt = case.is_named and not on_device
     trials: list[Trial] = []
     while True:
         together = plan.fewest_pairs if trials or needs_pairs else 0
@@ -117,7 +117,9 @@ def _across_pairs(
     """
     ratio, low, high = pooled
     shows_a_change = len(by_pair) >= plan.fewest_pairs and abs(ratio - 1) > bias
-    least, most = _left_open(by_pair, bias) if len(by_pair) >= plan.fewest_pairs else (1.0, 1.0)
+    least, most = (
+        _left_open(by_pair, bias) if len(by_pair) >= plan.fewest_pairs else (min(1, *by_pair) / _halfway(limit), 1.0)
+    )
     if not (shows_a_change and len(by_pair) >= plan.pairs_to_fail and _stands_clear(by_pair, limit)):
         low = min(low, least, limit)
     if shows_a_change and max(by_pair) < 1 / _halfway(limit):
@@ -152,7 +154,7 @@ def _stands_clear(by_pair: Sequence[float], limit: float) -> bool:
 def _is_settled(case: Case, estimate: Estimate, by_pair: Sequence[float], limit: float) -> bool:
     """With every pair heard, more trials could at best turn a level race into a pass, and it is the dearest to hold."""
     verdict = estimate.verdict(limit)
-    may_be_a_gain = case.wants_gains and verdict != "faster" and estimate.low < 1 / limit
+    may_be_a_gain = case.is_named and verdict != "faster" and estimate.low < 1 / limit
     if may_be_a_gain and estimate.ratio < 1 / _halfway(limit):
         return False
     return bool(verdict) or (len(by_pair) == max(STUDENT) and estimate.ratio <= _halfway(limit))

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from .. import units
-from ..errors import MissingTest, OtherWorkload
 from ..notes import note
 from ..records import Finding, Verdict
 from . import device_noise, differences
@@ -82,11 +81,7 @@ def _undecided_against(case: Case, witnesses: Witnesses) -> Finding:
         return Finding(
             kind="time", verdict="unchanged", reason="stored", detail=f"no file differs from {case.against:.7}"
         )
-    if isinstance(cause, MissingTest):
-        return Finding(kind="time", verdict="new", reason="no-baseline", detail=f"not gated; {cause}")
-    if isinstance(cause, OtherWorkload):
-        return Finding(kind="time", verdict="incomparable", reason="workload-changed", detail=f"not gated; {cause}")
-    return Finding(kind="time", verdict="inconclusive", reason="not-confirmed", detail=f"no race: {cause}")
+    return differences.not_raced(case, "time", cause, "no race")
 
 
 def _undecided_race(case: Case, witnesses: Witnesses, resolution: float) -> Finding:

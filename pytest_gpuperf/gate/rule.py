@@ -45,14 +45,15 @@ def _outputs(case: Case, lab: Lab, witnesses: Witnesses, timed: Finding) -> Outp
     """They are compared for whoever names a commit, and for any gain that an edit has brought."""
     commit = witnesses.race.commit if witnesses.race else None
     is_a_gain = timed.verdict == "faster" and is_worth_racing(case)
-    return lab.outputs(commit) if is_a_gain or (case.wants_gains and commit) else None
+    return lab.outputs(commit) if is_a_gain or (case.is_named and commit) else None
 
 
 def judge_counts(case: CountCase, lab: CountLab) -> Judgement:
     """A benchmark that was only counted."""
     held = work.hold(case, lab)
     found = [waivers.of_counts(case, lab, each, held) for each in held.findings]
-    compared = lab.outputs(case.against) if case.against and held.sides and not case.same_tree else None
+    is_wanted = held.sides and not case.same_tree and (case.is_named or found[0].verdict == "faster")
+    compared = lab.outputs(case.against) if case.against and is_wanted else None
     found[0], notes = outputs.held(found[0], compared)
     return Judgement(found, "", culprits.name(held.sides, found), notes)
 

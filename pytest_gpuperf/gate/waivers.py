@@ -142,7 +142,7 @@ def _over_known_main(case: Case, lab: Lab, entry: Entry, finding: Finding) -> Es
 def _not_compared(case: Case | CountCase, lab: Lab | CountLab, finding: Finding) -> Finding:
     if given := allowances.admitting(allowances.unused(case.allowances, case.entry), finding.verdict):
         return replace(finding, waiver="allowed").adding(f"allowed: {allowances.reasons(given)}")
-    main = None if case.against else lab.main()
+    main = None if case.is_named else lab.main()
     if main and case.entry is None and main.same_files and main.moved:
         return replace(finding, waiver="inherited").adding(f"main has it too, and {main.since} is not recorded yet")
     seen = case.entry.unapproved if main and case.entry else None

@@ -200,5 +200,5 @@ class Witnesses:
 def is_worth_racing(case: Case) -> bool:
     """Not if the two sides would be the same code in the same environment."""
     settings = case.settings
-    has_other_python = settings.race_python and (case.against or case.environment)
+    has_other_python = settings.race_python and (case.is_named or case.environment)
     return settings.confirm == "race" or bool(has_other_python) or not case.same_tree

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .. import units
-from ..errors import MissingTest, NoRace, OtherWorkload
+from ..errors import NoRace
 from ..notes import note
 from ..records import Finding, Note, Reading, Verdict
 from ..settings import Settings
@@ -48,21 +48,19 @@ def hold(case: CountCase, lab: CountLab) -> Held:
     try:
         sides = Sides(case.work, case.work) if case.against and case.same_tree else Sides(*lab.recount(case.against))
     except NoRace as cause:
-        return Held([_not_counted(cause, ", ".join(upgrades.values()))])
+        return Held([_not_counted(case, cause, ", ".join(upgrades.values()))])
     first, *others = (replace(each, counted="again") for each in findings(sides, case.settings))
     said = f"{', '.join(upgrades.values())}, so the baseline's commit was counted too" if upgrades else ""
+    if case.against and not case.is_named:
+        said = f"counted against {case.against[:7]}"
     return Held([first.adding(said), *others], sides)
 
 
-def _not_counted(cause: NoRace, upgrades: str) -> Finding:
+def _not_counted(case: CountCase, cause: NoRace, upgrades: str) -> Finding:
     if upgrades:
         detail = f"not gated; {upgrades}, and the baseline's commit could not be counted: {cause}"
         return Finding(kind="work", verdict="incomparable", reason="workload-changed", detail=detail, counted="again")
-    if isinstance(cause, MissingTest):
-        return Finding(kind="work", verdict="new", reason="no-baseline", detail=f"not gated; {cause}")
-    if isinstance(cause, OtherWorkload):
-        return Finding(kind="work", verdict="incomparable", reason="workload-changed", detail=f"not gated; {cause}")
-    return Finding(kind="work", verdict="inconclusive", reason="not-confirmed", detail=f"not compared: {cause}")
+    return differences.not_raced(case, "work", cause, "not compared")
 
 
 def _confirmed(found: list[Finding], stored: Sides, case: CountCase, lab: CountLab) -> list[Finding]:

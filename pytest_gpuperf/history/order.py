@@ -5,7 +5,6 @@ import functools
 from collections.abc import Mapping
 from datetime import datetime, timezone
 
-from ..provenance import git
 from ..provenance.repo import Repo
 from ..records import AnyEntry, Recorded, Run
 
@@ -23,6 +22,8 @@ class Position:
         self.commit = run.commit
         self.repo = repo if repo and run.commit and repo.resolve(run.commit) else None
         """The project's repository, if the command was run in one that has the commit."""
+        for _ in self.repo.deepening() if self.repo else ():  # Only all of its past gives a commit its place.
+            pass
         committed, self.subject = self.repo.facts(str(run.commit)) if self.repo else (run.committed, run.subject)
         self.time = timestamp(committed) or timestamp(run.started) or int(datetime.now().timestamp())
         self._descends = functools.cache(self.repo.descends) if self.repo else None
@@ -32,7 +33,7 @@ class Position:
         """The number of commits up to this one, which orders them whatever their dates say."""
         if self.repo is None or self.repo.shallow_ends:
             return None
-        return int(git.run(self.repo.root, "rev-list", "--count", str(self.commit)))
+        return int(self.repo.run("rev-list", "--count", str(self.commit)))
 
     def ancestors(self) -> list[str]:
         return self.repo.ancestors(str(self.commit)) if self.repo else []

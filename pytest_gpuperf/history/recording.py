@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
-from .. import stats
+from .. import stats, units
 from ..gate import count_entries, differences, offline, ratchet
 from ..gate.entries import RUNS_KEPT, Change, Move, typical_s
 from ..provenance.commits import Finder
-from ..records import AnyEntry, CountEntry, DeviceInfo, Recorded, Result, Run, Verdict
+from ..records import AnyEntry, CountEntry, DeviceInfo, Finding, Recorded, Result, Run
 from ..store.baselines import Baselines
 from ..store.codec import to_json
 from . import absent, acceptance
@@ -20,7 +21,9 @@ from .summaries import Point, RunSummary
 class Recording:
     def __init__(self, run: Run, position: Position, policy: str) -> None:
         self._run, self._position, self._policy = run, position, policy
-        self._verdicts: dict[str, Verdict] = {}
+        self._judged: dict[str, Result] = {}
+        self._held: set[str] = set()
+        """Those whose baselines have stayed, since nobody has approved the change."""
         self._versions: dict[str, str] = {}
         self.late = False
         """A newer commit has been recorded already."""
@@ -37,11 +40,13 @@ class Recording:
                 )
             entry, lost = self._found_again(entry, result, finder) if entry else (None, False)
             if entry and not differences.workload(entry.workload, result.workload):
-                self._verdicts[result.id] = ratchet.against(entry, result, run).verdict
+                self._judged[result.id] = ratchet.against(entry, result, run)
                 self._versions[result.id] = ", ".join(offline.changed_environment(entry, result, run).values())
             move = ratchet.step(entry, result, run, self._policy, lost=lost)
             earlier = entry.recorded.runs if entry and entry.recorded and entry.recorded.commit == run.commit else ()
-            undecided = self._verdicts.get(result.id) == "inconclusive" or None
+            undecided = (result.id in self._judged and self._judged[result.id].verdict == "inconclusive") or None
+            if move.action == "skipped":
+                self._held.add(result.id)
             recorded = Recorded(run.commit, position.time, (*earlier, run.digest)[-RUNS_KEPT:], undecided)
             why = move.why if not entry else "; ".join(filter(None, (move.why, _elsewhere(entry, run, move))))
             return move._replace(entry=move.entry and _placed(move.entry, recorded), why=why)
@@ -105,7 +110,10 @@ class Recording:
             history.put_baselines(key, entries)
         return entries
 
-    def summary(self, entries: Baselines) -> RunSummary:
+    def summary(self, entries: Baselines, whole: Run, counts: Sequence["Recording"]) -> RunSummary:
+        """``whole`` is the run before its ``counts`` were split off."""
+        faults = {key: each._judged[key] for each in counts for key in each._held if key in each._judged}
+        measured = {each.id: each for each in whole.results}
         run, position = self._run, self._position
         return RunSummary(
             run_id=run.run_id,
@@ -116,16 +124,25 @@ class Recording:
             depth=position.depth,
             device=DeviceInfo(run.device.key, run.device.name),
             versions=run.versions,
-            points={each.id: self._point(each, entries.get(each.id)) for each in run.results if not each.unreliable},
+            points={
+                each.id: self._point(measured[each.id], entries.get(each.id), faults.get(each.id))
+                for each in run.results
+                if not each.unreliable
+            },
         )
 
-    def _point(self, result: Result, entry: AnyEntry | None) -> Point:
+    def _point(self, result: Result, entry: AnyEntry | None, counted: Result | None) -> Point:
+        judged = self._judged.get(result.id, result)
+        slower = [each for part in (judged, counted) if part for each in part.findings if each.verdict == "slower"]
         workload = json.dumps(to_json(differences.tensors_alone(result.workload), sparse=True), sort_keys=True)
         point = Point(
             kernel=result.kernel,
             median_s=result.median_s and stats.rounded(typical_s(result)),
             work=count_entries.weight(result.work) if result.work else None,
-            verdict=self._verdicts.get(result.id, result.verdict),
+            peak_bytes=result.peak_bytes or None,
+            verdict="slower" if slower else judged.verdict,
+            why=dict(map(_why, slower)) or None,
+            lines=result.lines,
             versions_changed=self._versions.get(result.id) or None,
             tolerance=result.tolerance if result.median_s else result.work_tolerance,
             metrics={name: value for name, value in result.metrics.items() if value is not None},
@@ -137,6 +154,12 @@ class Recording:
             point.accepted_commit = entry.baseline.commit if entry.baseline.reason else None
             point.was = entry.was
         return point
+
+
+def _why(finding: Finding) -> tuple[str, str]:
+    if finding.kind == "time":
+        return "time", f"time {units.change(finding.ratio or 1)}"
+    return finding.reason, finding.detail.partition(";")[0]
 
 
 def _placed(entry: AnyEntry, recorded: Recorded) -> AnyEntry:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..gate import count_entries
 from ..records import AnyBaseline, Commit, Count, CountBaseline, DeviceInfo, Figure, Ratio, Seconds, UnixTime, Verdict
+from ..work import Culprit
 
 
 @dataclass(kw_only=True, slots=True)  # Not frozen, which would double the time to read a long history.
@@ -14,8 +15,12 @@ class Point:
     kernel: str
     median_s: Seconds | None = None
     work: Ratio | None = None
-    """Its weight, in a run of counts, which has no times."""
+    """Its weight. A run of counts has this, and no time."""
+    peak_bytes: Count | None = None
     verdict: Verdict
+    why: Mapping[str, str] | None = None
+    """Words for each finding that was slower, by ``time``, ``work``, ``memory`` or another reason."""
+    lines: tuple[Culprit, ...] = ()
     versions_changed: str | None = None
     tolerance: Figure | None = None
     metrics: Mapping[str, float] | None = None

@@ -89,7 +89,8 @@ class Trends:
     def _place_runs(self) -> None:
         by_depth = all(run.depth is not None for run in self.runs)
         ages = [(run.depth if by_depth else 0, run.time, run.depth or 0, run.started or "") for run in self.runs]
-        for number in sorted(range(len(ages)), key=ages.__getitem__):
+        self.oldest_first = sorted(range(len(ages)), key=ages.__getitem__)
+        for number in self.oldest_first:
             run = self.runs[number]
             axis = self.axes[run.device.key]
             self.places[number] = self._commits.setdefault((run.device.key, run.commit or number), len(axis))

@@ -60,7 +60,7 @@ class Builds:
         command = string.Template(self._command).safe_substitute(origin.env)
         names = sorted(name for name in origin.env if name in _FOR_COMPILERS or name.startswith(_FOR_TOOLKITS))
         variables = {name: origin.env[name] for name in names}
-        installed = [sorted(each.name for each in Path(entry).glob("*.*-info")) for entry in origin.path]
+        installed = [sorted(each.name for each in Path(entry).glob("*.*-info")) for entry in origin.path()]
         folder = os.path.relpath(origin.rootdir, self._repo.root)
         facts = (commit, command, variables, sys.executable, installed, self._repo.root.name, folder)
         return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]

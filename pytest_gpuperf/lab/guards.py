@@ -12,17 +12,19 @@ from pathlib import Path, PurePosixPath
 
 from ..errors import NoRace
 from ..provenance import loaded, sources
+from ..provenance.copies import Copies
 from ..provenance.distributions import source_folder
 from ..provenance.folder import Folder
 from ..store.project import read_toml
 
 _SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix", "/run", "/etc", "/sys", "/dev", "/proc")
-_ADVICE = "install the project with `pip install -e` to allow a race"
+_ADVICE = "a race needs `pip install -e`, or a wheel of these very files with nothing compiled"
 _NOT_PACKAGED = ("tests", "test", "docs", "examples", "scripts", "tools", "benchmarks")
 
 
 class Guards:
-    def __init__(self, repo: Folder, import_paths: Sequence[str]) -> None:
+    def __init__(self, repo: Folder, import_paths: Sequence[str], copies: Copies) -> None:
+        self._copies = copies
         self._repo = repo
         outside = (os.path.realpath(path) for path in import_paths if os.path.isabs(path))
         self._roots = sorted({path for path in outside if not self._live(f"{path}/x")}, key=len, reverse=True)
@@ -30,6 +32,10 @@ class Guards:
 
     def _live(self, path: str) -> str | None:
         return loaded.in_project(path, self._repo.root)
+
+    def check_test_run(self) -> None:
+        """Helpers' files are checked too, but this spares starting them. They import a true copy's original."""
+        self.check_installed(map(self._copies.original, loaded.module_files()))
 
     def check_installed(self, files: Iterable[str]) -> None:
         """Refuse files that are an installed copy of the project's own code."""

@@ -8,7 +8,7 @@ from ..checks import across
 from ..checks.rules import AS_GIVEN, Question, Rules
 from ..errors import NoRace
 from ..gate.case import Heading, Outputs, Traces, Trial
-from ..provenance import environment, loaded
+from ..provenance import environment
 from ..provenance.commits import Finder
 from ..provenance.repo import Repo
 from ..provenance.sources import CODE_SUFFIXES
@@ -43,8 +43,8 @@ class Racer:
         raise NoRace(self._finder.why_missing(baseline))
 
     def trial(self, entrant: Entrant, commit: str, heading: Heading) -> Trial:
-        if not self.pool.commits:  # The helpers' files are checked too, but this spares starting them.
-            self._guards.check_installed(loaded.module_files())
+        if not self.pool.commits:
+            self._guards.check_test_run()
         limit_s = min(entrant.timeout_s, 20.0) + 100 * entrant.call_s
         burst_call_s = entrant.call_s if heading.launch else None
         cores: list[int | None] = []
@@ -78,7 +78,7 @@ class Racer:
     def counts(self, entrant: Entrant, commit: str) -> tuple[Work, Work]:
         """The old side's work, and the new side's."""
         if not self.pool.commits:
-            self._guards.check_installed(loaded.module_files())
+            self._guards.check_test_run()
         with self._opened(entrant.untimed(), commit, 0) as (pair, _):
             old, new = (helper.ask(Count(), Counted, entrant.timeout_s) for helper in pair)
         if not (old.work and new.work):

@@ -30,7 +30,7 @@ class Origin:
     """The top of the git checkout, or else the rootdir."""
     cwd: Path
     rootdir: Path
-    path: Sequence[str]
+    path: Callable[[], Sequence[str]]
     env: Mapping[str, str]
     settings: Settings
     autotunes: bool
@@ -130,10 +130,11 @@ class Starter:
         origin = self.origin
         rootdir = self.place(origin.rootdir, side.root)
         writable = self.writable(side, folder)
-        start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, origin.path, folder, writable)
+        path = origin.path()
+        start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, path, folder, writable)
         if not side.python:
             return start
-        ours = [entry for entry in origin.path if redirect.moved(entry, origin.live, side.root) != entry]
+        ours = [entry for entry in path if redirect.moved(entry, origin.live, side.root) != entry]
         return start._replace(path=ours, lent=[*loaded.import_roots(origin.live), str(self._lent)])
 
     def stop_helpers(self) -> None:

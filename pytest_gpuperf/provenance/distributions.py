@@ -10,7 +10,7 @@ import sys
 import urllib.parse
 import urllib.request
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -50,8 +50,10 @@ def source_folder(distribution: metadata.Distribution, *, if_editable: bool = Fa
 
 
 class Distributions:
-    def __init__(self, project: Path | None = None) -> None:
-        """What is installed editable from ``project`` is no dependency: its files are known, whatever its version."""
+    def __init__(self, project: Path | None = None, original: Callable[[str], str] = str) -> None:
+        """What is installed editable from ``project`` is no dependency, and nor is a copy that has an ``original``."""
+        self._original = original
+        self._copied: set[str] = set()
         self._project = project
         self._modules = loaded.Modules()
         self._libraries = -1
@@ -65,6 +67,8 @@ class Distributions:
         if files or libraries != self._libraries:
             self._libraries = libraries
             owners = set(filter(None, map(self._owner, [*files, *loaded.libraries()])))
+            copies = (file for file in files if self._original(file) != file)
+            self._copied |= {each.name for each in map(self._owner, copies) if each}
             fresh = (each for each in owners if each.name not in self._loaded and self._is_dependency(each.name))
             self._loaded = dict(
                 sorted({**self._loaded, **{each.name: self._described(each) for each in fresh}}.items())
@@ -74,7 +78,7 @@ class Distributions:
     def installed(self, names: Iterable[str]) -> dict[str, str]:
         """Loaded or not, so that the answer does not depend on which tests have run."""
         known = (name for name in names if name in self._loaded or not name.startswith(MODULE))
-        return {name: self._loaded.get(name) or self._version(name) for name in known if name not in self._own}
+        return {name: self._loaded.get(name) or self._version(name) for name in known if not self._is_own(name)}
 
     def of_module(self, name: str) -> tuple[str, str] | None:
         """Found by the module, since vendors ship one under several names."""
@@ -83,7 +87,10 @@ class Distributions:
         return (owner.name, owner.version) if owner else None
 
     def _is_dependency(self, name: str) -> bool:
-        return not (name in self._apart or name in self._own or _NOT_THE_TESTS.fullmatch(name))
+        return not (name in self._apart or self._is_own(name) or _NOT_THE_TESTS.fullmatch(name))
+
+    def _is_own(self, name: str) -> bool:
+        return name in self._own or name in self._copied
 
     def _look_up(self, name: str) -> str:
         package = next(map(_package, metadata.distributions(name=name)), None)

@@ -115,6 +115,10 @@ class Repo(Folder):
             return False
         return True
 
+    def leads_to(self, commit: str, ancestor: str) -> bool:
+        """As ``descends``, with as much of a shallow clone's past fetched as that takes."""
+        return any(self.descends(commit, ancestor) for _ in self.deepening())
+
     def tree(self, commit: str) -> dict[str, str]:
         """Return the object id of each file and submodule in ``commit``."""
         if commit not in self._trees:

@@ -60,6 +60,9 @@ class Hints(NamedTuple):
         choice = f"-k {shlex.quote(printable(names[0]))}" if len(names) == 1 else "--verdict=slower"
         return ("intended? " if self.run_file else "to accept it, ") + self._command(choice)
 
+    def bisect(self, run_file: Path) -> str:
+        return f"which commit? gpuperf bisect {shlex.quote(f'--run={shown(run_file, self.start)}')}"
+
     def record(self) -> str:
         if self.location.folder:
             return "record them with --gpuperf-update"

@@ -1,11 +1,11 @@
 """One result as words: its name, its times and its figures."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .. import units
 from ..records import Result
-from ..work import FLOPS, Work
+from ..work import FLOPS, Culprit, Work
 
 MAX_RANKS = 8
 MAX_CODE = 60
@@ -102,10 +102,13 @@ def ranks(result: Result) -> str:
 
 def explanation(result: Result) -> list[str]:
     """The lines of the project that have added work, and then what a profile has shown."""
-    places = [printable(f"{each.file}:{each.line}" if each.line else each.file) for each in result.lines]
-    codes = [printable(each.code) for each in result.lines]
+    return [*culprits(result.lines), *filter(None, [printable("; ".join(filter(None, (result.cause, ranks(result)))))])]
+
+
+def culprits(lines: Sequence[Culprit]) -> list[str]:
+    places = [printable(f"{each.file}:{each.line}" if each.line else each.file) for each in lines]
+    codes = [printable(each.code) for each in lines]
     codes = [code if len(code) <= MAX_CODE else code[: MAX_CODE - 3] + "..." for code in codes]
     place_width, code_width = (max(map(len, column), default=0) for column in (places, codes))
-    rows = zip(places, codes, result.lines, strict=True)
-    found = [f"{place:<{place_width}}  {code:<{code_width}}    {printable(each.added)}" for place, code, each in rows]
-    return [*found, *filter(None, [printable("; ".join(filter(None, (result.cause, ranks(result)))))])]
+    rows = zip(places, codes, lines, strict=True)
+    return [f"{place:<{place_width}}  {code:<{code_width}}    {printable(each.added)}" for place, code, each in rows]

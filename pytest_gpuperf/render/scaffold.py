@@ -2,10 +2,14 @@
 
 import json
 import re
+import shlex
 from importlib import resources
 from typing import NamedTuple
 
-WORKFLOWS = ("smoke", "gate", "record", "comment")
+GITHUB = ("gate", "record", "comment")
+WORKFLOWS = (*GITHUB, "gitlab")
+
+_FILES = ("run.json", "summary.md", "junit.xml", "trends.html")
 
 
 class Facts(NamedTuple):
@@ -15,12 +19,30 @@ class Facts(NamedTuple):
     """pytest's rootdir, from the top of the repository."""
     python: str = "3.12"
     install: str = "pip install -e '.[perf]'"
+    target: str | None = None
 
 
 def workflow(name: str, facts: Facts) -> str:
     prefix = "" if facts.folder == "." else re.sub(r"[^\w./ -]", "?", facts.folder) + "/"  # It is part of a glob.
     plain = {key: _scalar(getattr(facts, key)) for key in ("branch", "folder", "install")}
-    return _filled(f"{name}.yml", {**plain, "prefix": prefix, "python": facts.python})
+    files = {f"{each.partition('.')[0]}_file": _scalar(prefix + each) for each in _FILES}
+    enter = _scalar(f"cd ./{shlex.quote(facts.folder)}".removesuffix("/."))
+    return _filled(
+        f"{name}.yml",
+        plain | files | _stages(facts, prefix) | {"prefix": prefix, "python": facts.python, "enter": enter},
+    )
+
+
+def _stages(facts: Facts, prefix: str) -> dict[str, str]:
+    """Only a target can spare the card a benchmark. Equal counts on a CPU say nothing of a kernel."""
+    if facts.target is None:
+        return {"count": "--gpuperf-count", "time": "--gpuperf", "download": "", "keep": ""}
+    return {
+        "count": f"--gpuperf-target={facts.target}",
+        "time": "--gpuperf --gpuperf-unsettled=counted/run.json",
+        "download": _filled("download.yml", {"prefix": prefix}),
+        "keep": "    - mkdir -p counted && mv run.json counted/\n",
+    }
 
 
 def benchmark(facts: Facts) -> str:
@@ -28,7 +50,7 @@ def benchmark(facts: Facts) -> str:
 
 
 def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"\.|main|master|pip [\w .'\[\]&/-]+", text)
+    is_plain = re.fullmatch(r"\.|main|master|cd \.|[a-z]+\.[a-z]+|pip [\w .'\[\]&/-]+", text)
     return text if is_plain else json.dumps(text, ensure_ascii=False)
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..records import Run
+from .. import stats
+from ..records import Result, Run
 from . import lines, pages, sweeps
 from .summary import Summary
 
 _FIGURES = {"time": "median_s", "speedup": "speedup", "TFLOP/s": "tflops", "GB/s": "gbps", "memory": "peak_bytes"}
+_BAR = (0.2, 0.8)
+"""The quantiles at which an error bar ends, as in Triton's plots."""
 
 
 def render(summary: Summary) -> str:
@@ -27,18 +30,33 @@ def of(runs: Mapping[str, Run]) -> str:
 
 def _data(sweep: sweeps.Sweep) -> dict[str, Any]:
     parameters = sweep.parameters()
+    labels: dict[str, dict[object, str]] = {name: {} for name in next(iter(parameters.values()))}
     points = []
     for case, params in parameters.items():
-        values = [each if type(each) in (int, float) else lines.printable(str(each)) for each in params.values()]
+        values = [each.value if type(each.value) in (int, float) else each.text for each in params.values()]
+        for value, (name, each) in zip(values, params.items(), strict=True):
+            labels[name][value] = each.text
         for place, column in enumerate(sweep.columns):
             result = sweep.cells[case].get(column)
             if result and not result.unreliable:
-                own = {f"{lines.printable(name)} ": value for name, value in result.metrics.items()}
-                figures = {name: getattr(result, field) for name, field in _FIGURES.items()} | own
-                points.append([place, values, {name: value for name, value in figures.items() if value is not None}])
-    columns = [[sweeps.heading(each), each.implementation, each.run] for each in sweep.columns]
+                points.append([place, values, _figures(result), _spread(result)])
     return {
-        "parameters": list(map(lines.printable, next(iter(parameters.values())))),
-        "columns": columns,
+        "parameters": list(map(lines.printable, labels)),
+        "labels": [list(each.items()) for each in labels.values()],
+        "columns": [[sweeps.heading(each), each.implementation, each.run] for each in sweep.columns],
         "points": points,
     }
+
+
+def _figures(result: Result) -> dict[str, float]:
+    own = {f"{lines.printable(name)} ": value for name, value in result.metrics.items()}
+    figures = {name: getattr(result, field) for name, field in _FIGURES.items()} | own
+    return {name: value for name, value in figures.items() if value is not None}
+
+
+def _spread(result: Result) -> list[float]:
+    """As multiples of the median."""
+    if not result.samples_s:
+        return [1, 1]
+    middle = stats.median(result.samples_s)
+    return [stats.rounded(stats.quantile(result.samples_s, share) / middle, 4) for share in _BAR]

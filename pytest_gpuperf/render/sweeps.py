@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from .. import units
 from ..records import Result, Run
-from . import lines
+from . import case_labels, lines
+from .case_labels import Labelled
 
 DOUBTS = ("non-finite", "result-changed", "wrong-result", "recompiled", "beyond-peak")
 
@@ -41,17 +42,10 @@ class Sweep:
         if result.contest and not self.reference:
             self.reference = result.contest.reference
 
-    def parameters(self) -> dict[str, dict[str, object]]:
-        """By case, in order. Only those that vary; or the case's id, where they do not tell the cases apart."""
-        given = {case: next(iter(row.values())).params for case, row in self.cells.items()}
-        names = dict.fromkeys(name for params in given.values() for name in params)
-        varying = [name for name in names if len({repr(each.get(name)) for each in given.values()}) > 1] or list(names)
-        found: dict[str, dict[str, object]] = {
-            case: {name: params.get(name) for name in varying} for case, params in given.items()
-        }
-        if len(set(map(repr, found.values()))) < len(found):
-            found = {case: {"case": case} for case in found}
-        return dict(sorted(found.items(), key=lambda pair: [_order(value) for value in pair[1].values()]))
+    def parameters(self) -> dict[str, dict[str, Labelled]]:
+        """By case, in order."""
+        found = case_labels.of({case: next(iter(row.values())).params for case, row in self.cells.items()})
+        return dict(sorted(found.items(), key=lambda pair: [_order(each.value) for each in pair[1].values()]))
 
 
 def _order(value: object) -> tuple[bool, float, object]:
@@ -119,7 +113,7 @@ def table(sweep: Sweep) -> list[list[str]]:
     names = list(next(iter(parameters.values()))) or [""]
     rows = [[*map(lines.printable, names), *map(heading, sweep.columns)]]
     for case, params in parameters.items():
-        values = [lines.printable(str(value)) for value in params.values()] or [""]
+        values = [each.text for each in params.values()] or [""]
         rows.append([*values, *(_cell(sweep.cells[case], column) for column in sweep.columns)])
     means = [_mean(sweep, column) for column in sweep.columns]
     if any(means) and len(parameters) > 1:

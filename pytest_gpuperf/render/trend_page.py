@@ -1,9 +1,9 @@
 """The trend page: one HTML file with everything in it."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .. import units
 from ..history.summaries import RunSummary
 from ..history.trends import STATUSES, Trend, Trends
 from ..records import run_prefix
-from . import lines, pages
+from . import commit_log, lines, pages
 
 SPARK_POINTS = 60
 
@@ -26,8 +26,10 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
     prefix_of = [numbers[run_prefix(run.run_id)] for run in trends.runs]
     axes = {device: [_commit(trends.runs[number]) for number in axis] for device, axis in trends.axes.items()}
     runs = [[trends.places[number], prefix] for number, prefix in enumerate(prefix_of)]
+    rows = [_row(trend, names[trend.id], axes[trend.device], prefix_of) for trend in ordered]
     return pages.filled(
         "trends",
+        ["chart"],
         source=source,
         problems=problems,
         run_count=units.plural(len(trends.runs), "run"),
@@ -35,46 +37,67 @@ def page(trends: Trends, source: str, problems: Sequence[str]) -> str:
         kernels=sorted({trend.last.kernel for trend in ordered}),
         devices=sorted(axes),
         prefixes=prefixes,
-        rows=[_row(trend, names[trend.id], axes[trend.device], prefix_of) for trend in ordered],
-        shared={"runs": runs, "axes": axes},
+        shared={"runs": runs, "axes": axes, "rows": rows},
+        series=map(_series, ordered),
+        commits=commit_log.of(trends, ordered),
     )
 
 
 def _commit(run: RunSummary) -> list[str]:
-    day = f"{datetime.fromtimestamp(run.time, timezone.utc):%Y-%m-%d}"
-    return [(run.commit or "no commit")[:9], lines.printable(run.subject or ""), day]
+    return [(run.commit or "no commit")[:9], lines.printable(run.subject or ""), commit_log.day(run)]
 
 
 def _row(trend: Trend, name: str, axis: list[list[str]], prefix_of: list[int]) -> dict[str, Any]:
     last = trend.last
-    points = trend.points.values()
-    times = [point.figure for point in points]
-    names = dict.fromkeys(name for point in points for name in point.metrics or ())
-    metrics = {lines.printable(name): [(point.metrics or {}).get(name) for point in points] for name in names}
-    latest_metrics = [f"{name} {values[-1]:.4g}" for name, values in metrics.items() if values[-1] is not None]
-    baselines = [point.baseline for point in points]
+    metrics = [f"{lines.printable(name)} {value:.4g}" for name, value in (last.metrics or {}).items()]
     return {
-        "trend": trend,
+        "id": lines.printable(trend.id),
         "name": name,
-        "prefixes": " ".join(map(str, sorted({prefix_of[number] for number in trend.points}))),
+        "kernel": last.kernel,
+        "device": trend.device,
+        "status": trend.status,
+        "prefixes": sorted({prefix_of[number] for number in trend.points}),
         "latest": units.seconds(last.median_s) if last.median_s else f"work {last.figure:,.0f}",
         "change": units.change(last.figure / last.baseline) if last.baseline else "",
-        "findings": "; ".join([*_findings(trend, axis), *latest_metrics]),
-        "spark": _spark(times),
-        "data": {
-            "id": lines.printable(trend.id),
-            "device": trend.device,
-            "runs": list(trend.points),
-            "times": times,
-            "counted": last.median_s is None,
-            "baselines": [(at, each) for at, each in enumerate(baselines) if not at or each != baselines[at - 1]],
-            "metrics": metrics,
-            "noise": trend.noise,
-            "steps": [(step.at, units.change(step.ratio)) for step in trend.steps],
-            "restarts": trend.restarts,
-            "accepted": [(place, lines.printable(reason)) for place, reason in trend.accepted],
-        },
+        "findings": "; ".join([*_why(trend).values(), *_findings(trend, axis), *metrics]),
+        "spark": _spark([point.figure for point in trend.points.values()]),
     }
+
+
+def _why(trend: Trend) -> dict[str, str]:
+    found = (trend.last.why or {}) if trend.status == "slower" else {}
+    return {reason: lines.printable(words) for reason, words in found.items()}
+
+
+def _series(trend: Trend) -> dict[str, Any]:
+    points, why = trend.points.values(), _why(trend)
+    names = dict.fromkeys(name for point in points for name in point.metrics or ())
+    figures = {
+        "time": [point.median_s for point in points] if trend.last.median_s else None,
+        "work": _where_it_changes([point.work for point in points]),
+        "memory": _where_it_changes([point.peak_bytes for point in points]),
+    }
+    main = "time" if trend.last.median_s else "work"
+    stretches = [list(each) for _, each in itertools.groupby(enumerate(trend.points), lambda pair: pair[1] - pair[0])]
+    return {
+        "device": trend.device,
+        "runs": [(each[0][1], len(each)) for each in stretches],
+        **figures,
+        "main": main,
+        "first": next((reason for reason in why if figures.get(reason)), main),
+        "why": "; ".join(why.values()),
+        "lines": commit_log.shown(trend.last.lines) if why else [],
+        "baselines": _where_it_changes([point.baseline for point in points]) or [],
+        "metrics": {lines.printable(name): [(point.metrics or {}).get(name) for point in points] for name in names},
+        "noise": trend.noise,
+        "steps": [(step.at, units.change(step.ratio)) for step in trend.steps],
+        "restarts": trend.restarts,
+        "accepted": [(place, lines.printable(reason)) for place, reason in trend.accepted],
+    }
+
+
+def _where_it_changes(values: Sequence[float | None]) -> list[tuple[int, float | None]] | None:
+    return [(at, each) for at, each in enumerate(values) if not at or each != values[at - 1]] if any(values) else None
 
 
 def _findings(trend: Trend, axis: list[list[str]]) -> Iterator[str]:

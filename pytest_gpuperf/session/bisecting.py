@@ -1,8 +1,7 @@
-"""The pytest run of ``gpuperf bisect``. Both sides of each race are exports, so the user's tree is only read."""
+"""The pytest run of ``gpuperf bisect``. Both sides of each comparison are exports, so the user's tree is only read."""
 
-import functools
-import math
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,20 +10,23 @@ import pytest
 from .. import units
 from ..devices.lock import DeviceLock
 from ..errors import GpuperfError, NoRace
-from ..gate import bisection, race
+from ..gate import race, work
 from ..gate.case import Case
 from ..gate.estimate import Estimate
-from ..provenance import git
 from ..records import Measurement
+from ..settings import Settings
 from ..timing import tracers
 from ..timing.sampler import sampling
 from . import params, workloads
 from .changes import Changes
 from .confirming import Confirming
 from .context import Context
+from .counting import Counting
 from .live_lab import LiveLab
 from .progress import announce
+from .renames import Renames
 from .request import MEASURER, Request, call_once
+from .searching import Search
 
 
 class Bisector:
@@ -33,10 +35,13 @@ class Bisector:
         self._context = context
         self._repo = context.repo
         self._good, self._bad = context.against, bad
+        self._repo.obtain(bad)
+        self._repo.leads_to(bad, self._good)
         self._is_wanted = is_wanted
         self._lines = lines
         self._files: set[str] = set()
         self._confirming = Confirming(context, Changes(context), self._files)
+        self._counting = Counting(self._confirming, Renames(context.baselines, context.config.rootpath))
         self._lock = DeviceLock(context.device.identity, None)
         self.outcomes: list[bool] = []
         """For each benchmark, whether its commit was found."""
@@ -60,74 +65,54 @@ class Bisector:
     def _measure(self, request: Request) -> Measurement[Any]:
         if not self._is_wanted(request.id):
             return call_once(request)
-        context, device = self._context, self._context.device
-        settings = request.resolved(context.settings_for(request.item))
+        context = self._context
+        settings = replace(request.resolved(context.settings_for(request.item)), confirm="race")
+        search = Search(self._repo, request.id, self._good, self._bad, settings, self._say)
+        try:
+            with self._lock.testing(), self._lock.measuring(), self._racing(request, settings) as duel:
+                is_found, lines = search.run(self._counts(request, settings), duel)
+        except NoRace as error:
+            raise GpuperfError(f"{self._bad[:7]} cannot be compared with {self._good[:7]}: {error}") from None
+        request.finish()
+        self.outcomes.append(is_found)
+        self._lines += lines
+        return Measurement(request.subject.result)
+
+    def _say(self, text: str) -> None:
+        announce(self._context.config, text)
+
+    def _challenge(self, request: Request, commit: str) -> None:
+        """That commit takes the place of the work tree."""
+        self._confirming.progress.begin(f"{request.id} at {commit[:7]}")
+        self._confirming.racer.pool.challenge(commit)
+
+    def _counts(self, request: Request, settings: Settings) -> Callable[[str, str], work.Sides]:
+        lab = self._counting.lab(request, settings)
+
+        def count(old: str, commit: str) -> work.Sides:
+            self._challenge(request, commit)
+            return work.Sides(*lab.count_anew(old))
+
+        return count
+
+    @contextlib.contextmanager
+    def _racing(self, request: Request, settings: Settings) -> Iterator[Callable[[str, str, float], Estimate] | None]:
+        if self._context.count:
+            yield None
+            return
+        device = self._context.device
         plan = request.plan(settings, device)
-        workload = workloads.describe(request, device, plan)
-        with self._lock.testing(), self._lock.measuring(), tracers.off():
+        case = Case(entry=None, workload=workloads.describe(request, device, plan), settings=settings)
+        with tracers.off():
             with sampling(request.subject, device, plan) as sampler:
                 first = sampler.take_pass().reading
-                request.finish()
-            case = Case(entry=None, workload=workload, settings=replace(settings, confirm="race"))
-            found = self._confirming.changes.of(request.item, None)
+            found = self._confirming.changes.of(request.item, None, self._good)
             lab = LiveLab(self._confirming, request, sampler, case, found, first)
 
             def duel(old: str, commit: str, limit: float) -> Estimate:
-                """Race ``commit``, in place of the work tree, against ``old``."""
-                self._confirming.progress.begin(f"{request.id} at {commit[:7]}")
-                self._confirming.racer.pool.challenge(commit)
+                self._challenge(request, commit)
                 estimate = race.run(case, lab, limit, commit=old).estimate
-                announce(context.config, f"{commit[:7]} is {units.change(estimate.ratio)} on {old[:7]}")
+                self._say(f"{commit[:7]} is {units.change(estimate.ratio)} on {old[:7]}")
                 return estimate
 
-            try:
-                self.outcomes.append(self._bisect(request.id, duel, settings.tolerance))
-            except NoRace as error:
-                raise GpuperfError(f"{self._bad[:7]} cannot be raced against {self._good[:7]}: {error}") from None
-        return Measurement(request.subject.result)
-
-    def _bisect(self, name: str, duel: Callable[[str, str, float], Estimate], tolerance: float) -> bool:
-        whole = duel(self._good, self._bad, 1 + tolerance)
-        total, verdict = whole.ratio, whole.verdict(1 + tolerance)
-        if verdict != "slower":
-            words = {"unchanged": f"within the tolerance of {units.percent(tolerance)}", "faster": "faster"}
-            why = words.get(verdict or "", "too close to the limit to call")
-            self._lines.append(f"{name}: {self._bad[:7]} is {units.change(total)} on {self._good[:7]}, {why}")
-            return False
-
-        def ratio(old: str, limit: float, commit: str) -> float | None:
-            try:
-                return duel(old, commit, limit).ratio
-            except NoRace as error:
-                announce(self._context.config, f"skipping {commit[:7]}: {error}")
-                return None
-
-        def search(old: str, commits: Sequence[str], slow: float) -> bisection.Found:
-            limit = math.sqrt(slow)  # Halfway, which finds the largest step and stands clearest of noise.
-            return bisection.search(commits, {commits[-1]: slow}, limit, functools.partial(ratio, old, limit))
-
-        found = search(self._good, self._between(self._good, self._bad), total)
-        # A merge is only the messenger, if the branch that it brings is slow by itself. That is measured from where it
-        # forked, since main may have been slower or faster there than at the good commit.
-        while len(found.commits) == 1 and (tip := self._repo.resolve(f"{found.commits[0]}^2")):
-            inner, limit = self._between(f"{found.commits[0]}^1", tip), math.sqrt(found.after / found.before)
-            fork = self._repo.resolve(f"{inner[0]}^1") if inner else None
-            if not fork or (slow := ratio(fork, limit, tip) or 0) <= limit:
-                break
-            found = search(fork, inner, slow)
-        self._lines += self._words(name, found, whole, tolerance)
-        return True
-
-    def _between(self, old: str, new: str) -> list[str]:
-        return git.run(self._repo.root, "rev-list", "--first-parent", "--reverse", f"{old}..{new}", "--").split()
-
-    def _words(self, name: str, found: bisection.Found, whole: Estimate, tolerance: float) -> Sequence[str]:
-        step, total = found.after / found.before, whole.ratio
-        by = "this commit" if len(found.commits) == 1 else "one of these commits, of which only the last could be timed"
-        lines = [f"{name} was slowed {units.change(step)} by {by}:"]
-        lines += [f"  {commit} {self._repo.facts(commit)[1]}" for commit in found.commits]
-        if whole.low / step > 1 + tolerance:
-            lines.append(
-                f"in all it is {units.change(total)} on {self._good[:7]}, so other commits may have added to that"
-            )
-        return lines
+            yield duel

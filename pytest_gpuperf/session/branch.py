@@ -57,6 +57,10 @@ class Branch:
     def allowances_for(self, key: str) -> tuple[Allowance, ...]:
         return tuple(self._placed(each, self._entries.get(key)) for each in self.allowances.naming(key, self._entries))
 
+    def old_ids(self, key: str) -> list[str]:
+        """By its allowances."""
+        return [each.was for each in self.allowances.naming(key, self._entries) if each.was]
+
     def _placed(self, grant: Allowance, entry: AnyEntry | None) -> Allowance:
         is_used = grant.spent or (entry is not None and grant.file in entry.used)
         arrived, of_main = self._place(grant.file, fetch=not is_used)

@@ -15,7 +15,6 @@ from ..notes import note
 from ..provenance import checkouts, environment, loaded
 from ..provenance.commits import Finder
 from ..provenance.distributions import Distributions
-from ..provenance.folder import Folder
 from ..provenance.git import GitError
 from ..provenance.sources import VERSION_FILES, Hashes, Read
 from ..records import AnyEntry, Baseline, Note, Sources
@@ -42,13 +41,13 @@ class Found(NamedTuple):
 class Changes:
     def __init__(self, context: Context) -> None:
         config, repo = context.config, context.repo
-        project = repo or Folder(config.rootpath)
+        project = context.project
         self._context = context
         self._root = project.root
         self._watch = watch.begun(config)
-        self._distributions = Distributions(project.root)
+        self._distributions = Distributions(project.root, context.copies.original)
         self._files = FilesRead(project, self._watch, config.inipath)
-        self.guards = Guards(project, options.pristine(config)[1])
+        self.guards = Guards(project, options.pristine(config)[1], context.copies)
         self.finder = Finder(repo, context.baseline_file, context.written) if repo else None
         self._hashes = self.finder.hashes if self.finder else Hashes(project, context.baseline_file, context.written)
         self._modules = loaded.Modules()
@@ -60,7 +59,7 @@ class Changes:
         self._same_as_commit = functools.cache(self._compare_with_commit)
 
     @real_files.in_reach()
-    def of(self, item: pytest.Item, baseline: Baseline | None) -> Found:
+    def of(self, item: pytest.Item, baseline: Baseline | None, against: str | None) -> Found:
         distributions = self._distributions.loaded(self._watch.reads.libraries)
         before = self._distributions.installed(baseline.distributions if baseline else ())
         versions = {**before, **distributions, **self._context.versions}
@@ -71,14 +70,14 @@ class Changes:
             ignored = frozenset(each.name for each in then.ignored_files) if then else frozenset()
             read = self._files.of(item, self._new_modules(), ignored)
             sources = self._snapshot(read)
-            same_files, same_tree = self._same(baseline, sources)
+            same_files, same_tree = self._same(baseline, against, sources)
         except GitError as error:
             return found._replace(notes=(note("git-failed", f"git failed: {error}"),))
         return found._replace(notes=self._notes, read=read, sources=sources, same_files=same_files, same_tree=same_tree)
 
     def _new_modules(self) -> list[str]:
         """Those that are not installed. Also notices when the code that runs is not the project's own."""
-        modules = self._modules.new_files()
+        modules = list(map(self._context.copies.original, self._modules.new_files()))
         try:
             self.guards.check_installed(modules)
         except NoRace:  # An installed copy of the project can have changed without a trace in what was read.
@@ -98,12 +97,12 @@ class Changes:
     def _options(self) -> str | None:
         return project_options.digest(self._context.config, self._watch.options.names, self._root)
 
-    def _same(self, baseline: Baseline | None, now: Sources) -> tuple[bool, bool]:
+    def _same(self, baseline: Baseline | None, against: str | None, now: Sources) -> tuple[bool, bool]:
         """Whether what it reads is the same, and whether the whole tree is."""
         if self._context.update or self._is_installed:
             return False, False
-        if self._context.against:
-            return self._same_as_commit(self._context.against, now)
+        if against:
+            return self._same_as_commit(against, now)
         if baseline is None or baseline.sources is None:
             return False, False
         return self._same_as_baseline(baseline.commit, baseline.sources, now)

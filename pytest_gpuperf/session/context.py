@@ -15,9 +15,11 @@ from ..devices.targets import library
 from ..errors import GpuperfError
 from ..gate import count_entries
 from ..history import lookup
+from ..provenance.copies import Copies
+from ..provenance.folder import Folder
 from ..provenance.git import GitError
 from ..provenance.repo import Repo
-from ..records import new_run_id
+from ..records import AnyEntry, new_run_id
 from ..render import FORMATS, renderer
 from ..render.hints import Hints
 from ..reports.schedule import Schedule
@@ -26,7 +28,7 @@ from ..settings import Settings
 from ..store import hardware, runs, writing
 from ..store.baselines import Baselines
 from ..store.location import Location
-from . import options, selection
+from . import options, real_files, selection
 from .branch import Branch
 
 
@@ -56,12 +58,7 @@ class Context:
             self.counts_info = count_entries.target(self.device.target, self.device.name)
         self.device_info = self.counts_info if self.count else self.device.info(self._usual_key)
         self.versions = self.device.versions()
-        self.git_error: str | None = None
-        try:
-            self.repo = Repo.around(config.rootpath)
-            self.commit, self.dirty = (self.repo.head, bool(self.repo.modified)) if self.repo else (None, False)
-        except GitError as error:
-            self.repo, self.commit, self.dirty, self.git_error = None, None, False, f"git failed: {error}"
+        self._open_project()
         self.against = self._resolve_against(config.getoption("gpuperf_against"))
         python = Path(self.settings.race_python or "").expanduser()
         if python.is_absolute() and not (python.is_file() and os.access(python, os.X_OK)):
@@ -114,6 +111,18 @@ class Context:
     def why_no_git(self) -> str:
         return self.git_error or f"{self.config.rootpath} is not in a git repository"
 
+    def _open_project(self) -> None:
+        self.repo: Repo | None = None
+        self.commit, self.dirty = self.settings.commit, False
+        self.git_error: str | None = None
+        try:
+            if repo := Repo.around(self.config.rootpath):
+                self.commit, self.dirty, self.repo = repo.head, bool(repo.modified), repo
+        except GitError as error:
+            self.git_error = f"git failed: {error}"
+        self.project = self.repo or Folder(self.config.rootpath)
+        self.copies = Copies(self.project)
+
     def _open_baselines(self) -> None:
         """Under ``--gpuperf-count``, the run's own baselines are the counts."""
         self.baselines, self.baselines_shown = self._find_baselines(self.device_info.key)
@@ -143,8 +152,10 @@ class Context:
         if self.update:
             advice = "use gpuperf record or accept"
             raise GpuperfError(f"{name} is a history, which --gpuperf-update does not change; {advice}")
+        if self.git_error:
+            raise GpuperfError(f"baselines from {name} are chosen by commit, and {self.git_error}")
         if self.repo is None:
-            raise GpuperfError(f"baselines from {name} are chosen by commit, and {self.why_no_git}")
+            return lookup.baselines_without_git(self.location.history, name, key, self.commit)
         return lookup.baselines_at_head(self.location.history, name, key, self.repo)
 
     def _resolve_against(self, ref: str | None) -> str | None:
@@ -159,6 +170,11 @@ class Context:
         shallow = self.repo.shallow_ends
         fix = "this clone is shallow, so run `git fetch --unshallow`" if shallow else "check it, or fetch it"
         raise GpuperfError(f"--gpuperf-against={ref!r} is not a commit here; {fix}")
+
+    @real_files.in_reach()
+    def in_place_of(self, entry: AnyEntry | None) -> str | None:
+        """The commit to be held against: the one that was named, or for lack of a baseline, a branch's merge base."""
+        return self.against or (None if entry or self.update else self.branch.base(None))
 
     def _output(self, flag: str) -> Path | None:
         given = self.config.getoption(flag)

@@ -3,10 +3,10 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from ..checks import dice
 from ..counting.counter import Call, Counter, typical
+from ..counting.sources import Sources
 from ..devices.cpu import Device
 from ..devices.targets import library
 from ..errors import GpuperfError, first_line
@@ -28,8 +28,8 @@ BUDGET_BESIDE_A_TIME = 40_000
 COST_OF_COUNTING = {"operators": 40, "views": 20, "python_calls": 3}
 
 
-def counter_for(root: Path, rootdir: Path, device: Device) -> Counter:
-    return Counter(root, rootdir, device.torch.type, library.reads if device.target else None)
+def counter_for(project: Sources, device: Device) -> Counter:
+    return Counter(project, device.torch.type, library.reads if device.target else None)
 
 
 def take(

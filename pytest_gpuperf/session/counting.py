@@ -8,6 +8,7 @@ from typing import Any
 from .. import units
 from ..counting import launched
 from ..counting.counter import Call
+from ..counting.sources import Sources
 from ..devices.targets import library
 from ..errors import GpuperfError, NoRace
 from ..gate import count_entries, differences, findings, rule, work
@@ -15,14 +16,14 @@ from ..gate.case import CountCase, CountLab, Main, Outputs
 from ..gate.judgement import Judgement
 from ..lab.opening import Entrant
 from ..notes import note
-from ..records import Calls, Finding, Note, Result, Workload
+from ..records import AnyEntry, Calls, Finding, Note, Result, Workload
 from ..settings import Settings, Timing
 from ..timing import compiled
 from ..work import Work
 from . import counted_calls, selection, workloads
 from .changes import Found
 from .confirming import Confirming
-from .live_lab import compare_outputs, entrant, why_alone
+from .live_lab import commit_to_race, compare_outputs, entrant, why_alone
 from .renames import Renames
 from .request import Request, call_once
 from .room import Load
@@ -39,10 +40,8 @@ class Counting:
         self._run = run
         self._context = context = run.context
         self._renames = renames
-        rootdir = context.config.rootpath
-        self._counter = counted_calls.counter_for(
-            context.repo.root if context.repo else rootdir, rootdir, context.device
-        )
+        project = Sources(context.project.root, context.config.rootpath, context.copies.original)
+        self._counter = counted_calls.counter_for(project, context.device)
 
     def count(self, request: Request, settings: Settings, *, is_timed: bool) -> Work:
         """Calls that show nothing new are soon enough. A time is a second opinion too."""
@@ -63,23 +62,36 @@ class Counting:
         return counted
 
     def case(
-        self, request: Request, counted: Work, workload: Workload, settings: Settings, found: Found
+        self, request: Request, counted: Work, workload: Workload, settings: Settings, found: Found, against: str | None
     ) -> rule.Counted:
         """``workload`` is as it was before the first call."""
         context, lockstep = self._context, request.subject.lockstep
+        entry = context.counts.counted(request.id)
         case = CountCase(
-            entry=context.counts.counted(request.id),
+            entry=entry,
             work=counted,
             workload=replace(
                 count_entries.workload(workload), world_size=lockstep.world_size, backend=lockstep.backend
             ),
             settings=replace(settings, confirm="off") if context.update else settings,
-            against=context.against,
+            against=None if entry else against,
+            is_named=context.against is not None,
             same_tree=found.same_tree,
             versions=differences.counting_versions(context.versions),
             allowances=context.branch.allowances_for(request.id),
         )
-        return rule.Counted(case, _LiveCountLab(self._run, request, case, workload, found))
+        return rule.Counted(case, LiveCountLab(self._run, request, case, workload, found))
+
+    def lab(self, request: Request, settings: Settings) -> "LiveCountLab":
+        """For counting other commits alone."""
+        device, against = self._context.device, self._context.against
+        workload = workloads.describe(request, device, request.plan(_PLAINLY, device))
+        with device.current():
+            call_once(request)
+        found = self._run.changes.of(request.item, None, against)
+        lab = self.case(request, Work(device=device.torch.type, counts={}), workload, settings, found, against).lab
+        assert isinstance(lab, LiveCountLab)
+        return lab
 
     def measure(self, requests: Sequence[Request], settings: Settings) -> list[Result]:
         """Under ``--gpuperf-count``."""
@@ -110,9 +122,10 @@ class Counting:
             )
         calls = subject.calls
         notes += request.check_again() if request.check_again else []
-        found = self._run.changes.of(request.item, None)
+        against = commit_to_race(self._context, request, self._context.counts.counted(request.id), settings)
+        found = self._run.changes.of(request.item, None, against)
         notes += found.notes
-        question = self.case(request, counted, workload, settings, found) if counted else None
+        question = self.case(request, counted, workload, settings, found, against) if counted else None
         if question and not any(each.spoils for each in notes):
             judgement = rule.judge_counts(*question)
         else:
@@ -136,9 +149,16 @@ class Counting:
             attempt=getattr(request.item, "execution_count", 1),
             notes=tuple(dict.fromkeys((*notes, *judgement.notes))),
             **vars(workload),
+            good_commit=good_commit(judgement, question.case.entry if question else None),
             **held_to(question),
             **judgement.fields(guess.words),
         )
+
+
+def good_commit(judgement: Judgement, *entries: AnyEntry | None) -> str | None:
+    """Where a bisection can begin."""
+    commits = (each.last_passed or each.baseline.commit for each in entries if each)
+    return next(commits, None) if judgement.worst.verdict == "slower" else None
 
 
 def held_to(counted: rule.Counted | None) -> dict[str, Any]:
@@ -177,7 +197,7 @@ def _left_out(counted: Work, request: Request, settings: Settings) -> Iterator[N
         yield note("needs-time", f"its {limit} needs a time, so is not checked")
 
 
-class _LiveCountLab(CountLab):
+class LiveCountLab(CountLab):
     def __init__(self, run: Confirming, request: Request, case: CountCase, workload: Workload, found: Found) -> None:
         self._run = run
         self._request = request
@@ -188,10 +208,10 @@ class _LiveCountLab(CountLab):
 
     def recount(self, commit: str | None = None) -> tuple[Work, Work]:
         if commit not in self._recounts:
-            self._recounts[commit] = self._in_helpers(commit)
+            self._recounts[commit] = self.count_anew(commit)
         return self._recounts[commit]
 
-    def _in_helpers(self, commit: str | None) -> tuple[Work, Work]:
+    def count_anew(self, commit: str | None) -> tuple[Work, Work]:
         if why := why_alone(self._request, self._case.settings, self._run.context.device):
             raise NoRace(why)
         with self._run.spending():

@@ -22,6 +22,7 @@ from ..timing import turns
 from ..timing.sampler import Sampler, sampling
 from .changes import Found
 from .confirming import Confirming
+from .context import Context
 from .helper import conditions
 from .request import Request
 from .room import Load
@@ -204,6 +205,14 @@ def compare_outputs(run: Confirming, request: Request, entered: Entrant, commit:
         return Outputs(unchecked=str(cause))
 
 
+def commit_to_race(context: Context, request: Request, entry: AnyEntry | None, settings: Settings) -> str | None:
+    """A benchmark with a limit of its own needs nothing in place of a baseline."""
+    has_a_limit = (settings.budget or request.min_speedup) and not context.count
+    if has_a_limit or why_alone(request, settings, context.device):
+        return context.against
+    return context.in_place_of(entry)
+
+
 def why_alone(request: Request, settings: Settings, device: Device) -> str:
     """Why its test may not be run in another process, if that is so."""
     if request.subject.lockstep.needs_others:
@@ -220,8 +229,9 @@ def entrant(
     found: Found,
     timing: Timing,
 ) -> Entrant:
+    old_ids = entry.was if entry else run.context.branch.old_ids(request.id)
     return Entrant(
-        request=Open([request.id, *(entry.was if entry else ())], timing, run.seeds.of(request.item)),
+        request=Open([request.id, *old_ids], timing, run.seeds.of(request.item)),
         conditions=conditions.read(request, run.compiles),
         workload=replace(workload, world_size=None, backend=None),  # A helper does not watch a group of one.
         call_s=0.0,

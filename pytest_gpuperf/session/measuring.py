@@ -22,9 +22,9 @@ from . import figures, selection, workloads
 from .changes import Changes, Found
 from .confirming import Confirming
 from .context import Context
-from .counting import Counting, held_to
+from .counting import Counting, good_commit, held_to
 from .iterations import IterationReports
-from .live_lab import SCATTERED, LiveLab
+from .live_lab import SCATTERED, LiveLab, commit_to_race
 from .progress import announce
 from .renames import Renames
 from .request import Request
@@ -75,11 +75,12 @@ class Measuring:
         checked = lockstep.notes(_checked(request, sampler))
         entry = self._context.baselines.timed(request.id)
         work, work_notes = self._count(begun)
-        found = self.changes.of(request.item, entry.baseline if entry else None)
+        against = commit_to_race(self._context, request, entry, begun.settings)
+        found = self.changes.of(request.item, entry.baseline if entry else None, against)
         own_notes = (*first.notes, *found.notes, *request.notes(), *checked, *work_notes)
-        case = self._case(begun, first, found)
+        case = self._case(begun, first, found, against)
         lab = LiveLab(self.confirming, request, sampler, case, found, first.reading, own_notes)
-        counted = self.counting.case(request, work, begun.workload, begun.settings, found) if work else None
+        counted = self.counting.case(request, work, begun.workload, begun.settings, found, against) if work else None
         judgement = lab.in_step(lambda: self._judge(begun, case, lab, counted))
 
         median_s = stats.rounded(first.reading.median_s, 7)
@@ -87,7 +88,7 @@ class Measuring:
             rates, rate_notes = figures.rates(request, sampler, median_s)
             request.finish()
         lockstep.share(None)  # No rank has a result unless all have.
-        guess = self.renames.about(request.id, case.workload, judgement, case.against)
+        guess = self.renames.about(request.id, case.workload, judgement, self._context.against)
         measured = {
             **_measured(begun, first, case),
             **rates,
@@ -110,6 +111,7 @@ class Measuring:
             notes=tuple(dict.fromkeys((*lab.notes, *(reports.finish() if reports else ()), *notes, *rate_notes))),
             **measured,
             **_held_to(case, judgement),
+            good_commit=good_commit(judgement, entry, counted.case.entry if counted else None),
             **held_to(counted),
             **judgement.fields(guess.words),
         )
@@ -129,7 +131,7 @@ class Measuring:
         is_gated = self._context.update or begun.request.id in self._context.baselines
         return work, [note("work-varies", text)] if work.most and is_gated else []
 
-    def _case(self, begun: _Begun, first: Pass, found: Found) -> Case:
+    def _case(self, begun: _Begun, first: Pass, found: Found, against: str | None) -> Case:
         context, request, sampler = self._context, begun.request, begun.sampler
         lockstep = request.subject.lockstep
         entry = context.baselines.timed(request.id)
@@ -139,7 +141,8 @@ class Measuring:
             workload=replace(begun.workload, world_size=lockstep.world_size, backend=lockstep.backend),
             # An update replaces the baseline that a verdict is about, so it confirms nothing.
             settings=replace(begun.settings, confirm="off") if context.update else begun.settings,
-            against=context.against,
+            against=against,
+            is_named=context.against is not None,
             min_speedup=request.min_speedup,
             exact_calls=sampler.plan.exact,
             peak_bytes=lockstep.most_known(sampler.timer.peak_bytes),
@@ -157,7 +160,7 @@ class Measuring:
             _take_calm_pass(begun, lab)
         judgement = rule.judge(case, lab, counted)
         timed = judgement.timed
-        if case.against or case.min_speedup or timed.reason == "unreliable":
+        if case.is_named or case.min_speedup or timed.reason == "unreliable":
             return judgement
         if timed.verdict not in ("unchanged", "inconclusive"):  # It may be accepted or recorded.
             _take_calm_pass(begun, lab)

@@ -20,6 +20,7 @@ _NEED_ON = (
     *(f"--gpuperf-{name}" for name in FORMATS),
     "--gpuperf-report-dir",
 )
+_EVERYDAY = ("tolerance", "fail_on", "device", "baselines")
 _RESOLVED = pytest.StashKey[Settings]()
 _NOTICES = pytest.StashKey[list[str]]()
 IN_HELPER = pytest.StashKey[bool]()
@@ -32,20 +33,23 @@ def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("gpuperf", "GPU kernel benchmarks (gpuperf)").addoption
     add("--gpuperf", action="store_true", help="Time benchmarks and compare them with their baselines.")
     add("--gpuperf-count", action="store_true", help="Count and judge work, and time nothing. Implies --gpuperf.")
-    add("--gpuperf-target", metavar="NAME", help="Count as on this NVIDIA card, such as h200, with none present.")
-    add("--gpuperf-unsettled", metavar="PATH", help="Keep only the benchmarks that this run file has not cleared.")
     add("--gpuperf-update", action="store_true", help="Record the results as baselines. Implies --gpuperf.")
-    add("--gpuperf-against", metavar="REF", help="Race every benchmark against this git ref. Implies --gpuperf.")
-    add("--gpuperf-strict", action="store_true", help="Also fail on whatever was not compared.")
+    add("--gpuperf-against", metavar="REF", help="Compare time and results with this git ref's. Implies --gpuperf.")
+    add("--gpuperf-target", metavar="NAME", help="Count as on this NVIDIA card, such as h200, with none present.")
     add("--gpuperf-kernel", action="append", metavar="GLOB", help="Keep only these kernels. Repeat, or use commas.")
+    add("--gpuperf-strict", action="store_true", help="Also fail on whatever was not compared.")
     for name, (_, text) in FORMATS.items():
         add(f"--gpuperf-{name}", metavar="PATH", help=text)
-    add("--gpuperf-trace", action="store_true", help="Time nothing; one warmed call in an NVTX range, for ncu or nsys.")
+    more = parser.getgroup("gpuperf-more", "More of gpuperf").addoption
+    more("--gpuperf-unsettled", metavar="PATH", help="Keep only the benchmarks that this run file has not cleared.")
+    more("--gpuperf-trace", action="store_true", help="Time nothing; one warmed call in an NVTX range, for Nsight.")
     # Native TOML tables are typed, and only pytest 9.2 and later let a key take either a number or text.
     kind: Any = (str | int | float | bool) if pytest.version_tuple[:2] >= (9, 2) else "string"
     for setting in TABLE.values():
         text = f"{setting.help}. Default: {setting.shown}."
-        add(setting.flag, dest=setting.key, metavar=setting.name.split("_")[-1].upper(), help=text.replace("%", "%%"))
+        metavar = setting.name.split("_")[-1].upper()
+        add_to_group = add if setting.name in _EVERYDAY else more
+        add_to_group(setting.flag, dest=setting.key, metavar=metavar, help=text.replace("%", "%%"))
         parser.addini(setting.key, text, type=kind, default=None)
 
 

@@ -26,6 +26,13 @@ jobs:
       - uses: actions/download-artifact@v5
         continue-on-error: true
         with:
+          name: gpuperf-count
+          path: ${{ runner.temp }}/gate
+          run-id: ${{ github.event.workflow_run.id }}
+          github-token: ${{ github.token }}
+      - uses: actions/download-artifact@v5 # If there are times, their summary takes the place of that of the counts.
+        continue-on-error: true
+        with:
           name: gpuperf-run
           path: ${{ runner.temp }}/gate
           run-id: ${{ github.event.workflow_run.id }}

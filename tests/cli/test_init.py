@@ -11,19 +11,19 @@ def test_it_fits_the_project_and_overwrites_nothing(project, scripted, cli, monk
     declared = '[project]\nname = "ops"\noptional-dependencies.bench = ["pytest_gpuperf[all]"]\n'
     project.write("lib/my ops/pyproject.toml", declared + '[tool.pytest.ini_options]\ntestpaths = ["checks"]')
     project.write("lib/my ops/checks/README", "")
-    mine = project.write(".github/workflows/gpuperf-smoke.yml", "mine")
+    mine = project.write(".github/workflows/gpuperf-gate.yml", "mine")
     project.commit()
     project.git("branch", "-m", "release/1")
     monkeypatch.chdir("lib/my ops")
-    assert "gpuperf-smoke.yml, which is there already" in cli("init")
+    assert "gpuperf-gate.yml, which is there already" in cli("init")
     assert mine.read_text() == "mine"
-    assert sorted(path.stem for path in mine.parent.iterdir()) == ["gpuperf-gate", "gpuperf-record", "gpuperf-smoke"]
+    assert sorted(path.stem for path in mine.parent.iterdir()) == ["gpuperf-gate", "gpuperf-record"]
     record = yaml.safe_load(mine.with_name("gpuperf-record.yml").read_text())
-    assert (record[True]["push"]["branches"], record["defaults"]["run"]) == (
-        ["release/1"],
+    assert (record["env"]["GPUPERF_MAIN_BRANCH"], record["defaults"]["run"]) == (
+        "release/1",
         {"working-directory": "lib/my ops"},
     )
-    assert {"run": "pip install -e '.[bench]'"} in record["jobs"]["record"]["steps"]
+    assert {"run": "pip install -e '.[bench]'"} in record["jobs"]["time"]["steps"]
     project.pytest("-m", "gpuperf").counts(passed=2).says("checks/test_gpuperf_first.py")
     assert cli("init", "--comment").count("wrote ") == 1
 
@@ -49,7 +49,7 @@ def test_it_installs_whatever_pip_can_build(cli, tmp_path, monkeypatch, declared
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pyproject.toml").write_text(declared)
     assert ("installs none of this project's dependencies" in cli("init")) == ("-e" not in install)
-    steps = yaml.safe_load((tmp_path / ".github/workflows/gpuperf-gate.yml").read_text())["jobs"]["gate"]["steps"]
+    steps = yaml.safe_load((tmp_path / ".github/workflows/gpuperf-gate.yml").read_text())["jobs"]["count"]["steps"]
     assert any(f"{step.get('run')}\n".startswith(install) for step in steps)
 
 

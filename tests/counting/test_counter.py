@@ -15,6 +15,7 @@ import torch.nn.functional as F
 
 from pytest_gpuperf.counting import operators
 from pytest_gpuperf.counting.counter import Counter
+from pytest_gpuperf.counting.sources import Sources
 from pytest_gpuperf.errors import GpuperfError
 
 X = torch.ones(64, 64)
@@ -28,7 +29,7 @@ LIBC = ctypes.CDLL(None)
 
 def count(call, device="cpu"):
     call()
-    return Counter(Path(__file__).parent, Path(__file__).parent, device).count(lambda: call).work
+    return Counter(Sources(Path(__file__).parent, Path(__file__).parent), device).count(lambda: call).work
 
 
 def line(work, text):
@@ -183,7 +184,7 @@ def test_a_line_is_stored_without_its_comment_or_a_long_word():
 
 
 def test_an_error_leaves_nothing_installed_and_another_profiler_is_left_alone():
-    counter = Counter(Path(), Path(), "cpu")
+    counter = Counter(Sources(Path(), Path()), "cpu")
     with pytest.raises(RuntimeError):
         counter.count(lambda: lambda: X @ ROWS)
     assert (sys.getprofile(), torch._C._len_torch_dispatch_stack()) == (None, 0)

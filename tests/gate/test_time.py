@@ -50,8 +50,8 @@ TABLE = {
     "a won race": (case(), reading(0.8), {"race": [0.8]}, "faster race"),
     "a gain of very different sizes": (case(), reading(0.85), {"race": [0.85, 0.85, 0.3]}, "faster race"),
     "a gain, and one disturbed pair": (case(), reading(0.9), {"race": [0.9, 1.3, 0.91, 0.89, 0.9, 0.92]}, "faster race"),
-    "a gain that the first pair hides": (case(entry=None, against="c"), reading(1), {"race": [1.0, 0.9, 0.91, 0.89, 0.9, 0.9]}, "faster race"),
-    "a named commit, and pairs that leave much open": (case(entry=None, against="c"), reading(1), {"race": [0.85, 1.15, 1.0, 0.88, 1.12, 1.0]}, "inconclusive noisy"),
+    "a gain that the first pair hides": (case(entry=None, against="c", is_named=True), reading(1), {"race": [1.0, 0.9, 0.91, 0.89, 0.9, 0.9]}, "faster race"),
+    "a named commit, and pairs that leave much open": (case(entry=None, against="c", is_named=True), reading(1), {"race": [0.85, 1.15, 1.0, 0.88, 1.12, 1.0]}, "inconclusive noisy"),
     "pairs that disagree": (case(), reading(1), {"race": [1.3, 0.9]}, "inconclusive noisy"),
     "every third call, in a race": (case(), reading(1), {"race": [EVERY_THIRD]}, "slower race"),
     "every third call, with no race": (case(), reading(1, mean_ms=4), {}, "slower remeasure"),
@@ -82,7 +82,8 @@ TABLE = {
     "against a commit": (case(entry=None, against="c0ffee1234"), reading(1), {"race": [1.2]}, "slower race"),
     "against the same tree": (case(entry=None, against="c0ffee1234", **UNTOUCHED), reading(1), {}, "unchanged stored"),
     "against a commit that differs in another file": (case(entry=None, against="c0ffee1234", **OTHER_FILE), reading(1), {"race": [5]}, "slower race"),
-    "against a commit that cannot be raced": (case(entry=None, against="c0ffee1234"), reading(1), {}, "inconclusive not-confirmed"),
+    "against a commit that cannot be raced": (case(entry=None, against="c0ffee1234", is_named=True), reading(1), {}, "inconclusive not-confirmed"),
+    "a merge base that cannot be raced": (case(entry=None, against="c0ffee1234"), reading(1), {}, "new no-baseline"),
 }
 # fmt: on
 

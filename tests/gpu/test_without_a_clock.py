@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from pytest_gpuperf.counting.counter import Counter
+from pytest_gpuperf.counting.sources import Sources
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA; run `make test-target`")
 
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUD
 def count(call):
     for _ in range(3):
         call()
-    return Counter(Path(__file__).parent, Path(__file__).parent, "cuda").count(lambda: call).work
+    return Counter(Sources(Path(__file__).parent, Path(__file__).parent), "cuda").count(lambda: call).work
 
 
 def test_waits_are_those_of_the_card():

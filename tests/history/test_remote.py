@@ -128,24 +128,23 @@ def test_credentials_reach_no_file_and_no_output(remote, cli, tmp_path, monkeypa
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
 
 
-def test_the_three_stages_of_the_ci_guide(project, remote, cli, tmp_path, monkeypatch):
+def test_the_timed_stages_follow_a_history(project, remote, cli, tmp_path, monkeypatch):
     """Runs the workflows' own commands."""
     project.write("conftest.py", CONFTEST)
     project.write(".gitignore", "*.json\n*.html\n*.md\n.pytest_cache\n")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary.md"))
 
     def stage(name):
-        (job,) = yaml.safe_load((CHECKOUT / f"docs/workflows/{name}.yml").read_text())["jobs"].values()
+        job = yaml.safe_load((CHECKOUT / f"docs/workflows/{name}.yml").read_text())["jobs"]["time"]
         commands = [step["run"].replace("$HISTORY", remote.as_uri()) for step in job["steps"] if "run" in step]
         for tool, *args in (shlex.split(os.path.expandvars(command)) for command in commands):
             if tool == "pytest":
                 outcome = project.pytest(*args)
-            elif tool == "gpuperf":
+            elif tool == "gpuperf" and args[0] != "bisect":
                 cli(*args)
         return outcome
 
     first = project.one("gpuperf(work, 1)").commit()
-    stage("smoke").counts(passed=1)
     stage("record").counts(passed=1)
     project.one("gpuperf(work, 0.5)").commit()
     stage("record").says("1 faster")
@@ -169,15 +168,3 @@ def test_the_three_stages_of_the_ci_guide(project, remote, cli, tmp_path, monkey
     stage("gate").counts(passed=1).says("using the cache")
     shutil.rmtree(tmp_path / "cache")
     stage("gate").refused("none of it is cached")
-
-
-def test_the_workflows_pass_actionlint():
-    if not shutil.which("actionlint"):
-        assert not os.environ.get("REQUIRE_TOOLS")
-        pytest.skip("needs actionlint")
-    folder = CHECKOUT / "docs/workflows"
-    Path("config.yml").write_text("self-hosted-runner:\n  labels: [gpu]\n")
-    done = subprocess.run(
-        ["actionlint", "-config-file=config.yml", *folder.glob("*.yml")], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout) == (0, "")

@@ -68,3 +68,16 @@ def test_what_it_cannot_find(repo, cli):
 def test_commits_that_cannot_be_timed_are_named_with_the_first_slow_one():
     ratios = {"a": 1.0, "b": None, "c": None, "d": 2.0, "e": 2.0}
     assert bisection.search(list(ratios), {"e": 2.0}, 1.4, ratios.get) == (["b", "c", "d"], 1.0, 2.0)
+
+
+def test_counts_come_first_and_a_race_decides_whether_they_explain_it(repo, cli):
+    source = "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run():\n    work({})\n    {}\n"
+    commits = {}
+    for subject, ms, code in (("Begin", 1, "x + 1"), ("Copy", 1.2, "x.clone() + 1"), ("Stall", 3, "x.clone() + 1")):
+        repo.write("kernel.py", source.format(ms, code))
+        commits[subject] = repo.commit(subject)
+    said = cli("bisect", "-k", "test_k", commits["Begin"], commits["Copy"])
+    assert re.search(rf"{commits['Copy']} Copy\n +kernel.py:6 .*\n  a race against the commit before reads \+20", said)
+    said = cli("bisect", "-k", "test_k", commits["Begin"])
+    assert re.search(rf"was slowed \S+ by this commit:\n  {commits['Stall']}", said) and commits["Copy"] in said
+    assert "no more work" in cli("bisect", "-k", "test_k", "--count", commits["Copy"], code=1)

@@ -19,11 +19,12 @@ def test_any_file_but_prose_and_the_runs_own_output_is_part_of_the_tree(repo, sa
     assert same() == same("--gpuperf-against=HEAD") == (False, False)
 
 
-def test_an_installed_copy_of_the_project_is_never_the_same(repo, same, tmp_path, monkeypatch):
+def test_an_installed_copy_that_is_not_of_these_files_is_never_the_same(repo, same, tmp_path, monkeypatch):
     repo.write("src/ops/__init__.py", "")
     shutil.copytree(repo.path / "src", tmp_path / "site-packages")
     monkeypatch.syspath_prepend(tmp_path / "site-packages")
     repo.write("kernel.py", kernel("1", "import ops"))
+    repo.write("src/ops/__init__.py", "# Edited since.")
     repo.record()
     assert same() == (False, False)
 

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_gpuperf.errors import NoRace
 from pytest_gpuperf.lab.guards import Guards
+from pytest_gpuperf.provenance.copies import Copies
 from pytest_gpuperf.provenance.repo import Repo
 from tests.lab.conftest import LOST, TEST, judged, kernel
 
@@ -66,13 +67,15 @@ def test_an_editable_install_is_redirected(package, tmp_path, monkeypatch, finde
     assert judged(package.run().only) == LOST
 
 
-def test_a_plain_install_is_not_raced(package, tmp_path, monkeypatch):
+def test_a_plain_install_is_raced_only_if_it_is_of_these_very_files(package, tmp_path, monkeypatch):
     install(package, tmp_path / "site-packages")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=":")
     package.commit()
     package.record(fresh=True)
     package.write("src/fastops/__init__.py", kernel("1.15"))
     shutil.copy(package.path / "src/fastops/__init__.py", tmp_path / "site-packages/fastops")
+    assert judged(package.run(fresh=True).only) == LOST
+    package.write("src/fastops/__init__.py", kernel("1.0"))
     fails_closed(package.run(fresh=True), "installed copy", "pip install -e")
 
 
@@ -85,7 +88,7 @@ def test_a_compiled_module_is_known_by_the_projects_name(package, tmp_path):
     (info / "RECORD").write_text("_kernels.so,,\n")
     (binary := info.with_name("_kernels.so")).touch()
     with pytest.raises(NoRace, match="is an installed copy"):
-        Guards(Repo(package.path), [str(info.parent)]).check_installed([str(binary)])
+        Guards(repo := Repo(package.path), [str(info.parent)], Copies(repo)).check_installed([str(binary)])
 
 
 @pytest.mark.parametrize("ignored", [False, True], ids=["untracked", "ignored"])

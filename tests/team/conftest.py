@@ -50,19 +50,20 @@ class Team:
         return self.cli(*args, **options)
 
     def _job(self, workflow, commit, device, branch=None):
-        """As actions/checkout does it: one ref, with all of its history."""
+        """As actions/checkout does it: one commit."""
         self.git("push", "-qf", "origin", f"{commit}:refs/pull/job")
         self._patch.chdir(self.project.path)
         self.jobs += 1
         self.runner = self.project.path / f"runner-{self.jobs}"
         git(self.project.path, "init", "-q", self.runner)
-        git(self.runner, "fetch", "-q", "--depth=2147483647", self.origin.as_uri(), "refs/pull/job")
+        git(self.runner, "remote", "add", "origin", self.origin.as_uri())
+        git(self.runner, "fetch", "-q", "--depth=1", "origin", "refs/pull/job")
         git(self.runner, "checkout", "-q", *(("-B", branch) if branch else ("--detach",)), commit)
         self._patch.chdir(self.runner)
         self._patch.setenv("GPUPERF_DEVICE_KEY", device)
         self._patch.setenv("GITHUB_STEP_SUMMARY", os.devnull)
         self._patch.setenv("HISTORY", self.history)
-        (job,) = yaml.safe_load((CHECKOUT / f"docs/workflows/{workflow}.yml").read_text())["jobs"].values()
+        job = yaml.safe_load((CHECKOUT / f"docs/workflows/{workflow}.yml").read_text())["jobs"]["time"]
         (command,) = (step["run"] for step in job["steps"] if step.get("run", "").startswith("pytest "))
         outcome = self.project.pytest(*shlex.split(os.path.expandvars(command))[1:])
         outcome.file = self.runner / "run.json"

@@ -58,9 +58,9 @@ def test_what_main_has_merged_and_not_yet_recorded_is_not_a_branchs_fault(record
     team = recorded
     team.edit({"test_conv.py": SUITE.format("gemm", "conv")})
     team.branch("docs", {"README": ""})
-    team.gate("docs", green=True).says("main has it too")
-    team.branch("edit", {"test_conv.py": SUITE.format("norm", "conv")})
-    team.gate("edit", green=False).says("1 new")
+    team.gate("docs", green=True).says("3 of 3 judged")
+    team.branch("edit", {"test_conv.py": SUITE.format("gemm", "conv").replace(".MS", ".MS * 2")})
+    team.gate("edit", green=False).says("1 slower", "raced against")
 
 
 def test_two_allowed_slowdowns_that_are_recorded_together_and_one_that_is_made_again(recorded):

@@ -1,143 +1,123 @@
-"use strict";
-const METRIC_COLOURS = ["#9a6700", "#bf3989", "#0a7d8c", "#57606a"];
+// The two views. Only the first rows of each are made, since there may be thousands.
+const AT_A_TIME = 100;
 const byId = (id) => document.getElementById(id);
-const shared = JSON.parse(byId("shared").textContent);
-const rows = [...document.querySelectorAll("tbody tr")];
-const link = (row) => "#" + encodeURIComponent(`${row.dataset.device}/${row.dataset.id}`);
-// Plotly reads its labels as HTML.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const clipped = (text) => plain(text.length > 90 ? text.slice(0, 87) + "..." : text);
-const median = (values) => [...values].sort((a, b) => a - b)[values.length >> 1];
-let current = rows.find((row) => link(row) === location.hash) ?? rows[0];
+const parsed = (id) => JSON.parse(byId(id).textContent);
+const shared = parsed("shared");
+const rows = shared.rows.map((row, number) => ({ ...row, number }));
+const link = (row) => "#" + encodeURIComponent(`${row.device}/${row.id}`);
+let current = rows[0];
+let commits;
+
+function made(tag, className, ...children) {
+  const element = Object.assign(document.createElement(tag), { className });
+  element.append(...children);
+  return element;
+}
+
+function badge(status) {
+  const element = made("span", "status", status);
+  element.dataset.status = status;
+  return element;
+}
+
+const linesOf = (lines) =>
+  lines.map(([place, code, added]) => made("div", "", made("code", "quiet", place), made("code", "", code), made("span", "", added)));
+
+function list(holder, button, items, make) {
+  holder.replaceChildren();
+  button.onclick = () => {
+    holder.append(...items.slice(holder.childElementCount, holder.childElementCount + AT_A_TIME).map(make));
+    button.parentElement.hidden = holder.childElementCount === items.length;
+  };
+  button.onclick();
+}
+
+function tableRow(row) {
+  const spark = made("td", "spark");
+  spark.innerHTML = '<svg width="120" height="24" aria-hidden="true"><polyline/></svg>';
+  spark.querySelector("polyline").setAttribute("points", row.spark);
+  const cells = [made("td", "name", row.name), made("td", "quiet", row.device), spark];
+  const figures = [made("td", "number", row.latest), made("td", "number", row.change), made("td", "", row.findings)];
+  const element = Object.assign(made("tr", "", made("td", "", badge(row.status)), ...cells, ...figures), { tabIndex: 0, row });
+  element.onclick = () => {
+    history.replaceState(null, "", link(row));
+    choose(row);
+    byId("detail").scrollIntoView({ block: "nearest" });
+  };
+  element.onkeydown = (event) => event.key === "Enter" && element.onclick();
+  return element;
+}
 
 function filter() {
   const [kernel, device, prefix, search] = ["kernel", "device", "prefix", "search"].map((id) => byId(id).value);
-  for (const row of rows) {
-    const has = row.dataset;
-    row.hidden = Boolean(
-      (kernel && has.kernel !== kernel) ||
-        (device && has.device !== device) ||
-        (prefix && !has.prefixes.split(" ").includes(prefix)) ||
-        !has.id.toLowerCase().includes(search.toLowerCase()),
-    );
-  }
-  const shown = rows.filter((row) => !row.hidden);
+  const shown = rows.filter(
+    (row) =>
+      (!kernel || row.kernel === kernel) &&
+      (!device || row.device === device) &&
+      (!prefix || row.prefixes.includes(Number(prefix))) &&
+      row.id.toLowerCase().includes(search.toLowerCase()),
+  );
+  list(byId("rows"), byId("more-rows"), shown, tableRow);
   byId("shown").textContent = `${shown.length} of ${rows.length} benchmarks`;
-  if (!shown.includes(current)) current = shown[0];
+  choose(shown.includes(current) ? current : shown[0]);
+}
+
+// It opens on the figure that has made it red.
+function choose(row) {
+  current = row;
+  for (const element of byId("rows").children) element.ariaCurrent = element.row === row ? "true" : null;
+  const series = row && parsed(`series-${row.number}`);
+  byId("title").textContent = row ? `${row.id} on ${row.device}` : "No benchmark matches";
+  byId("why").textContent = series?.why ?? "";
+  byId("lines").replaceChildren(...linesOf(series?.lines ?? []));
+  byId("figure").replaceChildren(...Object.keys(UNITS).filter((name) => series?.[name]).map((name) => new Option(name)));
+  byId("figure").value = series?.first;
   draw();
-}
-
-function pointsOf(series) {
-  const prefix = byId("prefix").value;
-  const changes = new Map(series.baselines);
-  let baseline = null;
-  const points = series.runs.map((run, at) => {
-    if (changes.has(at)) baseline = changes.get(at);
-    return { x: shared.runs[run][0], prefix: shared.runs[run][1], time: series.times[at], baseline, at };
-  });
-  return points.filter((point) => !prefix || point.prefix === Number(prefix));
-}
-
-// A running median that does not reach across a step.
-function levels(points, cuts) {
-  const parts = points.map((point) => cuts.filter((cut) => cut <= point.x).length);
-  return points.map((_, at) => {
-    const first = Math.max(0, at - 10);
-    return median(points.slice(first, at + 11).filter((_, i) => parts[first + i] === parts[at]).map((p) => p.time));
-  });
-}
-
-function traces(series, points, scale, unit) {
-  const axis = shared.axes[series.device];
-  const x = points.map((point) => point.x);
-  const level = levels(points, [...series.steps.map(([place]) => place), ...series.restarts]);
-  const commit = (place) => `<b>${plain(axis[place][0])}</b> ${axis[place][2]}<br>${clipped(axis[place][1])}`;
-  const edge = (sign) => level.map((time) => time * scale * Math.exp(sign * 2 * series.noise));
-  const line = { x, mode: "lines", hoverinfo: "skip" };
-  const marks = (name, found, symbol, color, size) => ({
-    name,
-    x: found.map(([place]) => place),
-    y: found.map(([place]) => (level[x.findIndex((at) => at >= place)] ?? level.at(-1)) * scale),
-    text: found.map(([place, words]) => `${name}: ${clipped(words)}<br>${commit(place)}`),
-    mode: "markers",
-    hoverinfo: "text",
-    marker: { symbol, color, size, line: { width: 2, color } },
-  });
-  const changes = new Map(series.steps);
-  const accepted = series.accepted.map(([at, why]) => [at, changes.has(at) ? `${why} (${changes.get(at)})` : why]);
-  return [
-    { ...line, y: edge(-1), line: { width: 0 }, showlegend: false },
-    { ...line, y: edge(1), line: { width: 0 }, name: "noise band", fill: "tonexty", fillcolor: "#0969da26" },
-    {
-      name: series.counted ? "work" : "median",
-      x,
-      y: points.map((point) => point.time * scale),
-      text: points.map((point) => `${(point.time * scale).toPrecision(4)} ${unit}<br>${commit(point.x)}`),
-      mode: points.length > 300 ? "lines" : "lines+markers",
-      hoverinfo: "text",
-      line: { width: 1, color: "#0969da" },
-      marker: { size: points.length > 200 ? 3 : 5 },
-    },
-    {
-      ...line,
-      name: "baseline",
-      y: points.map((point) => point.baseline && point.baseline * scale),
-      line: { color: "#1f2328", width: 1.5, dash: "dash", shape: "hv" },
-    },
-    marks("change point", series.steps, "diamond-open", "#cf222e", 15),
-    marks("accepted", accepted, "star", "#1a7f37", 9),
-    marks("new workload", series.restarts.map((place) => [place, "not comparable"]), "square-open", "#8250df", 12),
-    ...Object.entries(series.metrics).map(([name, values], place) => ({
-      name: clipped(name),
-      x,
-      y: points.map((point) => values[point.at]),
-      yaxis: "y2",
-      visible: place ? "legendonly" : true,
-      mode: points.length > 300 ? "lines" : "lines+markers",
-      hoverinfo: "y+name",
-      line: { width: 1, dash: "dot", color: METRIC_COLOURS[place % METRIC_COLOURS.length] },
-      marker: { size: 3 },
-    })),
-  ];
 }
 
 function draw() {
-  for (const row of rows) row.ariaCurrent = row === current ? "true" : null;
-  if (!window.Plotly) return;
-  if (!current) {
-    byId("title").textContent = "No benchmark matches";
-    return Plotly.purge("chart");
+  if (!current) return Plotly.purge("chart");
+  drawChart(byId("chart"), parsed(`series-${current.number}`), byId("figure").value, byId("prefix").value);
+}
+
+function effect([number, status, words, lines]) {
+  const row = rows[number];
+  const name = Object.assign(made("a", "name", row.name), { href: link(row) });
+  const device = made("span", "quiet", row.device);
+  return made("div", "effect", badge(status), name, device, made("span", "", words), made("div", "lines", ...linesOf(lines)));
+}
+
+function article({ id, subject, day, since, tally, effects, more }) {
+  const facts = made("div", "quiet", [day, tally, since && `since ${since}`].filter(Boolean).join(" \u00b7 "));
+  const rest = more ? [made("div", "effect quiet", `and ${more} smaller changes`)] : [];
+  return made("article", "", made("h2", "", made("code", "", id.slice(0, 9)), " ", subject), facts, ...effects.map(effect), ...rest);
+}
+
+function filterCommits() {
+  commits ??= parsed("history");
+  const search = byId("commit").value.trim().toLowerCase();
+  const isWanted = (each) => each.id.startsWith(search) || each.subject.toLowerCase().includes(search);
+  const shown = commits.filter((each) => (search ? isWanted(each) : each.effects.length || byId("quiet").checked));
+  list(byId("log"), byId("more-commits"), shown, article);
+  byId("listed").textContent = `${shown.length} of ${commits.length} commits`;
+}
+
+function follow() {
+  const isByCommit = location.hash === "#commits";
+  for (const [view, isShown] of [["benchmarks", !isByCommit], ["commits", isByCommit]]) {
+    byId(view).hidden = !isShown;
+    byId(`to-${view}`).ariaCurrent = isShown ? "page" : null;
   }
-  const series = JSON.parse(byId(`series-${rows.indexOf(current)}`).textContent);
-  const points = pointsOf(series);
-  const axis = shared.axes[series.device];
-  const units = [["ns", 1e9], ["us", 1e6], ["ms", 1e3]];
-  const timeUnit = units.find(([, factor]) => series.times.at(-1) * factor < 1000) ?? ["s", 1];
-  const [unit, scale] = series.counted ? ["", 1] : timeUnit;
-  const ticks = [...axis.keys()].filter((place) => place % Math.ceil(axis.length / 8) === 0);
-  byId("title").textContent = `${series.id} on ${series.device}`;
-  const layout = {
-    margin: { l: 60, r: 10, t: 30, b: 45 },
-    font: { family: "system-ui, sans-serif" },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    hoverlabel: { align: "left" },
-    xaxis: { tickvals: ticks, ticktext: ticks.map((at) => `${plain(axis[at][0])}<br>${axis[at][2]}`), zeroline: false },
-    yaxis: { title: { text: series.counted ? "weighted work" : `time (${unit})` } },
-    yaxis2: { title: { text: "metric" }, overlaying: "y", side: "right", showgrid: false, automargin: true },
-  };
-  const buttons = [["toImage", "zoom2d", "pan2d", "resetScale2d"]];
-  Plotly.react("chart", traces(series, points, scale, unit), layout, { responsive: true, displaylogo: false, modeBarButtons: buttons });
+  if (isByCommit) return filterCommits();
+  const named = rows.find((row) => link(row) === location.hash);
+  if (named) for (const control of document.querySelectorAll("#benchmarks nav :is(select, input)")) control.value = "";
+  current = named ?? current;
+  filter();
 }
 
-function choose(row) {
-  current = row;
-  history.replaceState(null, "", link(row));
-  draw();
-}
-
-for (const row of rows) {
-  row.onclick = () => choose(row);
-  row.onkeydown = (event) => event.key === "Enter" && choose(row);
-}
-for (const control of document.querySelectorAll("nav select, nav input")) control.oninput = filter;
-filter();
+for (const control of document.querySelectorAll("#benchmarks nav :is(select, input)")) control.oninput = filter;
+for (const control of document.querySelectorAll("#commits input")) control.oninput = filterCommits;
+byId("figure").oninput = draw;
+addEventListener("hashchange", follow);
+onNewColours(draw);
+follow();

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from ...checks.rules import Question
+from ...counting.sources import Sources
 from ...devices import host
 from ...devices.choice import open_device
 from ...errors import GpuperfError, drop_locals, first_line
@@ -187,7 +188,7 @@ class Jobs:
 
     def _counted(self, request: Request) -> protocol.Counted:
         start = self._line.start
-        counter = counted_calls.counter_for(start.root, start.rootdir, self._device)
+        counter = counted_calls.counter_for(Sources(start.root, start.rootdir), self._device)
         try:
             return protocol.Counted(counted_calls.take(request, self._device, counter))
         except GpuperfError as error:

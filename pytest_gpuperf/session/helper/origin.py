@@ -20,19 +20,15 @@ def origin(context: Context, test_files: set[str], seeds: Noting) -> Origin:
     config = context.config
     env, path = options.pristine(config)
     return Origin(
-        live=_live(context),
+        live=context.project.root,
         cwd=config.invocation_params.dir,
         rootdir=config.rootpath,
-        path=path,
+        path=lambda: [*context.copies.roots(), *path],
         env=env,
         settings=context.settings,
         autotunes=context.device.asynchronous,
         invocation=functools.partial(_invocation, context, test_files, seeds),
     )
-
-
-def _live(context: Context) -> Path:
-    return context.repo.root if context.repo else context.config.rootpath.resolve()
 
 
 def _invocation(context: Context, test_files: set[str], seeds: Noting) -> protocol.Invocation:
@@ -44,7 +40,7 @@ def _invocation(context: Context, test_files: set[str], seeds: Noting) -> protoc
     args += [word for override in overrides for word in ("-o", override)]
     args += [f"--import-mode={config.getoption('importmode')}", f"--gpuperf-device={context.device.torch}"]
     args += [flag for flag in ("--noconftest", "--disable-plugin-autoload") if config.getoption(flag, False)]
-    names = watch.begun(config).options.names | project_options.of_plugins(config, _live(context))
+    names = watch.begun(config).options.names | project_options.of_plugins(config, context.project.root)
     former = {str(config.rootpath / key.partition("::")[0]) for e in context.baselines.values() for key in e.was}
     return protocol.Invocation(
         entry=f"{__package__}.server",
