@@ -8,7 +8,7 @@ CUDA_READY := $(CUDA_VENV)/.ready
 # Nothing there is compiled ahead, since little of it is ever imported.
 CUDA_PYTHON := env -u PYTHONDONTWRITEBYTECODE $(CUDA_VENV)/bin/python
 
-.PHONY: demo demo-target test test-target lint docs gpu-check
+.PHONY: demo demo-target test test-long test-target lint docs gpu-check
 
 demo: $(READY)
 	$(BIN)/python scripts/demo.py
@@ -18,7 +18,10 @@ demo-target: $(CUDA_READY)
 
 test: $(READY)
 	$(BIN)/python -m compileall -q pytest_gpuperf
-	$(BIN)/python -m pytest -n 3 --dist=worksteal
+	$(BIN)/python -m pytest -n 3 --dist=worksteal -m "not long"
+
+test-long: $(READY)
+	$(BIN)/python -m pytest -n 3 --dist=worksteal -m long
 
 test-target: $(CUDA_READY)
 	$(CUDA_PYTHON) -m pytest -n 2 --dist=loadfile tests/target

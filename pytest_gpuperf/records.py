@@ -62,6 +62,7 @@ class Workload:
     l2: L2 | None = None
     threads: Count | None = None
     params: Mapping[str, Param] = field(default_factory=dict)
+    """One that ends in `` #`` and a digest may hold a secret, and is compared by the digest."""
     inputs: tuple[str, ...] = ()
     imported: bool | None = None
     """It came from pytest-benchmark, which records no threads or inputs, and other text for parameters."""
@@ -84,6 +85,7 @@ class Reading:
     cpu_share: Amount | None = None
     """How much of the time a CPU benchmark spent computing rather than sleeping."""
     probes_s: Mapping[str, Seconds] = field(default_factory=dict)
+    """How long fixed jobs took, which shows the machine's own speed."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ class Sources:
 
     hash: str
     files: tuple[str, ...] = ()
+    """``pkg/`` is its ``.py`` files, ``dir/*`` its files, ``<native>`` all C and CUDA, ``<binary>`` models and arrays."""
     watched: bool | None = None
     """Without this, ``files`` has only the code that was imported, and ``ignored`` and ``options`` are not known."""
     tree: str | None = None
@@ -146,6 +149,7 @@ class Launch:
     registers: int | None = None
     shared_bytes: int | None = None
     occupancy: int | None = None
+    """In percent."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,13 +158,16 @@ class Baseline(Reading):
 
     peak_bytes: Count | None = None
     host_s: Amount | None = None
+    """The host's time to launch."""
     commit: Commit | None = None
     sources: Sources | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
     reason: str | None = None
     """Why it was accepted."""
     launches: tuple[Launch, ...] = ()
+    """What one call launched, longest first. Past twelve, the rest are one, named ``(others)``."""
     distributions: Mapping[str, str] = field(default_factory=dict)
+    """The versions that it had loaded. A file has each set once, and a digest here."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """torch's global flags, and the variables that can change a kernel's speed. Empty if they were not recorded."""
     compile_s: Amount | None = None
@@ -354,22 +361,28 @@ class Result:
     """One measurement and its verdict: an element of ``results`` in the run file."""
 
     id: str
+    """The node id, and ``::name`` for a named measurement."""
     kernel: str
     method: str
     verdict: Verdict
+    """That of the worst finding."""
     reason: str
+    """Its code, or its waiver."""
     detail: str = ""
     cause: str = ""
     """Which kernels or operators are new or have grown."""
     lines: tuple[Culprit, ...] = ()
     """The project's lines that have added work, largest first."""
     findings: tuple[Finding, ...] = ()
+    """The first is about its time, or if it has none its work."""
     changed: tuple[str, ...] | None = None
     """What differs from the baseline, in the project and around it. None if that is not known."""
     ratio: Amount | None = None
+    """New over old: of time, or if it has none of weighted work."""
     interval: Interval | None = None
     old_s: Seconds | None = None
     new_s: Seconds | None = None
+    """With ``old_s``, the times that the verdict rests on."""
     baseline_s: Seconds | None = None
     """The time of the baseline that it was judged against."""
     baseline_bytes: Count | None = None
@@ -394,17 +407,20 @@ class Result:
     jitter: Amount | None = None
     calls: Calls
     host_s: Amount | None = None
+    """The host's time to launch."""
     peak_bytes: Count | None = None
     tflops: Figure | None = None
     gbps: Figure | None = None
     bus_gbps: Figure | None = None
     ranks: tuple[RankTime, ...] = ()
     peak_share: Amount | None = None
+    """The larger share of the card's two peaks."""
     bound: str | None = None
     """``memory`` or ``arithmetic``: the peak of which that is a share."""
     compile_s: Amount | None = None
     graph_breaks: tuple[str, ...] = ()
     metrics: Mapping[str, float | None] = field(default_factory=dict)
+    """The user's numbers. One that is not finite is null."""
     speedup: Ratio | None = None
     contest: Contest | None = None
     l2: L2 | None = None
@@ -423,14 +439,17 @@ class Result:
     best: Reading | None = None
     """The best of each figure, where the test's own process took several passes. A baseline is made from it."""
     launches: tuple[Launch, ...] = ()
+    """Empty unless it was traced."""
     work: Work | None = None
     attempt: Count = 1
+    """Above 1 if the test was repeated."""
     group: str | None = None
     extra_info: Mapping[str, Any] | None = None
     """These two are those of the ``benchmark`` fixture."""
     notes: tuple[Note, ...] = ()
     retired: Mapping[str, Any] = field(default_factory=dict)
     samples_s: tuple[Seconds, ...]
+    """The first pass, in order. Confirming changes neither these nor ``median_s``."""
 
     @property
     def workload(self) -> Workload:
@@ -477,18 +496,22 @@ class DeviceInfo:
 @dataclass(frozen=True, kw_only=True)
 class Run:
     run_id: str
+    """A uuid, after any ``run_prefix``."""
     started: str | None = None
     commit: Commit | None
     committed: str | None = None
     subject: str | None = None
     dirty: bool = False
+    """Tracked files differed from the commit."""
     complete: bool = False
     """It collected the whole suite, and reached every benchmark."""
     incomplete_because: str | None = None
     device: DeviceInfo
     versions: Mapping[str, str] = field(default_factory=dict)
     on_main: bool | None = None
+    """Null if that is not known."""
     unmeasured: tuple[Unmeasured, ...] = ()
+    """Selected benchmarks that gave no result."""
     gone: tuple[Unmeasured, ...] = ()
     """Recorded benchmarks that a complete run no longer has."""
     results: tuple[Result, ...]

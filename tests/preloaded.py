@@ -6,9 +6,18 @@ from importlib import import_module, metadata
 from pytest_gpuperf.provenance import loaded
 from pytest_gpuperf.provenance.distributions import Distributions
 
-for name in ("torch", "torch._dynamo", "pytest", "tests.scripted", "tests.sim"):
+for name in ("torch", "torch._dynamo", "pytest", "pytest_benchmark.plugin", "tests.scripted", "tests.sim"):
     import_module(name)
-for name in ("runner", "output.controller", "ranks", "helper.server", "checking", "fixture"):
+for name in (
+    "runner",
+    "output.controller",
+    "ranks",
+    "helper.server",
+    "helper.jobs",
+    "head_start",
+    "checking",
+    "fixture",
+):
     import_module(f"pytest_gpuperf.session.{name}")
 
 # Each `-p` has pytest read the entry points of every distribution.

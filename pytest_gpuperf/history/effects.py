@@ -12,6 +12,9 @@ from .trends import Trend, Trends
 LEAST = 1.01
 """Work and memory have no noise, but a smaller change is of no interest."""
 
+SLACK = 2**17
+"""Bytes that are added to both peaks, so that a change of a few is none."""
+
 
 class Effect(NamedTuple):
     trend: Trend
@@ -35,7 +38,8 @@ def of(trends: Trends, trend: Trend) -> Iterator[Effect]:
         elif changes := list(_changes(old, new, is_step=is_step)):
             words = [text for text, _ in changes] + ([f"accepted: {accepted[place]}"] if place in accepted else [])
             ratio = max((ratio for _, ratio in changes), key=lambda each: max(each, 1 / each))
-            is_red = new.verdict == "slower" and ratio >= 1 and place not in accepted
+            is_worse = ratio > 1 or not (new.why or {}).keys() <= (old.why or {}).keys()
+            is_red = new.verdict == "slower" and is_worse and place not in accepted
             yield Effect(trend, run, "; ".join(words), ratio, is_red, new.lines if new.lines != old.lines else ())
 
 
@@ -47,7 +51,7 @@ def _changes(old: Point, new: Point, *, is_step: bool) -> Iterator[tuple[str, fl
             yield f"time {units.seconds(old.median_s)} -> {units.seconds(new.median_s)} ({units.change(ratio)})", ratio
     if old.work and new.work and _differ(old.work, new.work, LEAST):
         yield f"work {units.change(new.work / old.work)}", new.work / old.work
-    if old.peak_bytes and new.peak_bytes and _differ(old.peak_bytes, new.peak_bytes, LEAST):
+    if old.peak_bytes and new.peak_bytes and _differ(old.peak_bytes + SLACK, new.peak_bytes + SLACK, LEAST):
         yield (
             f"peak memory {units.size(old.peak_bytes)} -> {units.size(new.peak_bytes)}",
             new.peak_bytes / old.peak_bytes,

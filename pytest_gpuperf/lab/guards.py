@@ -3,6 +3,7 @@
 import contextlib
 import filecmp
 import functools
+import itertools
 import os
 import sys
 from collections import defaultdict
@@ -40,7 +41,7 @@ class Guards:
     def check_installed(self, files: Iterable[str]) -> None:
         """Refuse files that are an installed copy of the project's own code."""
         packages = defaultdict(set)
-        fresh = set(files) - self._cleared
+        fresh = set(itertools.filterfalse(loaded.is_standard, files)) - self._cleared
         for path in map(loaded.real, fresh):
             if name := self._installed_as(path):
                 if path in self._installed_from_here:

@@ -11,6 +11,7 @@ OWN_FOLDER = Path(__file__).resolve().parent.parent
 _PREFIXES = {os.path.realpath(sys.prefix), os.path.realpath(sys.base_prefix)}
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 OWN_PACKAGES = sysconfig.get_path("purelib") + os.sep
+_SETTLED = (OWN_PACKAGES, _STANDARD, f"{OWN_FOLDER}{os.sep}")
 _settled = functools.cache(os.path.realpath)
 _PACKAGES = re.compile(r"^.*[/\\](site|dist)-packages(?=[/\\]|$)")
 
@@ -38,19 +39,22 @@ def libraries() -> set[str]:
 
 
 def real(path: str) -> str:
-    """The interpreter's own files are thousands, and stay where they are."""
-    return _settled(path) if path.startswith((OWN_PACKAGES, _STANDARD)) else os.path.realpath(path)
+    """The interpreter's own files and ours are thousands, and stay where they are."""
+    return _settled(path) if path.startswith(_SETTLED) else os.path.realpath(path)
 
 
+@functools.cache
 def is_installed(path: str) -> bool:
     """Whether a file belongs to an environment, which may well lie inside the project's folder."""
     return _PACKAGES.search(path) is not None or path.startswith(_STANDARD)
 
 
+@functools.cache
 def is_standard(path: str) -> bool:
     return path.startswith(_STANDARD) and not _PACKAGES.search(path)
 
 
+@functools.cache
 def packages_folder(path: str) -> str | None:
     return match[0] if (match := _PACKAGES.match(path)) else None
 

@@ -148,6 +148,7 @@ def test_a_watched_model_unpickles_and_runs(release):
     assert model(torch.tensor([[0, 2]])).tolist() == [[4, 6]]
 
 
+@pytest.mark.long
 def test_its_baselines_still_gate_and_their_commit_is_still_raced(release, slowed):
     shutil.copytree(release / "baselines", slowed.path / "baselines")
     on_this_torch(slowed.baseline)

@@ -135,6 +135,7 @@ def test_strict_fails_what_is_new_changed_or_gone(project):
     project.tests("def test_other(gpuperf): gpuperf(abs, 1)").count("--gpuperf-strict").says("left the suite")
 
 
+@pytest.mark.long
 def test_the_benchmark_fixture_backward_and_compare_are_counted_under_xdist(project):
     source = """
         x = torch.ones(64, 64, requires_grad=True)

@@ -97,7 +97,7 @@ def test_a_history_holds_counts_and_its_page_shows_work(kernel, cli, tmp_path):
         assert said in cli("record", kernel.project.run_file, f"--history={history}")
     cli("report", f"--history={history}", "--html=trends.html")
     page = (kernel.project.path / "trends.html").read_text()
-    assert '<td class="number">work 4' in page and 'data-status="slower"' in page
+    assert '"latest":"work 4' in page and 'data-status="slower"' in page
 
 
 def timed(body, ms):

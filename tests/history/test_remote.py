@@ -128,6 +128,7 @@ def test_credentials_reach_no_file_and_no_output(remote, cli, tmp_path, monkeypa
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
 
 
+@pytest.mark.long
 def test_the_timed_stages_follow_a_history(project, remote, cli, tmp_path, monkeypatch):
     """Runs the workflows' own commands."""
     project.write("conftest.py", CONFTEST)

@@ -6,6 +6,7 @@ from pytest_gpuperf.gate import bisection
 from tests.lab.conftest import kernel
 
 
+@pytest.mark.long
 def test_it_looks_inside_a_merge_and_past_a_broken_commit_and_touches_nothing(repo, cli):
     good = repo.commit()
     repo.git("checkout", "-qb", "topic")
@@ -70,6 +71,7 @@ def test_commits_that_cannot_be_timed_are_named_with_the_first_slow_one():
     assert bisection.search(list(ratios), {"e": 2.0}, 1.4, ratios.get) == (["b", "c", "d"], 1.0, 2.0)
 
 
+@pytest.mark.long
 def test_counts_come_first_and_a_race_decides_whether_they_explain_it(repo, cli):
     source = "import torch\nfrom tests.scripted import work\nx = torch.ones(9)\ndef run():\n    work({})\n    {}\n"
     commits = {}

@@ -139,6 +139,7 @@ def wait_for(condition):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+@pytest.mark.long
 def test_an_interrupted_race_shows_progress_and_leaves_nothing(repo, tmp_path, stop):
     reached, log = tmp_path / "reached", tmp_path / "log"
     broken_in_the_old_side(repo, f"open({str(reached)!r}, 'w'); time.sleep(600)")

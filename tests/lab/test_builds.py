@@ -32,6 +32,7 @@ def builds(repo, tmp_path, monkeypatch):
     return race
 
 
+@pytest.mark.long
 def test_a_build_is_kept_for_the_same_commit_command_and_compiler_flags(repo, builds, monkeypatch):
     assert [builds(), builds()] == [1, 0]
     shutil.copy(repo.write("kernel.cu", kernel("2")), repo.path / "kernel.py")

@@ -66,6 +66,7 @@ def test_a_fetch_is_made_only_for_a_race_and_its_failure_shows_no_password(recor
 
 
 @pytest.mark.parametrize("flag", ["--single-branch", "--depth=1"])
+@pytest.mark.long
 def test_a_clone_without_main_does_not_take_its_allowance(repo, clone, cli, flag):
     repo.commit()
     repo.record()

@@ -35,6 +35,7 @@ def site(repo, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.long
 def test_a_slower_one_is_named_everywhere_and_never_cleared(repo, site, cli, tmp_path):
     assert repo.baseline.read_text().count('"fast-dep": "1"') == 1
     repo.run(fresh=True)
@@ -46,9 +47,10 @@ def test_a_slower_one_is_named_everywhere_and_never_cleared(repo, site, cli, tmp
     assert "fast-dep 1 -&gt; 2" in (tmp_path / "run.md").read_text().partition("<details>")[0]
     cli("record", repo.run_file, f"--history={tmp_path}/h")
     cli("report", f"--history={tmp_path}/h", f"--html={tmp_path}/trends.html")
-    assert "fast-dep 1 -&gt; 2" in (tmp_path / "trends.html").read_text()
+    assert r"fast-dep 1 -\u003e 2" in (tmp_path / "trends.html").read_text()
 
 
+@pytest.mark.long
 def test_a_harmless_upgrade_passes_and_the_projects_own_regression_is_still_caught(repo, site):
     install(site, 2, 1)
     assert repo.run(fresh=True).says("fast-dep 1 -> 2").only["verdict"] == "unchanged"
@@ -56,6 +58,7 @@ def test_a_harmless_upgrade_passes_and_the_projects_own_regression_is_still_caug
     assert judged(repo.run(fresh=True).only) == ("slower", "race")
 
 
+@pytest.mark.long
 def test_race_python_races_an_environment_without_this_plugin_or_pytest(repo, site, tmp_path):
     venv.create(tmp_path / "old", symlinks=True)
     (old,) = tmp_path.glob("old/lib/*/site-packages")

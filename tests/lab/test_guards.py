@@ -67,6 +67,7 @@ def test_an_editable_install_is_redirected(package, tmp_path, monkeypatch, finde
     assert judged(package.run().only) == LOST
 
 
+@pytest.mark.long
 def test_a_plain_install_is_raced_only_if_it_is_of_these_very_files(package, tmp_path, monkeypatch):
     install(package, tmp_path / "site-packages")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=":")

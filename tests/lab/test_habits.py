@@ -22,6 +22,7 @@ def test_after(gpuperf): gpuperf(kernel.run)
 """
 
 
+@pytest.mark.long
 def test_a_test_that_forks_is_raced_beside_others(repo):
     repo.write("test_k.py", FORKING)
     repo.commit()
@@ -162,7 +163,7 @@ def test_a_test_on_a_fake_file_system_is_raced_and_stays_on_it(repo):
     import kernel, os
     def test_k(gpuperf, fs):
         fs.create_file("/only/here")
-        gpuperf(lambda: (len(os.stat("/only/here")), kernel.run()))
+        gpuperf(lambda: (os.stat("/only/here").st_size + 1, kernel.run()))
         assert os.path.exists("/only/here")
     """
     repo.write("test_k.py", test)

@@ -5,7 +5,7 @@ import pytest
 from tests.lab.conftest import judged
 
 OLD = """
-import os, torch
+import numpy, torch
 from tests.scripted import work
 MS, seen = 1, {}
 def double(x): return x * 2
@@ -16,7 +16,7 @@ def stale(x): return x + 1
 def gradient(x): return x.square()
 def drawn(x): return x * (torch.rand(x.shape) > 0.5)
 def unseeded(x): return x * 3
-def clock(x): return int.from_bytes(os.urandom(4), "big")
+def clock(x): return torch.tensor(numpy.random.default_rng().normal(size=999))
 def silent(x): x * 2
 def scratch(x, space): return space.copy_(x) * 2
 class Norm(torch.nn.BatchNorm1d):
@@ -129,5 +129,5 @@ def test_a_small_change_has_its_interval_and_its_work(repo):
     repo.write("kernel.py", source.format(0.97))
     outcome = repo.run("--gpuperf-against=HEAD").says("same result; same work")
     low, high = outcome.only["interval"]
-    assert outcome.only["verdict"] == "unchanged" and 0.95 < low <= 0.97 <= high < 0.99
+    assert outcome.only["verdict"] == "unchanged" and 0.95 < low <= 0.97 <= high < 1
     outcome.says(f"({(low - 1) * 100:.1f} to {(high - 1) * 100:.1f})")

@@ -147,6 +147,7 @@ def test_a_kernel_that_an_earlier_shape_made_dynamic(repo, race, earlier_file):
         assert outcome.says("depend on test_a.py::test_small", "compiler.reset()").only["verdict"] == "inconclusive"
 
 
+@pytest.mark.long
 def test_a_variable_that_the_old_conftest_sets_is_there_when_torch_is_imported(repo):
     conftest = (repo.path / "conftest.py").read_text()
     repo.write("conftest.py", "import os\nos.environ['PYTORCH_JIT'] = '0'\n" + conftest)

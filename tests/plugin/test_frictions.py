@@ -33,6 +33,7 @@ def test_02_a_renamed_test_is_named(recorded):
     suite(recorded, 5, name="mm").run("--gpuperf-strict").counts(failed=1, passed=1).says("renamed from test_matmul?")
 
 
+@pytest.mark.long
 def test_03_xdist_times_and_gates(recorded):
     recorded.write("conftest.py", CONFTEST)
     outcome = suite(recorded, 5).run("-p", "xdist", "-n2", "--benchmark-only", "--benchmark-json=out.json")

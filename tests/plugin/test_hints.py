@@ -53,6 +53,7 @@ def test_from_the_top_of_a_monorepo(project, cli):
     assert project.run("lib/ops").only["verdict"] == "unchanged"
 
 
+@pytest.mark.long
 def test_a_history_under_xdist_and_in_the_subfolder_that_pytest_ran_in(project, cli, tmp_path, monkeypatch):
     project.write("conftest.py", CONFTEST)
     project.write("pytest.ini", "[pytest]\ngpuperf_baselines = history\ngpuperf_confirm = off")

@@ -35,6 +35,7 @@ def pip(*args):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.long
 def test_a_new_project_records_passes_and_fails(project, tmp_path, monkeypatch):
     source, site = tmp_path / "source", tmp_path / "site"
     copy_checkout(source, "pyproject.toml", "README.md", "LICENSE")

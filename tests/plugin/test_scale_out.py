@@ -2,6 +2,8 @@ import itertools
 import json
 import re
 
+import pytest
+
 from tests import forked
 from tests.lab.conftest import CONFTEST
 from tests.project import PLUGINS
@@ -27,6 +29,7 @@ def check_turns(project):
         assert a[0] != "timed" or float(a[3]) <= float(b[2]) or float(b[3]) <= float(a[2])
 
 
+@pytest.mark.long
 def test_workers_give_the_same_verdicts_and_files_and_a_crash_loses_one_test(project):
     project.write("conftest.py", CONFTEST)
     project.tests("""
@@ -56,6 +59,7 @@ def test_workers_give_the_same_verdicts_and_files_and_a_crash_loses_one_test(pro
     assert list(crashed.verdicts.values()) == ["unchanged"] * 3
 
 
+@pytest.mark.long
 def test_workers_take_turns_on_the_cpu_and_a_suites_own_lock_is_no_deadlock(project):
     project.tests(
         LOGGED
@@ -93,6 +97,7 @@ def test_a_test_may_start_a_run_of_its_own(project, scripted):
     )
 
 
+@pytest.mark.long
 def test_workers_spread_over_the_cards(project, monkeypatch):
     monkeypatch.setenv("SIM_CARDS", "2")
     project.tests("""

@@ -3,12 +3,15 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from tests.plugin.test_docs import examples
 from tests.project import CHECKOUT, PLUGINS
 
 
+@pytest.mark.long
 def test_the_page_takes_a_user_from_torchrun_to_a_baseline(job):
-    page, project = CHECKOUT / "docs/ranks.md", job.project
+    page, project = CHECKOUT / "docs/distributed.md", job.project
     for name, source in examples(page):
         project.write(name, source)
     args = shlex.split(re.search(r"^torchrun (.*--gpuperf-update)", page.read_text(), re.MULTILINE)[1])

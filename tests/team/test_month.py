@@ -1,10 +1,13 @@
-"""The month that docs/ci.md tells. Pull requests are gated on the A100, and on both cards where that matters."""
+"""A month of a team. Pull requests are gated on the A100, and on both cards where that matters."""
+
+import pytest
 
 from tests.team.conftest import SUITE
 
 CARDS = ("a100", "h100")
 
 
+@pytest.mark.long
 def test_every_pull_request_gets_the_colour_that_it_deserves(team):
     def record(green=True):
         return [team.record(team.measure(card, green=green)) for card in CARDS]

@@ -6,6 +6,7 @@ from tests.team.conftest import SUITE
 
 
 @pytest.mark.parametrize("how", ["--no-ff", "--squash"])
+@pytest.mark.long
 def test_an_acceptance_holds_only_for_what_descends_from_it(recorded, how):
     team = recorded
     team.branch("slow", {"norm.py": "MS = 2"})
@@ -40,6 +41,7 @@ def test_an_acceptance_on_main_is_not_undone_or_shown_to_an_earlier_commit(recor
     assert team._job("gate", team.edit({"norm.py": "MS = 1.5"}), "a100", "old").code == 1
 
 
+@pytest.mark.long
 def test_a_late_record_brings_back_no_old_acceptance_and_finds_where_a_slowdown_began(recorded):
     team = recorded
     history = (f"--history={team.history}", "--push")
@@ -63,6 +65,7 @@ def test_what_main_has_merged_and_not_yet_recorded_is_not_a_branchs_fault(record
     team.gate("edit", green=False).says("1 slower", "raced against")
 
 
+@pytest.mark.long
 def test_two_allowed_slowdowns_that_are_recorded_together_and_one_that_is_made_again(recorded):
     team = recorded
     for name, ms in (("first", 1.2), ("second", 1.44)):
@@ -89,6 +92,7 @@ def test_a_runner_that_loses_a_module_turns_the_gate_red(recorded, monkeypatch):
 
 
 @pytest.mark.parametrize("allowed", [True, False])
+@pytest.mark.long
 def test_benchmarks_that_are_added_changed_and_removed(recorded, allowed):
     team = recorded
     changed = "import torch\n" + SUITE.format("norm", "norm").replace(

@@ -28,7 +28,7 @@ def ops(project, tmp_path):
     return project
 
 
-@pytest.mark.parametrize(("name", "kind"), [("github", GitHub), ("gitlab", GitLab)])
+@pytest.mark.parametrize(("name", "kind"), [("github", GitHub), pytest.param("gitlab", GitLab, marks=pytest.mark.long)])
 def test_a_slow_branch_is_red_with_nothing_recorded_and_the_night_finds_its_commit(ops, cli, tmp_path, name, kind):
     def push():
         ops.git("push", "-q", "--all", tmp_path / "origin.git")
@@ -84,6 +84,7 @@ def recipe(language, first_line):
     return textwrap.dedent(re.search(rf"```{language}\n({first_line}.*?)```", page, re.DOTALL)[1])
 
 
+@pytest.mark.long
 def test_the_recipe_for_slurm(ops, tmp_path):
     """The scheduler takes its own lines for comments, and so does the shell."""
     ops.commit()

@@ -105,7 +105,7 @@ def test_runs_baselines_and_histories_round_trip(tmp_path_factory, named, text, 
     loaded = Baselines.of(entries.dumps().encode(), "baselines")
     assert (dict(loaded), loaded.dumps()) == (dict(entries), entries.dumps())
     history = History(folder := Folder(tmp_path_factory.mktemp("history")))
-    history.put_run(run, recording.summary(recording.into_history(history, entries)))
+    history.put_run(run, recording.summary(recording.into_history(history, entries), run, ()))
     folder.save()
     history = History(Folder(folder.root))
     assert dict(history.snapshot("h100", run.commit)) == dict(entries)

@@ -2,7 +2,7 @@ const COLOURS = ["blue", "red", "green", "amber", "purple", "pink", "teal", "qui
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 const FIGURES = ["time", "speedup", "TFLOP/s", "GB/s", "memory"];
 const POWERS = { time: 1, speedup: -1, "TFLOP/s": -1, "GB/s": -1 };
-const AXES = { time: { ticksuffix: "s", exponentformat: "SI", minexponent: 1 }, memory: { ticksuffix: "B", exponentformat: "SI" }, speedup: { ticksuffix: "x" } };
+const AXES = { time: { ticksuffix: "s", tickformat: ".3~s" }, memory: { ticksuffix: "B", tickformat: ".3~s" }, speedup: { ticksuffix: "x" } };
 
 const distinct = values => [...new Set(values)];
 const spansMuch = values => values.every(value => value > 0) && Math.max(...values) >= 8 * Math.min(...values);
