@@ -1,6 +1,6 @@
 """How many wrong kernels fail their check, and how many right ones, beside ``torch.testing.assert_close``.
 
-``python -m benchmarks.checks [-k EXPRESSION] [--seed=N]``. Compiling takes most of its ten minutes.
+``python -m benchmarks.checks [-k EXPRESSION] [--seed=N]``. Compiling takes most of its few minutes.
 """
 
 import json

@@ -104,7 +104,7 @@ class Sources:
 
     hash: str
     files: tuple[str, ...] = ()
-    """``pkg/`` is its ``.py`` files, ``dir/*`` its files, ``<native>`` all C and CUDA, ``<binary>`` models and arrays."""
+    """``pkg/`` is its ``.py`` files, ``dir/*`` its files, ``<native>`` all C and CUDA, ``<binary>`` models."""
     watched: bool | None = None
     """Without this, ``files`` has only the code that was imported, and ``ignored`` and ``options`` are not known."""
     tree: str | None = None

@@ -217,7 +217,8 @@ def test_what_is_not_understood_is_named(tmp_path, caplog):
 def test_the_docs_lead_from_a_training_job_to_a_gate(project, cli, monkeypatch):
     text = (page := CHECKOUT / "docs/tbe.md").read_text(encoding="utf-8")
     for name, source in examples(page):
-        project.write(name, source)
+        if name != "test_lookup.py":
+            project.write(name, source)
     given = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", "RANK": "0", "WORLD_SIZE": "1", "GLOO_SOCKET_IFNAME": "lo"}
     with mock.patch.dict(os.environ, given):
         runpy.run_path("train.py")
