@@ -5,6 +5,7 @@ The example suite is run once on the CPU. Its results, with their samples, sourc
 
 import json
 import os
+import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import usage
-from benchmarks.history import CHECKOUT, noise
+from benchmarks.history import CHECKOUT, noise, page_s
 from pytest_gpuperf.records import Launch, Result, Run
 from pytest_gpuperf.store import runs
 from tests.project import git
@@ -110,6 +111,10 @@ def figures(run: Run, count: int, commits: int) -> Iterator[tuple[str, object]]:
     yield "`record`", gpuperf("record", second, "--history=h")
     yield "`accept`", gpuperf("accept", second, "--baselines=b", "--reason=Measured")
     yield "`report`", gpuperf("report", "--history=h", "--html=report.html")
+    yield (
+        "Its page, until the chart is drawn",
+        f"{statistics.median(page_s(Path('report.html')) for _ in range(3)):.1f} s",
+    )
 
 
 def main(commits: int) -> None:

@@ -26,6 +26,10 @@ class OtherWorkload(NoRace):
     pass
 
 
+class NoTime(NoRace):
+    """The run has spent its time for confirming."""
+
+
 class NoRoom(NoRace):
     """A helper ran out of memory, perhaps before it had come to the test's own code."""
 

@@ -11,7 +11,7 @@ NOT_JUDGED = {
     "below-resolution": "It is outside the tolerance by less than GPU processes differ",
     "environment": "The machine, or something in the test's own process, keeps the witnesses from agreeing",
     "not-confirmed": "It needed a race, and there was none",
-    "wrong-result": "It is faster, but no longer gives the old code's result",
+    "wrong-result": "It no longer gives the old code's result",
     "unseen": "More of its work cannot be counted than before, so only a time can judge it",
     "needs-card": "On a target: a kernel, a grid or an argument has changed, and nothing shows which way",
     "values": "On a target: its work may depend on a value that it reads back",

@@ -33,7 +33,7 @@ jobs:
         if: ${{ !cancelled() && hashFiles('run.json') != '' }}
       - run: gpuperf report --history="$HISTORY" --html=trends.html
         if: ${{ !cancelled() && hashFiles('run.json') != '' }}
-      - run: gpuperf bisect --run=run.json | tee bisect.txt
+      - run: gpuperf bisect --run=run.json 2>&1 | tee bisect.txt
         if: ${{ !cancelled() && steps.run.outcome == 'failure' }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
@@ -63,7 +63,7 @@ jobs:
         if: ${{ !cancelled() && hashFiles('run.json') != '' }}
       - run: gpuperf report --history="$HISTORY" --html=trends.html
         if: ${{ !cancelled() && hashFiles('run.json') != '' }}
-      - run: gpuperf bisect --run=run.json | tee bisect.txt
+      - run: gpuperf bisect --run=run.json 2>&1 | tee bisect.txt
         if: ${{ !cancelled() && steps.run.outcome == 'failure' }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

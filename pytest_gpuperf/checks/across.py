@@ -95,7 +95,7 @@ class _Versions:
             return Outputs(unchecked="it returns and writes nothing, or only zeros or noise")
         if wrong := self._judge.on_fresh_values(expected):
             return _wrong(wrong, f" {agreement.REMEMBERED}")
-        return Outputs()
+        return Outputs(unchecked=f"{min(self._unsteady)} differs from call to call" if self._unsteady else "")
 
 
 def _wrong(wrong: Mapping[str, str], when: str = "") -> Outputs:

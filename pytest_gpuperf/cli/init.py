@@ -28,6 +28,10 @@ _US = re.compile(r"pytest[-_.]gpuperf", re.IGNORECASE)
 _FILE = "test_gpuperf_first.py"
 _FUNCTION = "test_layer_norm"
 _BESIDE = ".gitlab/gpuperf.yml"
+_TO_INCLUDE = (
+    f"add `include: [{{local: {_BESIDE}}}]` to .gitlab-ci.yml, and keep `test` among its stages",
+    "have your own jobs run for merge requests too, or a request's pipeline will hold these jobs alone",
+)
 _NEXT = {
     "github": (
         "to time them too, set the repository's variable GPUPERF_RUNNER to the label of your GPU runners",
@@ -66,6 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
         python="{}.{}".format(*sys.version_info),
         install=install,
         target=arguments.target and cards.key_of(arguments.target),
+        host=_github_host(repo),
     )
     files = _for_github(top, facts, arguments.comment) if arguments.ci == "github" else _for_gitlab(top, facts)
     first, function, misfits = _first_benchmark(project, root)
@@ -74,12 +79,18 @@ def run(arguments: argparse.Namespace) -> int:
     common.say(
         f"next: try `pytest -m gpuperf {f'--gpuperf-target={facts.target}' if facts.target else '--gpuperf-count'}`",
         "to add them by a pull request, admit its benchmarks after that run: gpuperf allow --reason 'First benchmarks'",
-        *([f"add `include: [{{local: {_BESIDE}}}]` to .gitlab-ci.yml"] if top / _BESIDE in files else []),
+        *(_TO_INCLUDE if top / _BESIDE in files else ()),
         *_NEXT[arguments.ci],
         *advice,
         *(f"a plain pytest will not collect {first.name} until `{key}` takes it in" for key in misfits),
     )
     return 0
+
+
+def _github_host(repo: Repo | None) -> str:
+    """The job's token is sent there, so another is taken only from an origin that is plainly GitHub Enterprise."""
+    found = re.match(r"(?:\w+://)?(?:[^/]*@)?(github\.[\w.-]+|[\w-]+\.ghe\.com)[:/]", (repo and repo.remote.url) or "")
+    return found[1] if found and not found[1].startswith("github.com") else "github.com"
 
 
 def _for_github(top: Path, facts: scaffold.Facts, has_comment: bool) -> dict[Path, str]:

@@ -176,8 +176,8 @@ class CountLab:
         """That commit's work, by default the baseline's, and the work tree's. Both are from fresh processes."""
         raise NoRace("the run is over")
 
-    def outputs(self, commit: str) -> Outputs | None:
-        """None if old code cannot be run, or values are not real."""
+    def outputs(self, commit: str | None) -> Outputs | None:
+        """As ``Lab.outputs``."""
         return None
 
     def main(self) -> Main | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .. import secrets, units
-from ..errors import MissingTest, NoRace, OtherWorkload
+from ..errors import MissingTest, NoRace, NoTime, OtherWorkload
 from ..records import Baseline, Finding, Kind, Sources, Workload
 from .case import Case, CountCase, Trial
 
@@ -27,10 +27,10 @@ def finding(case: Case | CountCase) -> Finding | None:
 
 
 def not_raced(case: Case | CountCase, kind: Kind, cause: NoRace, words: str) -> Finding:
-    """``against`` could not be run. Unless it was named, what the benchmark lacks is still a baseline."""
+    """``against`` could not be run. Unless it was named or time ran out, the benchmark just lacks a baseline."""
     if isinstance(cause, OtherWorkload):
         return Finding(kind=kind, verdict="incomparable", reason="workload-changed", detail=f"not gated; {cause}")
-    if isinstance(cause, MissingTest) or not case.is_named:
+    if isinstance(cause, MissingTest) or not (case.is_named or isinstance(cause, NoTime)):
         return Finding(kind=kind, verdict="new", reason="no-baseline", detail=f"not gated; {cause}")
     return Finding(kind=kind, verdict="inconclusive", reason="not-confirmed", detail=f"{words}: {cause}")
 

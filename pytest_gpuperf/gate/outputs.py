@@ -1,10 +1,12 @@
-"""A gain counts only if the code still does what it did."""
+"""A time or a count is comparable only if the code still does what it did."""
 
 from dataclasses import replace
 
 from ..notes import note
 from ..records import Finding, Note
 from .case import Outputs
+
+_TO_FAIL = "--gpuperf-fail-on=slower,wrong-result makes that fail"
 
 
 def held(finding: Finding, outputs: Outputs | None) -> tuple[Finding, tuple[Note, ...]]:
@@ -15,6 +17,6 @@ def held(finding: Finding, outputs: Outputs | None) -> tuple[Finding, tuple[Note
         return finding, (note("not-checked", f"its result was not compared with the old code's: {outputs.unchecked}"),)
     if not outputs.wrong:
         return finding.adding("same result"), ()
-    if finding.verdict == "faster":
+    if finding.verdict != "slower":
         finding = replace(finding, verdict="inconclusive", reason="wrong-result")
-    return finding.adding("another result"), (note("wrong-result", outputs.wrong),)
+    return finding.adding("ITS RESULT DIFFERS"), (note("wrong-result", f"{outputs.wrong}; {_TO_FAIL}"),)

@@ -58,14 +58,19 @@ def _of_counts(entry: CountEntry, result: Result, run: Run, policy: str, given: 
     if not failed:
         return Move(entry, "kept", used=entry.used)
     assert result.work is not None
-    begun = entry.unapproved or Unapproved(since=run.commit)
-    unapproved = Unapproved(since=begun.since, time=begun.time, commit=run.commit)
+    begun, unapproved = _seen_again(entry, run)
     if failed[0].verdict == "incomparable":
         unapproved = replace(unapproved, workload=result.workload)
     else:
         unapproved = replace(unapproved, work=_mains_work(begun, result))
     why = f"{'; '.join(each.detail for each in failed)}; the counts stay until you allow or accept it"
     return Move(replace(entry, unapproved=unapproved), "skipped", why, _used_while_held(result, given))
+
+
+def _seen_again(entry: AnyEntry, run: Run) -> tuple[Unapproved, Unapproved]:
+    """How main had departed so far, and the same beginning with this run's commit and no figures."""
+    begun = entry.unapproved or Unapproved(since=run.commit)
+    return begun, Unapproved(since=begun.since, time=begun.time, commit=run.commit)
 
 
 def _is_covered(given: list[Allowance], finding: Finding) -> bool:
@@ -108,8 +113,7 @@ def _allowed(entry: Entry, result: Result, run: Run, given: list[Allowance], gro
 
 def _held(entry: Entry, result: Result, run: Run, given: list[Allowance], changes: str) -> Move:
     """The baseline stays, and the entry says how main has departed from it."""
-    begun = entry.unapproved or Unapproved(since=run.commit)
-    unapproved = Unapproved(since=begun.since, time=begun.time, commit=run.commit)
+    begun, unapproved = _seen_again(entry, run)
     if changes:
         unapproved = replace(unapproved, workload=result.workload)
         why = f"{changes}; it is not gated until you allow or accept it"
@@ -139,9 +143,12 @@ def _mains_peak(before: Unapproved, result: Result) -> int | None:
 
 
 def _passed(entry: Entry, result: Result, run: Run, *, lost: bool) -> Move:
-    verdict = result.findings[0].verdict
+    """Once main has merged another result, later changes are to be held to that."""
+    has_other_result = result.findings[0].reason == "wrong-result"
+    verdict = "faster" if has_other_result else result.findings[0].verdict
     if verdict == "faster" and typical_s(result) < entry.baseline.median_s:
-        return Move(fresh(result, run, entry), "replaced", "a confirmed gain")
+        why = "quicker, with another result" if has_other_result else "a confirmed gain"
+        return Move(fresh(result, run, entry), "replaced", why)
     # A gain that was raced in a slow minute has no better time to store, but later races must be against it.
     if verdict == "faster" or (lost and verdict == "unchanged"):
         return Move(rehomed(with_run(entry, result), result, run), "kept", "races now use this commit")

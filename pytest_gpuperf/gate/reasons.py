@@ -47,7 +47,7 @@ def _settled(case: Case, lab: Lab, witnesses: Witnesses, heard: Heard) -> Findin
         return finding.adding(_cause(case, witnesses))
     if verdict != "slower":
         return finding
-    return finding.adding(_where(case, lab, witnesses), _cause(case, witnesses), _machine(case, witnesses))
+    return finding.adding(_where(lab, witnesses), _cause(case, witnesses), _machine(case, witnesses))
 
 
 def _undecided(case: Case, witnesses: Witnesses) -> Finding:
@@ -126,7 +126,7 @@ def _by_readings(case: Case, verdict: Verdict, reason: str, ratio: float) -> Fin
     )
 
 
-def _where(case: Case, lab: Lab, witnesses: Witnesses) -> str:
+def _where(lab: Lab, witnesses: Witnesses) -> str:
     if witnesses.is_only_here:
         return ONLY_HERE
     if witnesses.fresh:

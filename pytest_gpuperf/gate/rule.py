@@ -53,8 +53,7 @@ def judge_counts(case: CountCase, lab: CountLab) -> Judgement:
     held = work.hold(case, lab)
     found = [waivers.of_counts(case, lab, each, held) for each in held.findings]
     is_wanted = held.sides and not case.same_tree and (case.is_named or found[0].verdict == "faster")
-    compared = lab.outputs(case.against) if case.against and is_wanted else None
-    found[0], notes = outputs.held(found[0], compared)
+    found[0], notes = outputs.held(found[0], lab.outputs(case.against) if is_wanted else None)
     return Judgement(found, "", culprits.name(held.sides, found), notes)
 
 

@@ -189,4 +189,4 @@ def _why_not_allowed(case: Case | CountCase, finding: Finding, given: list[Allow
         return f"{bounds[-1].file} allows up to {most} more {finding.kind}"
     if fresh := allowances.unused(named, case.entry):
         return f"{fresh[-1].file} gives no {term}"
-    return f"{named[-1].file} is used up"
+    return next((f"{each.file} is used up" for each in reversed(named) if each.has_bound), "")

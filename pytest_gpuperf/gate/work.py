@@ -16,7 +16,7 @@ from .allowances import EVENTS
 from .case import CountCase, CountLab
 from .race import Race
 
-MEMORY_SLACK = 2**20
+TENSOR_SLACK = 2**20
 """Bytes of tensors that may always be added."""
 
 
@@ -171,7 +171,7 @@ def _uncompiled(work: Work) -> int:
 
 def _memory(sides: Sides, tolerance: float) -> Finding | None:
     old, new = (each.of("peak_bytes") for each in sides)
-    if new <= _most(sides.old, "peak_bytes") * (1 + tolerance) + MEMORY_SLACK:
+    if new <= _most(sides.old, "peak_bytes") * (1 + tolerance) + TENSOR_SLACK:
         return None
     return Finding(
         kind="memory",

@@ -17,7 +17,6 @@ SLACK = 2**17
 
 
 class Effect(NamedTuple):
-    trend: Trend
     run: int
     words: str
     ratio: float
@@ -29,18 +28,18 @@ class Effect(NamedTuple):
 def of(trends: Trends, trend: Trend) -> Iterator[Effect]:
     steps, accepted = dict(trend.steps), dict(trend.accepted)
     if trends.places[first := next(iter(trend.points))]:
-        yield Effect(trend, first, "new", 1.0, False)
+        yield Effect(first, "new", 1.0, False)
     for (earlier, old), (run, new) in itertools.pairwise(trend.points.items()):
         place = trends.places[run]
         is_step = place in steps and place != trends.places[earlier]
         if old.workload and new.workload and old.workload != new.workload:
-            yield Effect(trend, run, "another workload", 1.0, new.verdict == "slower")
+            yield Effect(run, "another workload", 1.0, new.verdict == "slower")
         elif changes := list(_changes(old, new, is_step=is_step)):
             words = [text for text, _ in changes] + ([f"accepted: {accepted[place]}"] if place in accepted else [])
             ratio = max((ratio for _, ratio in changes), key=lambda each: max(each, 1 / each))
             is_worse = ratio > 1 or not (new.why or {}).keys() <= (old.why or {}).keys()
             is_red = new.verdict == "slower" and is_worse and place not in accepted
-            yield Effect(trend, run, "; ".join(words), ratio, is_red, new.lines if new.lines != old.lines else ())
+            yield Effect(run, "; ".join(words), ratio, is_red, new.lines if new.lines != old.lines else ())
 
 
 def _changes(old: Point, new: Point, *, is_step: bool) -> Iterator[tuple[str, float]]:

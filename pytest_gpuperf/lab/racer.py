@@ -29,7 +29,6 @@ class Racer:
     def __init__(
         self, repo: Repo, finder: Finder, guards: Guards, starter: Starter, resident: Callable[[], Helper]
     ) -> None:
-        self._repo = repo
         self._finder = finder
         self._guards = guards
         self._starter = starter
@@ -43,8 +42,6 @@ class Racer:
         raise NoRace(self._finder.why_missing(baseline))
 
     def trial(self, entrant: Entrant, commit: str, heading: Heading) -> Trial:
-        if not self.pool.commits:
-            self._guards.check_test_run()
         limit_s = min(entrant.timeout_s, 20.0) + 100 * entrant.call_s
         burst_call_s = entrant.call_s if heading.launch else None
         cores: list[int | None] = []
@@ -77,8 +74,6 @@ class Racer:
 
     def counts(self, entrant: Entrant, commit: str) -> tuple[Work, Work]:
         """The old side's work, and the new side's."""
-        if not self.pool.commits:
-            self._guards.check_test_run()
         with self._opened(entrant.untimed(), commit, 0) as (pair, _):
             old, new = (helper.ask(Count(), Counted, entrant.timeout_s) for helper in pair)
         if not (old.work and new.work):
@@ -100,6 +95,8 @@ class Racer:
     def _opened(self, entrant: Entrant, commit: str, number: int, together: int = 0) -> Iterator[tuple[Pair, Ready]]:
         """Yields the pair, and what its old side has said."""
         assert entrant.read is not None
+        if not self.pool.commits:
+            self._guards.check_test_run()
         number = LARGE if entrant.is_large else number
         pair = self.pool.pair(commit, number, entrant.read.ignored, together)
         try:

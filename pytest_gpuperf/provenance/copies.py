@@ -52,6 +52,5 @@ class Copies:
 
 
 def _is_copy(installed: Path, original: Path) -> bool:
-    if installed.name in sources.VERSION_FILES:
-        return True
-    return original.is_file() and filecmp.cmp(installed, original, shallow=False)
+    is_a_version = installed.name in sources.VERSION_FILES
+    return original.is_file() and (is_a_version or filecmp.cmp(installed, original, shallow=False))

@@ -20,6 +20,7 @@ class Facts(NamedTuple):
     python: str = "3.12"
     install: str = "pip install -e '.[perf]'"
     target: str | None = None
+    host: str = "github.com"
 
 
 def workflow(name: str, facts: Facts) -> str:
@@ -27,10 +28,8 @@ def workflow(name: str, facts: Facts) -> str:
     plain = {key: _scalar(getattr(facts, key)) for key in ("branch", "folder", "install")}
     files = {f"{each.partition('.')[0]}_file": _scalar(prefix + each) for each in _FILES}
     enter = _scalar(f"cd ./{shlex.quote(facts.folder)}".removesuffix("/."))
-    return _filled(
-        f"{name}.yml",
-        plain | files | _stages(facts, prefix) | {"prefix": prefix, "python": facts.python, "enter": enter},
-    )
+    others = {"prefix": prefix, "python": facts.python, "host": facts.host, "enter": enter}
+    return _filled(f"{name}.yml", plain | files | others | _stages(facts, prefix))
 
 
 def _stages(facts: Facts, prefix: str) -> dict[str, str]:

@@ -60,7 +60,9 @@ def terminal(summary: Summary) -> Iterator[Line]:
         slower = (each for each in run.results if label(each) == "slower" and is_acceptable(each))
         if acceptable := [names[each.id] for each in slower]:
             yield Line(hints.accept(acceptable))
-        has_a_range = any(each.good_commit not in (None, run.commit) for each in run.results)
+        has_a_range = any(
+            label(each) == "slower" and each.good_commit not in (None, run.commit) for each in run.results
+        )
         if hints.run_file and has_a_range and run.on_main and not run.dirty:
             yield Line(hints.bisect(hints.run_file))
         if any(result.verdict in UNGATED and result.reason not in EXCUSED for result in run.results):
@@ -241,9 +243,9 @@ def tally(run: Run) -> str:
         return ", ".join(f"{counts[kind]} {kind}" for kind in kinds if counts[kind])
 
     judged, rest = ("slower", *EXCUSED, *JUDGED[1:]), ("inconclusive", "incomparable", "new", "not measured", "gone")
-    return f"{sum(counts[kind] for kind in judged)} of {total} judged: " + "; ".join(
-        filter(None, map(listed, (judged, rest)))
-    )
+    different = sum(any(note.code == "wrong-result" for note in each.notes) for each in run.results)
+    parts = (listed(judged), listed(rest), f"{different} with a different result" if different else "")
+    return f"{sum(counts[kind] for kind in judged)} of {total} judged: " + "; ".join(filter(None, parts))
 
 
 def _recorded(run: Run, changes: Sequence[Change]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import clock
-from ..errors import NoRace
+from ..errors import NoRace, NoTime
 from ..gate.case import Main
 from ..lab.racer import Racer
 from ..lab.remeasure import Remeasurer
@@ -114,7 +114,7 @@ class Confirming:
         """Charge the time to ``confirm_budget``. Whatever keeps the work from being done is raised as ``NoRace``."""
         left_s = self.context.settings.confirm_budget - self._spent_s[0]
         if left_s <= 0:
-            raise NoRace(_SPENT)
+            raise NoTime(_SPENT)
         began = clock.real_now()
         self._deadline = began + left_s
         try:
@@ -123,7 +123,7 @@ class Confirming:
                 yield
         except _OutOfTime:
             self.close()
-            raise NoRace(_SPENT) from None
+            raise NoTime(_SPENT) from None
         except GitError as error:
             raise NoRace(f"git failed: {error}") from None
         finally:

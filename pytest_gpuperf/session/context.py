@@ -19,7 +19,7 @@ from ..provenance.copies import Copies
 from ..provenance.folder import Folder
 from ..provenance.git import GitError
 from ..provenance.repo import Repo
-from ..records import AnyEntry, new_run_id
+from ..records import new_run_id
 from ..render import FORMATS, renderer
 from ..render.hints import Hints
 from ..reports.schedule import Schedule
@@ -28,7 +28,7 @@ from ..settings import Settings
 from ..store import hardware, runs, writing
 from ..store.baselines import Baselines
 from ..store.location import Location
-from . import options, real_files, selection
+from . import options, selection
 from .branch import Branch
 
 
@@ -170,11 +170,6 @@ class Context:
         shallow = self.repo.shallow_ends
         fix = "this clone is shallow, so run `git fetch --unshallow`" if shallow else "check it, or fetch it"
         raise GpuperfError(f"--gpuperf-against={ref!r} is not a commit here; {fix}")
-
-    @real_files.in_reach()
-    def in_place_of(self, entry: AnyEntry | None) -> str | None:
-        """The commit to be held against: the one that was named, or for lack of a baseline, a branch's merge base."""
-        return self.against or (None if entry or self.update else self.branch.base(None))
 
     def _output(self, flag: str) -> Path | None:
         given = self.config.getoption(flag)

@@ -219,10 +219,12 @@ class LiveCountLab(CountLab):
         with self._run.in_helpers(self._request.id, self._load, 2):
             return self._run.racer.counts(self._entrant(), commit)
 
-    def outputs(self, commit: str) -> Outputs | None:
-        if self._run.context.device.target:
+    def outputs(self, commit: str | None) -> Outputs | None:
+        device = self._run.context.device
+        if device.target or why_alone(self._request, self._case.settings, device):
             return None
-        return compare_outputs(self._run, self._request, self._entrant(), commit, self._load)
+        opponent = functools.partial(self._run.opponent, commit, self._case.entry, self._found.sources)
+        return compare_outputs(self._run, self._request, self._entrant(), opponent, self._load)
 
     @functools.cached_property
     def _load(self) -> Load:

@@ -20,6 +20,7 @@ from ..settings import Settings, Timing
 from ..store.codec import from_json
 from ..timing import turns
 from ..timing.sampler import Sampler, sampling
+from . import real_files
 from .changes import Found
 from .confirming import Confirming
 from .context import Context
@@ -166,13 +167,8 @@ class LiveLab(Lab):
     def outputs(self, commit: str | None) -> Outputs | None:
         if self._why_alone:
             return None
-        try:
-            if commit is None:
-                with self._run.spending():
-                    commit = self._run.opponent(None, self._case.entry, self._found.sources)
-        except NoRace:
-            return None
-        return compare_outputs(self._run, self._request, self._entrant(), commit, self._load)
+        opponent = functools.partial(self._run.opponent, commit, self._case.entry, self._found.sources)
+        return compare_outputs(self._run, self._request, self._entrant(), opponent, self._load)
 
     def main(self) -> Main | None:
         return self._run.main(self._case.entry, self._found.sources)
@@ -192,25 +188,28 @@ class LiveLab(Lab):
         return entered._replace(call_s=max(self.passes[0].median_s, case.host_s or 0.0), is_large=self._load.is_large)
 
 
-def compare_outputs(run: Confirming, request: Request, entered: Entrant, commit: str, load: Load) -> Outputs | None:
-    """A test with a comparison of its own has said that ours does not suit it."""
-    if request.rules.check:
+def compare_outputs(
+    run: Confirming, request: Request, entered: Entrant, opponent: Callable[[], str], load: Load
+) -> Outputs | None:
+    """A test with a comparison of its own has said that ours does not suit it. With no git there is no old code."""
+    if request.rules.check or run.context.repo is None:
         return None
     if load.is_large:
         return Outputs(unchecked="its fixtures are too large to copy")
     try:
         with run.in_helpers(request.id, load, 2):
-            return run.racer.outputs(entered, commit, request.rules, names.of_arguments(request.subject))
+            return run.racer.outputs(entered, opponent(), request.rules, names.of_arguments(request.subject))
     except NoRace as cause:
         return Outputs(unchecked=str(cause))
 
 
 def commit_to_race(context: Context, request: Request, entry: AnyEntry | None, settings: Settings) -> str | None:
-    """A benchmark with a limit of its own needs nothing in place of a baseline."""
+    """The one that was named, or for lack of a baseline, a branch's merge base. A limit in the test needs none."""
     has_a_limit = (settings.budget or request.min_speedup) and not context.count
-    if has_a_limit or why_alone(request, settings, context.device):
+    if context.against or entry or context.update or has_a_limit or why_alone(request, settings, context.device):
         return context.against
-    return context.in_place_of(entry)
+    with real_files.in_reach():
+        return context.branch.base(None)
 
 
 def why_alone(request: Request, settings: Settings, device: Device) -> str:

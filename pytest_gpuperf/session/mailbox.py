@@ -24,6 +24,7 @@ class Mailbox(Generic[T]):
             while True:
                 letters.append(pickle.load(self._file))
         self._file.truncate(0)
+        self._file.seek(0)
         return letters
 
     def close(self) -> None:

@@ -23,7 +23,6 @@ class Unsettled:
             raise GpuperfError(f"{FLAG}: {given} is of commit {run.commit[:7]}, and this is {context.commit[:7]}")
         self._given = given
         self._settled = _settled(run)
-        self._left_out = 0
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -12,7 +12,7 @@ concurrency:
   group: kernel-gate-${{ github.ref }}
   cancel-in-progress: true
 env:
-  HISTORY: https://x-access-token:${{ github.token }}@github.com/${{ github.repository }}.git#gpuperf-history
+  HISTORY: https://x-access-token:${{ github.token }}@%{host}/${{ github.repository }}.git#gpuperf-history
 defaults:
   run:
     working-directory: %{folder}

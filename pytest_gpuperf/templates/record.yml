@@ -8,7 +8,7 @@ on:
 permissions:
   contents: write
 env:
-  HISTORY: https://x-access-token:${{ github.token }}@github.com/${{ github.repository }}.git#gpuperf-history
+  HISTORY: https://x-access-token:${{ github.token }}@%{host}/${{ github.repository }}.git#gpuperf-history
   GPUPERF_MAIN_BRANCH: %{branch}
 defaults:
   run:
@@ -33,7 +33,7 @@ jobs:
         if: ${{ !cancelled() && hashFiles('%{prefix}run.json') != '' }}
       - run: gpuperf report --history="$HISTORY" --html=trends.html
         if: ${{ !cancelled() && hashFiles('%{prefix}run.json') != '' }}
-      - run: gpuperf bisect --run=run.json | tee bisect.txt
+      - run: gpuperf bisect --run=run.json 2>&1 | tee bisect.txt
         if: ${{ !cancelled() && steps.run.outcome == 'failure' }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
@@ -63,7 +63,7 @@ jobs:
         if: ${{ !cancelled() && hashFiles('%{prefix}run.json') != '' }}
       - run: gpuperf report --history="$HISTORY" --html=trends.html
         if: ${{ !cancelled() && hashFiles('%{prefix}run.json') != '' }}
-      - run: gpuperf bisect --run=run.json | tee bisect.txt
+      - run: gpuperf bisect --run=run.json 2>&1 | tee bisect.txt
         if: ${{ !cancelled() && steps.run.outcome == 'failure' }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -80,3 +80,19 @@ def test_the_docs_show_what_it_writes():
         text = (CHECKOUT / f"docs/workflows/{name}.yml").read_text()
         assert text == scaffold.workflow(name, scaffold.Facts()), "run `make docs`"
         assert "fetch-depth: 0" not in text
+
+
+@pytest.mark.parametrize(
+    ("origin", "host"),
+    [
+        ("git@github.example.com:team/ops.git", "github.example.com"),
+        ("https://me@team.ghe.com/team/ops", "team.ghe.com"),
+        ("git@github.com-work:team/ops.git", "github.com"),
+        ("https://example.com/github.mirror/ops", "github.com"),
+    ],
+)
+def test_the_history_is_on_the_projects_own_server(project, cli, origin, host):
+    project.commit()
+    project.git("remote", "add", "origin", origin)
+    cli("init")
+    assert f"}}}}@{host}/" in (project.path / ".github/workflows/gpuperf-gate.yml").read_text()

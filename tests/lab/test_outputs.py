@@ -17,6 +17,7 @@ def gradient(x): return x.square()
 def drawn(x): return x * (torch.rand(x.shape) > 0.5)
 def unseeded(x): return x * 3
 def clock(x): return torch.tensor(numpy.random.default_rng().normal(size=999))
+def ticking(x): return f"{os.urandom(8)}"
 def silent(x): x * 2
 def scratch(x, space): return space.copy_(x) * 2
 class Norm(torch.nn.BatchNorm1d):
@@ -58,6 +59,8 @@ def test_unseeded(gpuperf): gpuperf(timed(kernel.unseeded), torch.tensor(numpy.r
 def test_folded(gpuperf, x): gpuperf(timed(lambda module, x: module(x)), kernel.Folded(), x)
 def test_scratch(gpuperf, x): gpuperf.measure(timed(kernel.scratch), x, space := x * 0, ignore=space)
 def test_drawn(gpuperf, x): gpuperf(timed(kernel.drawn), x)
+def test_partly(gpuperf, x): gpuperf(timed(lambda x: (kernel.ticking(x), len(x))), x)
+def test_path(gpuperf, x, tmp_path): gpuperf(timed(lambda x: (x + 1, tmp_path, kernel.__file__)), x)
 def test_clock(gpuperf, x): gpuperf(timed(kernel.clock), x)
 def test_silent(gpuperf, x): gpuperf(timed(kernel.silent), x)
 """
@@ -69,8 +72,13 @@ WRONG = {
     "test_state": "args[0].running_mean",
     "test_gradient::backward": "the gradient of args[0]",
 }
-SAME = ["test_gradient", "test_halves", "test_unseeded", "test_folded", "test_scratch"]
-UNCHECKED = {"test_drawn": "other random numbers", "test_clock": "or noise", "test_silent": "writes nothing"}
+SAME = ["test_gradient", "test_halves", "test_unseeded", "test_folded", "test_scratch", "test_path"]
+UNCHECKED = {
+    "test_partly": "result[0] differs from call to call",
+    "test_drawn": "other random numbers",
+    "test_clock": "or noise",
+    "test_silent": "writes nothing",
+}
 
 
 def edit(repo):
@@ -95,24 +103,25 @@ def said(row):
 
 def test_an_edit_is_held_to_the_old_code(old):
     edit(old)
-    outcome = old.run("--gpuperf-against=HEAD").counts(passed=13)
+    outcome = old.run("--gpuperf-against=HEAD").counts(passed=15)
     rows = outcome.results
     for code, expected in (("wrong-result", WRONG), ("not-checked", UNCHECKED)):
         for name, words in expected.items():
             assert [(found, words in text) for found, text in said(rows[name])] == [(code, True)], outcome.text
     for name in SAME:
         assert not said(rows[name]) and "same result" in rows[name]["detail"], outcome.text
-    assert {judged(rows[name]) for name in WRONG if "::" not in name} == {("inconclusive", "wrong-result")}
+    assert {judged(rows[name]) for name in WRONG} == {("inconclusive", "wrong-result")}
     assert {rows[name]["verdict"] for name in (*SAME, *UNCHECKED)} == {"faster"}
 
 
-def test_the_gate_looks_at_the_result_of_a_gain(old):
+def test_the_gate_looks_at_the_result_of_a_gain(old, cli):
     some = ("-k", "double or halves")
     old.record(*some)
     old.commit()
     edit(old)
     outcome = old.run(*some, "--gpuperf-fail-on=slower,wrong-result").counts(passed=1, failed=1)
     assert outcome.verdicts == {"test_double": "inconclusive", "test_halves": "faster"}
+    assert "quicker, with another result" in cli("record", old.run_file, "--baselines=baselines")
 
 
 def test_counts_against_a_commit_come_with_its_result(old):
@@ -120,6 +129,13 @@ def test_counts_against_a_commit_come_with_its_result(old):
     rows = old.count("-k", "fill or halves", "--gpuperf-against=HEAD").results
     assert judged(rows["test_fill"]) == ("inconclusive", "wrong-result")
     assert "same result" in rows["test_halves"]["detail"]
+
+
+def test_less_work_than_was_recorded_is_no_gain_with_another_result(old):
+    old.count("-k", "fill", "--gpuperf-update")
+    old.commit()
+    edit(old)
+    assert judged(old.count("-k", "fill").only) == ("inconclusive", "wrong-result")
 
 
 def test_a_small_change_has_its_interval_and_its_work(repo):

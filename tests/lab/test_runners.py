@@ -28,6 +28,7 @@ def test_with_no_baseline_a_branch_is_raced_against_its_merge_base(branch):
     branch.write("kernel.py", kernel("1.3"))
     outcome = branch.run().counts(failed=1).says(f"raced against {base[:7]}", "gpuperf allow")
     assert judged(outcome.only) == LOST
+    assert judged(branch.run("--gpuperf-confirm-budget=1us").only) == ("inconclusive", "not-confirmed")
 
 
 def test_an_allowance_holds_there_and_follows_a_rename(branch):

@@ -1,5 +1,6 @@
 """Files as people really save them, and writers that die."""
 
+import contextlib
 import errno
 import gzip
 import itertools
@@ -13,6 +14,7 @@ import pytest
 
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.cli import main
+from pytest_gpuperf.session.mailbox import Mailbox
 from pytest_gpuperf.store import runs
 from pytest_gpuperf.store.baselines import Baselines
 from pytest_gpuperf.tbe import TBEConfig
@@ -163,3 +165,11 @@ def test_eight_updates_at_once_all_land(tmp_path):
     updates = [subprocess.Popen([*command, records.saved(tmp_path, 0, {f"k{n}": 1})]) for n in range(8)]
     assert [update.wait() for update in updates] == [0] * 8
     assert len(Baselines(tmp_path / "b/h100.json")) == 8
+
+
+def test_a_mailbox_can_be_used_again():
+    with contextlib.closing(Mailbox()) as mailbox:
+        for letters in (["one", "two"], ["three"], []):
+            for letter in letters:
+                mailbox.post(letter)
+            assert mailbox.take() == letters

@@ -150,7 +150,8 @@ class Jobs:
         given = conditions.indices(request)
         with tracers.off(), self._device.current(), contextlib.ExitStack() as stack:
             sampler = stack.enter_context(sampling(request.subject, self._device, plan)) if job.timed else None
-            observing = stack.enter_context(contextlib.closing(Observing(request, self._line.start.folder)))
+            observing = Observing(request, self._line.start.folder, self._line.start.root)
+            stack.callback(observing.close)
             if job.called:
                 call_once(request)
             ready = protocol.Ready(
