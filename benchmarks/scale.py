@@ -111,10 +111,8 @@ def figures(run: Run, count: int, commits: int) -> Iterator[tuple[str, object]]:
     yield "`record`", gpuperf("record", second, "--history=h")
     yield "`accept`", gpuperf("accept", second, "--baselines=b", "--reason=Measured")
     yield "`report`", gpuperf("report", "--history=h", "--html=report.html")
-    yield (
-        "Its page, until the chart is drawn",
-        f"{statistics.median(page_s(Path('report.html')) for _ in range(3)):.1f} s",
-    )
+    drawn_s = statistics.median(page_s(Path("report.html")) for _ in range(3))
+    yield "Its page, until the chart is drawn", f"{drawn_s:.1f} s"
 
 
 def main(commits: int) -> None:

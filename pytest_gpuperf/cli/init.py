@@ -74,7 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
     )
     files = _for_github(top, facts, arguments.comment) if arguments.ci == "github" else _for_gitlab(top, facts)
     first, function, misfits = _first_benchmark(project, root)
-    files[first] = scaffold.benchmark(facts).replace(_FUNCTION, function)
+    if not _has_benchmarks(first.parent):
+        files[first] = scaffold.benchmark(facts).replace(_FUNCTION, function)
     _write_missing(files)
     common.say(
         f"next: try `pytest -m gpuperf {f'--gpuperf-target={facts.target}' if facts.target else '--gpuperf-count'}`",
@@ -133,6 +134,11 @@ def _first_benchmark(project: Project, root: Path) -> tuple[Path, str, list[str]
     return folder / (file or _FILE), function or _FUNCTION, [key for key, fit in fits.items() if not fit]
 
 
+def _has_benchmarks(folder: Path) -> bool:
+    sources = (each.read_bytes() for each in folder.rglob("*.py") if os.access(each, os.R_OK) and each.is_file())
+    return any(re.search(rb"def \w+\([^)]*\b(gpuperf|benchmark)\b", each) for each in sources)
+
+
 def _fitting(usual: str, stem: str, patterns: list[str], valid: str) -> str | None:
     if not patterns or any(fnmatch.fnmatch(usual, each) for each in patterns):
         return usual
@@ -180,5 +186,5 @@ def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
         origin = json.loads(metadata.distribution("pytest-gpuperf").read_text("direct_url.json") or "{}")
         source = f"{origin['vcs_info']['vcs']}+{secrets.plain_url(origin['url'])}@{origin['vcs_info']['commit_id']}"
         return shlex.join(["pip", "install", *words, f"pytest-gpuperf[all] @ {source}"]), bare
-    advice = "in each job's `pip install`, say where your runners get pytest-gpuperf, such as git+URL"
+    advice = "no requirement or extra names pytest-gpuperf, so say in each job's `pip install` where to get it"
     return shlex.join(["pip", "install", *words, "pytest-gpuperf[all]"]), [*bare, advice]

@@ -60,10 +60,8 @@ def terminal(summary: Summary) -> Iterator[Line]:
         slower = (each for each in run.results if label(each) == "slower" and is_acceptable(each))
         if acceptable := [names[each.id] for each in slower]:
             yield Line(hints.accept(acceptable))
-        has_a_range = any(
-            label(each) == "slower" and each.good_commit not in (None, run.commit) for each in run.results
-        )
-        if hints.run_file and has_a_range and run.on_main and not run.dirty:
+        good = {each.good_commit for each in run.results if label(each) == "slower"}
+        if hints.run_file and good - {None, run.commit} and run.on_main and not run.dirty:
             yield Line(hints.bisect(hints.run_file))
         if any(result.verdict in UNGATED and result.reason not in EXCUSED for result in run.results):
             yield Line(f"to gate new and incomparable benchmarks, {hints.record()}")

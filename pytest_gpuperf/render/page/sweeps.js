@@ -2,7 +2,7 @@ const COLOURS = ["blue", "red", "green", "amber", "purple", "pink", "teal", "qui
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 const FIGURES = ["time", "speedup", "TFLOP/s", "GB/s", "memory"];
 const POWERS = { time: 1, speedup: -1, "TFLOP/s": -1, "GB/s": -1 };
-const AXES = { time: { ticksuffix: "s", tickformat: ".3~s" }, memory: { ticksuffix: "B", tickformat: ".3~s" }, speedup: { ticksuffix: "x" } };
+const AXES = { time: { title: { text: "seconds" }, tickformat: ".3~s" }, memory: { title: { text: "bytes" }, tickformat: ".3~s" } };
 
 const distinct = values => [...new Set(values)];
 const spansMuch = values => values.every(value => value > 0) && Math.max(...values) >= 8 * Math.min(...values);
