@@ -5,7 +5,7 @@ import pytest
 from tests.lab.conftest import judged
 
 OLD = """
-import numpy, torch
+import numpy, os, torch
 from tests.scripted import work
 MS, seen = 1, {}
 def double(x): return x * 2
