@@ -47,6 +47,7 @@ class Helper:
         self._starter.stops.append(self.stop)
         self._running.callback(self._starter.stops.remove, self.stop)
         self.alive, self._is_up = True, False
+        self._is_covered = start.cover is not None
         self.opened: list[protocol.Open] = []
         """What has run on the fixtures that it keeps."""
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
@@ -78,7 +79,7 @@ class Helper:
         self._is_up = True
         reply = self._obituary() if reply is None else reply
         self._is_idle = isinstance(reply, (protocol.Closed, protocol.Failed))
-        if isinstance(reply, protocol.Restart) or self._moves_to_the_mirror(reply):
+        if isinstance(reply, protocol.Restart) or self._gets_copies(reply):
             asked = self._asked
             self.stop()
             self._start(may_fork=not isinstance(reply, protocol.Restart))
@@ -92,14 +93,18 @@ class Helper:
         self.files |= files
         return reply
 
-    def _moves_to_the_mirror(self, reply: object) -> bool:
-        """It cannot write to the live tree, and a test that is refused that can fail in any way."""
+    def _gets_copies(self, reply: object) -> bool:
+        """Whether a test that has failed may try again, with copies of what it may have been kept from writing to."""
         has_failed = isinstance(reply, protocol.Failed) and not (reply.missing or reply.out_of_memory)
-        is_in_place = self._side.root == self._starter.origin.live and self._starter.is_confining
-        if has_failed and is_in_place and isinstance(self._asked, protocol.Open):
+        if not (has_failed and self._starter.is_confining and isinstance(self._asked, protocol.Open)):
+            return False
+        if self._side.root == self._starter.origin.live:  # It passed in the test run, so any failure may be a refusal.
             with contextlib.suppress(OSError):
                 self._starter.use_mirror()
                 return True
+        if isinstance(reply, protocol.Failed) and reply.refused and not self._is_covered:
+            self._starter.use_cover()
+            return self._starter.covers
         return False
 
     def _error(self, failed: protocol.Failed) -> NoRace:

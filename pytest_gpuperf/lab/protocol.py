@@ -12,6 +12,7 @@ from ..checks.rules import Question
 from ..records import Launch, Reading, Workload
 from ..settings import Timing
 from ..work import Work
+from .sandbox import Cover
 
 Seeds = Mapping[str, Mapping[str, bytes]]
 """By step of the test run, the state of each generator that everything shares."""
@@ -44,6 +45,7 @@ class Start(NamedTuple):
     path: Sequence[str]
     folder: Path
     writable: Sequence[str]
+    cover: Cover | None
     lent: Sequence[str] | None = None
     """Given in another environment, whose own import path then goes between ``path`` and this."""
 
@@ -158,6 +160,8 @@ class Failed(NamedTuple):
     why: str
     missing: bool = False
     advice: str = ""
+    refused: bool = False
+    """It seems to have been kept from writing."""
     log: str = ""
     out_of_memory: bool = False
     in_setup: bool = False

@@ -50,7 +50,7 @@ def main(is_forked: bool = False) -> NoReturn:
     start = line.start
     with contextlib.suppress(OSError):  # When memory runs out, Linux is to end this process and not the test run.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    sandbox.confine(start.writable)
+    sandbox.confine(start.writable, start.cover)
     sys.path[:] = start.path if start.lent is None else [*start.path, *sys.path, *start.lent]
     if start.root != start.live:
         if any(loaded.in_project(file, start.live) for file in loaded.module_files()):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,8 @@ class Starter:
         """One for each helper that is running."""
         self.current_root = origin.live
         """Where helpers run the current code."""
+        self.covers = False
+        """Whether helpers may seem to write to the temporary and home folders."""
         self._caches: dict[tuple[Path, Path | None], Path] = {}
         self._also_writable = [os.path.abspath(origin.rootdir / each) for each in origin.settings.race_writable]
 
@@ -76,6 +79,13 @@ class Starter:
             root = self.home.new_folder() / (self.origin.live.name or "root")
             mirror.make(self.origin.live, root, self.home.scratch)
             self.current_root = root
+
+    def use_cover(self) -> None:
+        self.covers = sandbox.is_offered(with_cover=True)
+
+    def _cover(self, folder: Path) -> sandbox.Cover:
+        usual = {os.path.realpath(each) for each in ("/tmp", tempfile.gettempdir(), os.path.expanduser("~"))}
+        return sandbox.Cover(list(usual), [str(self.origin.live), str(self.home.scratch)], str(folder))
 
     @functools.cached_property
     def _lent(self) -> Path:
@@ -131,7 +141,8 @@ class Starter:
         rootdir = self.place(origin.rootdir, side.root)
         writable = self.writable(side, folder)
         path = origin.path()
-        start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, path, folder, writable)
+        cover = self._cover(folder) if self.covers else None
+        start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, path, folder, writable, cover)
         if not side.python:
             return start
         ours = [entry for entry in path if redirect.moved(entry, origin.live, side.root) != entry]

@@ -1,5 +1,6 @@
 """Helpers and builds write only where they may, however they go about it."""
 
+import os
 import subprocess
 import sys
 
@@ -9,12 +10,17 @@ from pytest_gpuperf.lab import sandbox
 from pytest_gpuperf.lab.data import Shown
 from tests.lab.conftest import LEVEL, judged, kernel, touch
 
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run("unshare -Urm true", shell=True, capture_output=True).returncode != 0, reason="no user namespaces"
+)
+
 ATTEMPTS = """
 import contextlib, multiprocessing, os, subprocess, sys
 sys.path.append(os.path.dirname(sys.argv[1]))
 import sandbox
 sandbox._LANDLOCK_WITH_TRUNCATE = int(sys.argv[2])
-sandbox.confine(["own", *sandbox.of_the_system()])
+cover = sandbox.Cover([os.getcwd()], [], "own/store") if sys.argv[3] else None
+sandbox.confine(["own", *sandbox.of_the_system()], cover)
 os.symlink("../mine/file", "own/link")
 for attempt in (
     lambda: open("mine/file", "a").write("old"),
@@ -36,17 +42,22 @@ open(os.devnull, "w"); multiprocessing.Lock()
 """
 
 
-@pytest.mark.parametrize("least_landlock", [3, 1000], ids=["landlock", "namespace"])
-def test_nothing_is_written_outside(tmp_path, least_landlock):
-    if least_landlock > 3 and subprocess.run("unshare -Urm true", shell=True).returncode:
-        pytest.skip("no user namespaces")
-    for name in ("own", "mine"):
+@pytest.mark.parametrize(
+    ("least_landlock", "cover"),
+    [
+        pytest.param(3, "", id="landlock"),
+        pytest.param(1000, "", id="namespace", marks=needs_namespaces),
+        pytest.param(3, "yes", id="covered", marks=needs_namespaces),
+    ],
+)
+def test_nothing_is_written_outside(tmp_path, least_landlock, cover):
+    for name in ("own", "own/store", "mine"):
         (tmp_path / name).mkdir()
     (tmp_path / "mine/file").write_text("mine")
     command = [sys.executable, "-BIS", "-c", ATTEMPTS]
-    subprocess.run([*command, sandbox.__file__, str(least_landlock)], cwd=tmp_path, check=True)
+    subprocess.run([*command, sandbox.__file__, str(least_landlock), cover], cwd=tmp_path, check=True)
     assert {path.name: path.read_text() for path in (tmp_path / "mine").iterdir()} == {"file": "mine"}
-    assert sorted(path.name for path in (tmp_path / "own").iterdir()) == ["kernel", "link", "tmp"]
+    assert sorted(path.name for path in (tmp_path / "own").iterdir()) == ["kernel", "link", "store", "tmp"]
 
 
 @pytest.mark.parametrize("path", ["large", "{live}/large"], ids=["linked", "absolute"])
@@ -76,6 +87,52 @@ def test_a_test_that_writes_into_its_project_writes_once_and_is_still_raced(repo
     repo.write("kernel.py", kernel("1.3", writes))
     assert judged(repo.run("--gpuperf-against=HEAD").only) == ("slower", "race")
     assert (repo.path / "out/log").read_text() == "ran "
+
+
+@pytest.fixture
+def home(repo, tmp_path_factory, monkeypatch):
+    """Its name would end an option of a mount."""
+    folder = tmp_path_factory.mktemp("home") / "a, b:c"
+    folder.mkdir()
+    (folder / "log").write_text("mine ")
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
+
+
+@needs_namespaces
+@pytest.mark.parametrize(
+    "writes",
+    [
+        "open(log, 'a').write('ran '); assert open(log).read().endswith('ran ran ') or os.getpid() == {pid}",
+        "import torch; torch.save(0, log + '.pt'); open(log, 'a').write('ran ')",
+    ],
+    ids=["python", "native"],
+)
+def test_a_test_that_writes_to_the_home_folder_writes_once_and_is_still_raced(repo, home, writes):
+    writes = "log = os.path.expanduser('~/log'); " + writes.format(pid=os.getpid())
+    repo.write("kernel.py", kernel("1", writes))
+    repo.commit()
+    repo.write("kernel.py", kernel("1.3", writes))
+    assert judged(repo.run("--gpuperf-against=HEAD").only) == ("slower", "race")
+    assert (home / "log").read_text() == "mine ran "
+
+
+@needs_namespaces
+def test_old_code_that_removes_a_temporary_file_is_raced_and_the_file_stays(repo, home):
+    repo.write("kernel.py", kernel("1", f"os.remove({str(home / 'log')!r})"))
+    repo.commit()
+    repo.write("kernel.py", kernel("1.3"))
+    assert judged(repo.run("--gpuperf-against=HEAD").only) == ("slower", "race")
+    assert (home / "log").read_text() == "mine "
+
+
+def test_with_no_namespaces_a_test_that_writes_elsewhere_is_told_why_it_has_no_race(repo, home, monkeypatch):
+    monkeypatch.setattr(sandbox, "is_offered", lambda with_cover=False: not with_cover)
+    repo.write("kernel.py", kernel("1", "open(os.path.expanduser('~/log'), 'a').write('ran ')"))
+    repo.commit()
+    touch(repo)
+    repo.run("--gpuperf-against=HEAD").says("Error", "at kernel.py:3", "race_writable")
+    assert (home / "log").read_text() == "mine ran "
 
 
 def test_with_no_sandbox_there_is_no_race_unless_asked(recorded, monkeypatch):
