@@ -63,7 +63,8 @@ def _of_counts(entry: CountEntry, result: Result, run: Run, policy: str, given: 
         unapproved = replace(unapproved, workload=result.workload)
     else:
         unapproved = replace(unapproved, work=_mains_work(begun, result))
-    why = f"{'; '.join(each.detail for each in failed)}; the counts stay until you allow or accept it"
+    grounds = ("over its limit" if each.reason == "work" else each.detail for each in failed)  # Its row has the ratio.
+    why = f"{'; '.join(grounds)}; the counts stay until you allow or accept it"
     return Move(replace(entry, unapproved=unapproved), "skipped", why, _used_while_held(result, given))
 
 

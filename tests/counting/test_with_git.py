@@ -94,7 +94,9 @@ def test_a_history_holds_counts_and_its_page_shows_work(kernel, cli, tmp_path):
     for body, said in ((TWICE, "1 added"), (ONCE, "less work"), (TWICE, "the counts stay")):
         kernel.write(body).commit()
         kernel.project.count(f"--gpuperf-baselines={history}")
-        assert said in cli("record", kernel.project.run_file, f"--history={history}")
+        printed = cli("record", kernel.project.run_file, f"--history={history}")
+        assert said in printed
+    assert printed.count("work +") == 1
     cli("report", f"--history={history}", "--html=trends.html")
     page = (kernel.project.path / "trends.html").read_text()
     assert '"latest":"work 4' in page and 'data-status="slower"' in page
