@@ -514,6 +514,8 @@ class Run:
     """Selected benchmarks that gave no result."""
     gone: tuple[Unmeasured, ...] = ()
     """Recorded benchmarks that a complete run no longer has."""
+    skipped: tuple[str, ...] = ()
+    """Folders, files and classes that skipped themselves, so that their benchmarks are not known."""
     results: tuple[Result, ...]
 
     @property
@@ -526,6 +528,11 @@ class Run:
         times = sorted((result.id, float(result.median_s or 0)) for result in self.results)
         measured = [self.run_id, self.commit, times]
         return hashlib.sha256(ascii(measured).encode()).hexdigest()[:8]
+
+
+def is_under(key: str, node: str) -> bool:
+    """Whether a benchmark's id lies in that folder, file or class."""
+    return key.startswith((f"{node}::", f"{node}/"))
 
 
 def new_run_id(prefix: str | None) -> str:

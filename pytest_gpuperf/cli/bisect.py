@@ -66,7 +66,7 @@ def _of_a_run(whole: Run, file: Path) -> int:
 
 
 def _worst_first(result: Result) -> float:
-    return -max(each.ratio or 1 for each in result.findings) if result.findings else 0.0
+    return -max(each.ratio or 1 for each in result.findings)
 
 
 def _as_in(whole: Run, result: Result) -> list[str]:

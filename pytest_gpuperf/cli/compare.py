@@ -12,8 +12,9 @@ from ..records import AnyEntry, DeviceInfo
 from ..render import summary
 from ..store import formats, hardware, runs
 from ..store.baselines import Baselines
-from ..store.codec import from_json
 from ..store.imported import UNKNOWN_DEVICE
+from ..store.location import Location
+from ..work import KEY_PREFIX
 from . import common
 
 
@@ -29,8 +30,8 @@ def declare(commands: common.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     given = arguments.tolerance
     tolerance = None if given is None else settings.checked(values.fraction, "tolerance", given, "--tolerance")
-    entries, counts, old = _reference(arguments.old)
     new = runs.load(arguments.new)
+    entries, counts, old = _reference(arguments.old, count_entries.parts(new)[-1].device.key)
     if hardware.differs(old, new.device):
         old = hardware.qualified(old)
     differs = old.key != new.device.key and UNKNOWN_DEVICE not in (old.key, new.device.key)
@@ -44,12 +45,14 @@ def run(arguments: argparse.Namespace) -> int:
     return int(failed or (arguments.strict and is_incomplete))
 
 
-def _reference(path: Path) -> tuple[Mapping[str, AnyEntry], Mapping[str, AnyEntry], DeviceInfo]:
-    """Its own entries, and its counts. Those are the same unless it is a timed run."""
+def _reference(path: Path, counts_key: str) -> tuple[Mapping[str, AnyEntry], Mapping[str, AnyEntry], DeviceInfo]:
+    """Its own entries, and its counts. A timed run holds both, and a file of times has its counts beside it."""
     data = formats.load(path)
     if formats.kind_of(data) == "baseline":
         stored = Baselines.from_data(data, path)
-        return stored, stored, from_json(DeviceInfo, data["device"])
+        assert stored.device is not None
+        is_of_times = counts_key.startswith(KEY_PREFIX) and not stored.device.key.startswith(KEY_PREFIX)
+        return stored, Baselines(Location(path.parent).file(counts_key)) if is_of_times else stored, stored.device
     old = runs.from_data(data, path)
     found = [
         {each.id: fresh(each, part) for each in part.results if recordable(each)} for part in count_entries.parts(old)

@@ -17,6 +17,7 @@ from .. import secrets
 from ..devices.targets import cards
 from ..errors import GpuperfError
 from ..provenance import git
+from ..provenance.folder import Folder
 from ..provenance.mainline import Mainline
 from ..provenance.repo import Repo
 from ..render import scaffold
@@ -24,6 +25,7 @@ from ..store import limits, location, reading, writing
 from ..store.project import Project, read_toml
 from . import common
 
+_BENCHMARK = re.compile(rb"def (test|bench)\w*\([^)]*\b(gpuperf|benchmark)\b|def \w+\([^)]*\bgpuperf\b")
 _US = re.compile(r"pytest[-_.]gpuperf", re.IGNORECASE)
 _FILE = "test_gpuperf_first.py"
 _FUNCTION = "test_layer_norm"
@@ -74,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     files = _for_github(top, facts, arguments.comment) if arguments.ci == "github" else _for_gitlab(top, facts)
     first, function, misfits = _first_benchmark(project, root)
-    if not _has_benchmarks(first.parent):
+    if not _has_benchmarks(repo or Folder(root), root):
         files[first] = scaffold.benchmark(facts).replace(_FUNCTION, function)
     _write_missing(files)
     common.say(
@@ -134,9 +136,10 @@ def _first_benchmark(project: Project, root: Path) -> tuple[Path, str, list[str]
     return folder / (file or _FILE), function or _FUNCTION, [key for key, fit in fits.items() if not fit]
 
 
-def _has_benchmarks(folder: Path) -> bool:
-    sources = (each.read_bytes() for each in folder.rglob("*.py") if os.access(each, os.R_OK) and each.is_file())
-    return any(re.search(rb"def \w+\([^)]*\b(gpuperf|benchmark)\b", each) for each in sources)
+def _has_benchmarks(project: Folder, root: Path) -> bool:
+    files = (project.root / name for name in project.files if name.endswith(".py"))
+    own = (each for each in files if each.is_relative_to(root) and each.is_file() and os.access(each, os.R_OK))
+    return any(_BENCHMARK.search(each.read_bytes()) for each in own)
 
 
 def _fitting(usual: str, stem: str, patterns: list[str], valid: str) -> str | None:
@@ -173,7 +176,9 @@ def _asks_for_us(requirements: Path) -> bool:
 
 def _install(root: Path, declared: dict[str, Any]) -> tuple[str, list[str]]:
     """The project is installed as editable, so that what it compiles can be raced too."""
-    extras = [name for name, needs in declared.get("optional-dependencies", {}).items() if _US.search(str(needs))]
+    extras = [
+        name for name, needs in reading.table(declared, "optional-dependencies").items() if _US.search(str(needs))
+    ]
     lists = [path for path in sorted(root.glob("requirements*.txt")) if _asks_for_us(path)]
     package = f".[{extras[0]}]" if extras else "."
     words = ["-e", package] if declared else []

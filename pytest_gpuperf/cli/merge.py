@@ -42,6 +42,7 @@ def merged(shards: dict[Path, Run]) -> Run:
         incomplete_because=None if complete else "it was merged from shards, and one may be missing",
         unmeasured=tuple(unmeasured[key] for key in sorted(unmeasured, key=units.in_order)),
         gone=complete.gone if complete else (),
+        skipped=tuple(sorted({node for part in parts for node in part.skipped})),
         results=tuple(results[key] for key in sorted(results, key=units.in_order)),
     )
 

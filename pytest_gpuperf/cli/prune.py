@@ -8,7 +8,7 @@ from .. import units
 from ..errors import GpuperfError
 from ..gate import count_entries
 from ..history.order import Position
-from ..records import AnyEntry
+from ..records import AnyEntry, is_under
 from ..store import location, runs
 from ..store.allowances import Allowances
 from ..store.project import Project
@@ -47,19 +47,22 @@ def _entries(path: Path, target: targets.Target) -> None:
     unmeasured = {missing.id for missing in source.unmeasured}
     position = Position(source, targets.repo())
 
+    def is_stale(key: str) -> bool:
+        is_skipped = any(is_under(key, node) for node in source.skipped)
+        return not (key in measured or is_skipped or unmeasured & {key, key.rpartition("::")[0]})
+
     def prune(shelf: targets.Shelf) -> list[str]:
         removed = []
         for part in count_entries.parts(source):
             entries = shelf[shelf.homed(part).device.key]
-            stale = [key for key in entries if key not in measured and not unmeasured & {key, key.rpartition("::")[0]}]
-            for key in (key for key in stale if not position.is_older_than(entries[key])):
+            for key in [key for key in entries if is_stale(key) and not position.is_older_than(entries[key])]:
                 del entries[key]
                 removed.append(key)
         return list(dict.fromkeys(removed))
 
     stale = target.change(prune, "Prune stale baselines")
     common.say(*(f"removed {key}" for key in stale))
-    common.say(f"{units.plural(len(stale), 'benchmark')} removed from {source.device.key}")
+    common.say(f"{units.plural(len(stale), 'benchmark')} removed from {target.shown}")
 
 
 def _allowances(allowances: Allowances, devices: Mapping[str, Mapping[str, AnyEntry]]) -> Iterator[str]:

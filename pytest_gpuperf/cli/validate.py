@@ -65,8 +65,6 @@ def _check(file: Path) -> None:
     elif kind == "history":
         formats.read(RunSummary, data, kind, file)
     elif kind == "doctor":
-        from ..timing.checkup import Checkup
-
-        formats.read(Checkup, data, kind, file)
+        formats.validate(data, kind, file)
     else:
         runs.from_data(data, file)

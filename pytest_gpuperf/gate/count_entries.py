@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from .. import stats
+from ..errors import GpuperfError
 from ..records import CountBaseline, CountEntry, DeviceInfo, Result, Run, Sources, Unmeasured, Workload
 from ..settings import Settings
 from ..work import COUNT, KEY_PREFIX, OTHER_LINES, Line, Work
@@ -80,7 +81,8 @@ def _counts_of(result: Result) -> Result:
 
 
 def fresh(result: Result, run: Run, old: CountEntry | None) -> CountEntry:
-    assert result.work is not None
+    if result.work is None:
+        raise GpuperfError(f"that run has neither a time nor counts for {result.id}")
     read = result.sources
     baseline = CountBaseline(
         commit=run.commit,

@@ -15,6 +15,7 @@ from ..store.project import Project
 from .lines import printable
 
 UNGATED = ("new", "incomparable")
+_NOT_KEPT = "run again with --gpuperf-json=run.json, since this run's results were not kept"
 _ADVICE = {"budget": "intended? raise its budget", "speedup": "intended? lower its min_speedup", "lost-work": ""}
 
 
@@ -45,13 +46,13 @@ class Hints(NamedTuple):
         if survives_pasting and not others and terms.up_to and terms == Terms(up_to=terms.up_to):
             return f'{shlex.join([*command, f"--up-to={terms.up_to:.0%}", *place])} --reason "..."'
         if self.run_file is None:
-            return "run again with --gpuperf-json=run.json, since this run's results were not kept"
+            return _NOT_KEPT
         command += [] if project and project.last_run == self.run_file else [shown(self.run_file, self.start)]
         return f'{shlex.join([*command, *place])} --reason "..." --from-run={self.run_id[-8:]}'
 
     def _command(self, choice: str) -> str:
         if self.run_file is None:
-            return "run again with --gpuperf-json=run.json, since this run's results were not kept"
+            return _NOT_KEPT
         words = self.location.accept_words(self.start, self.run_file)
         return f'gpuperf accept {choice} --reason "..."{words} --from-run={self.run_id[-8:]}'
 

@@ -19,6 +19,7 @@ from ..records import AnyEntry, CountEntry, DeviceInfo, Entry, Result, Run
 from ..work import KEY_PREFIX
 from . import formats, hardware, limits, reading, writing
 from .codec import to_json
+from .location import Location
 from .reading import table
 
 SHARED = ("distributions", "environment")
@@ -77,7 +78,6 @@ class Baselines(MutableMapping[str, AnyEntry]):
         found = cls(path, load=False)
         with _advising("delete it and record again with --gpuperf-update"):
             found._take_in(data, path)
-        found._outdated = set(found)
         return found
 
     def _parse(self, text: str, where: reading.Where) -> None:
@@ -236,10 +236,11 @@ def _members(text: str) -> dict[str, _Member]:
 
 
 @contextlib.contextmanager
-def editing(path: Path) -> Iterator[Baselines]:
-    """Load, change and save a file under a lock, so that updates made at the same time all land."""
-    with writing.locked(path.parent):
-        baselines = Baselines(path)
+def editing(place: Location, device_key: str) -> Iterator[Baselines]:
+    """Load, change and save a file under its folder's lock, so that updates made at the same time all land."""
+    assert place.folder is not None
+    with writing.locked(place.folder):
+        baselines = Baselines(place.file(device_key))
         yield baselines
         if baselines.changed:
-            writing.write_text(path, baselines.dumps())
+            writing.write_text(baselines.path, baselines.dumps())

@@ -56,7 +56,7 @@ def read(record: type[T], data: Any, kind: str, path: Where) -> T:
 
 
 def validate(data: Any, kind: str, path: Where) -> None:
-    """Check a kind of file that no record describes."""
+    """Check a file against the schema that is shipped for its kind."""
     data = current(data, kind, path)
     if fault := next(schemas.faults(data, schemas.written(kind)), None):
         raise _invalid(path, kind, fault)

@@ -1,4 +1,4 @@
-"""From format 1 to format 2. Nothing else knows format 1.
+"""From format 1 to format 2.
 
 Files are migrated in memory. ``upgraded`` comes before the check of a file, so it cannot assume that any value has its
 proper shape. ``with_findings`` comes after it.

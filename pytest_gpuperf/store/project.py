@@ -44,7 +44,7 @@ class Project:
 
     @property
     def last_run(self) -> Path:
-        cache = Path(os.path.expandvars(self._keys.get("cache_dir", ".pytest_cache"))).expanduser()
+        cache = Path(os.path.expandvars(str(self._keys.get("cache_dir", ".pytest_cache")))).expanduser()
         return self.root / cache / runs.IN_CACHE
 
 
@@ -66,7 +66,10 @@ def addopts(path: Path) -> list[str]:
 def _words(keys: dict[str, Any], key: str) -> list[str]:
     given = keys.get(key, "")
     limits.OPTIONS.check(str(given), key)
-    words = shlex.split(given) if isinstance(given, str) else list(given)
+    try:
+        words = list(map(str, given)) if isinstance(given, list) else shlex.split(str(given))
+    except ValueError as error:
+        raise GpuperfError(f"cannot read pytest's setting {key}: {error}") from None
     limits.OPTIONS.check_count("words", len(words), key)
     return words
 
@@ -86,6 +89,8 @@ def _keys(path: Path) -> dict[str, Any] | None:
             raw = reading.head(path, limits.PROJECT.size + 1)
             ini = iniconfig.IniConfig(path, reading.plain_text(raw, limits.PROJECT))
             keys = ini.sections.get("tool:pytest" if path.suffix == ".cfg" else "pytest")
+        return dict(keys or {}) if keys is not None or path.name in _ALWAYS else None
+    except (AttributeError, TypeError):
+        raise GpuperfError(f"cannot read {path}: pytest's settings are not in a table") from None
     except (OSError, ValueError, iniconfig.ParseError) as error:
         raise GpuperfError(f"cannot read {path}: {error}") from None
-    return dict(keys or {}) if keys is not None or path.name in _ALWAYS else None

@@ -83,7 +83,7 @@ def _or_null(schema: Schema) -> Schema:
 
 @functools.cache
 def written(kind: str) -> Schema:
-    """The schema of a kind of file that no record describes."""
+    """The schema that is shipped for a kind of file."""
     return dict(json.loads(resources.files("pytest_gpuperf").joinpath(f"schemas/{kind}.schema.json").read_bytes()))
 
 

@@ -12,7 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import GpuperfError
+from ..work import FOLDER
 from . import limits
+
+_SCRATCH = ".*.json.????????.tmp"
 
 
 def check_writable(path: Path, source: str) -> None:
@@ -34,7 +37,17 @@ def check_writable(path: Path, source: str) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    return path.exists() and not path.is_file() and not path.is_dir()
+    """It is written to, and never replaced."""
+    return bool(_own_output(path)) or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+def _own_output(path: Path) -> int | None:
+    """This process's descriptor for it. /dev/stdout may lead to a log, which has other writers."""
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def append_text(path: Path, text: str) -> None:
@@ -57,7 +70,9 @@ def write_bytes(path: Path, data: bytes) -> None:
     scratch = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         if is_stream(path):
-            path.write_bytes(data)  # /dev/stdout or a pipe must be written to, never replaced.
+            sys.stdout.flush()
+            with open(os.dup(own) if (own := _own_output(path)) else path, "wb") as stream:
+                stream.write(data)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         with scratch.open("xb") as file:
@@ -93,7 +108,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def _clear_scratch(folder: Path) -> None:
     """A writer that was killed leaves its scratch file. One that is an hour old has no writer any more."""
-    for path in folder.glob(".*.json.????????.tmp"):
+    for path in (*folder.glob(_SCRATCH), *(folder / FOLDER).glob(_SCRATCH)):
         with contextlib.suppress(OSError):
             if time.time() - path.stat().st_mtime > 3600:
                 path.unlink()

@@ -28,6 +28,25 @@ def test_it_fits_the_project_and_overwrites_nothing(project, scripted, cli, monk
     assert cli("init", "--comment").count("wrote ") == 1
 
 
+def test_no_first_benchmark_is_written_where_there_is_one_in_any_folder(project, cli):
+    project.write("test_model.py", "def test_step(gpuperf): gpuperf(int)")
+    assert "gpuperf_first" not in cli("init")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("tool = 1", "not in a table"),
+        ("[tool]\npytest = 'x'", "not in a table"),
+        ('[tool.pytest.ini_options]\ntestpaths = "bob\'s"', "testpaths: No closing quotation"),
+    ],
+)
+def test_settings_that_pytest_could_not_read_either(cli, tmp_path, monkeypatch, text, said):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text(text)
+    assert said in cli("init", code=2)
+
+
 def test_in_an_empty_folder(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "wrote benchmarks/test_gpuperf_first.py" in cli("init")

@@ -12,7 +12,7 @@ from ...errors import GpuperfError
 from ...gate import count_entries, entries
 from ...gate.judgement import is_answered
 from ...provenance.commits import Finder
-from ...records import Baseline, Result, Run
+from ...records import Baseline, Result, Run, is_under
 from ...render import annotations, renderer, summary
 from ...render.summary import Summary, terminal
 from ...settings import TUNABLEOP
@@ -63,7 +63,7 @@ class Controller:
             self._results.expect(nodeid)
         for node, why in self._collection.skipped.items():
             for key in self._context.baselines:
-                if key.startswith((f"{node}::", f"{node}/")):
+                if is_under(key, node):
                     self._results.expect(key, why)
 
     def _gap(self, session: pytest.Session) -> str | None:
@@ -138,6 +138,7 @@ class Controller:
             versions=context.versions,
             on_main=context.branch.on_main,
             unmeasured=tuple(map(outgoing.unmeasured, self._results.unmeasured)),
+            skipped=tuple(sorted(self._collection.skipped)),
             results=self._results.results,
         )
 
@@ -164,8 +165,8 @@ class Controller:
                     writing.write_text(path, text)
 
     def _update(self, run: Run) -> list[entries.Change] | None:
-        repo, path = self._context.repo, self._context.location.file(run.device.key)
-        finder = Finder(repo, path) if repo else None
+        repo, place = self._context.repo, self._context.location
+        finder = Finder(repo, place.file(run.device.key)) if repo else None
 
         def is_lost(baseline: Baseline, result: Result) -> bool:
             if baseline.sources == result.sources:
@@ -174,7 +175,7 @@ class Controller:
                 return result.sources is not None
             return finder.is_lost(baseline) or (not run.dirty and finder.lacks_reads(baseline, run.commit))
 
-        with self._reporting_problems(), baselines.editing(path) as stored:
+        with self._reporting_problems(), baselines.editing(place, run.device.key) as stored:
             return stored.take(run, run.results, functools.partial(entries.updated, run, is_lost))
         return None
 
