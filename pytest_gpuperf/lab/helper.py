@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import re
 import signal
 import threading
 from typing import IO, TypeVar
@@ -9,7 +10,7 @@ from typing import IO, TypeVar
 from .. import clock
 from ..errors import MissingTest, NoRace, NoRoom
 from ..provenance import loaded
-from . import logbook, process, protocol, redirect
+from . import logbook, process, protocol, redirect, sandbox
 from .starting import Side, Starter
 
 R = TypeVar("R", bound=protocol.Reply)
@@ -18,6 +19,8 @@ MAX_DEATHS = 3
 LEAVE_S = 30.0
 """How long it may take to tear its fixtures down."""
 _ROOM = "each helper process needs room for the test's fixtures and inputs"
+_CONFINED = "a helper process may write only to its copy of the project, to tmp_path and to race_writable"
+_REFUSED = re.compile(r"Permission denied|Read-only file|cross-device link|cannot be opened|(readonly|open) database")
 
 
 class Helper:
@@ -47,12 +50,26 @@ class Helper:
         self._starter.stops.append(self.stop)
         self._running.callback(self._starter.stops.remove, self.stop)
         self.alive, self._is_up = True, False
-        self._is_covered = start.cover is not None
+        self._logged = 0
+        """How long its log was when it last left a test."""
+        self.wants_other_cover = False
+        """Its test has just failed, perhaps for having a cover or for lacking one."""
         self.opened: list[protocol.Open] = []
         """What has run on the fixtures that it keeps."""
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
         threading.Thread(target=_listen, args=(self._child.stdout, self._replies), daemon=True).start()
         self.send(start)
+
+    @property
+    def is_covered(self) -> bool:
+        return self._side.is_covered
+
+    def set_cover(self, is_covered: bool) -> None:
+        """That takes a new process."""
+        if is_covered != self.is_covered:
+            self.stop()
+            self._side = self._side._replace(is_covered=is_covered)
+            self._start(may_fork=True)
 
     def wait_until_up(self, timeout_s: float) -> None:
         """A process that is still starting would disturb another's times. If it dies, its next answer says so."""
@@ -77,9 +94,10 @@ class Helper:
     def receive(self, kind: type[R], timeout_s: float) -> R:
         reply = self._next(timeout_s)
         self._is_up = True
+        self.wants_other_cover = False
         reply = self._obituary() if reply is None else reply
         self._is_idle = isinstance(reply, (protocol.Closed, protocol.Failed))
-        if isinstance(reply, protocol.Restart) or self._gets_copies(reply):
+        if isinstance(reply, protocol.Restart) or self._moves_to_the_mirror(reply):
             asked = self._asked
             self.stop()
             self._start(may_fork=not isinstance(reply, protocol.Restart))
@@ -87,24 +105,25 @@ class Helper:
         if isinstance(reply, protocol.Failed):
             raise self._error(reply)
         assert isinstance(reply, kind)
+        if isinstance(reply, protocol.Closed):
+            self._logged = (self._folder / "log").stat().st_size
         files = set(map(loaded.real, getattr(reply, "files", ())))
         if self.is_live and self._side.root != self._starter.origin.live:
             files = {redirect.moved(path, self._side.root, self._starter.origin.live) for path in files}
         self.files |= files
         return reply
 
-    def _gets_copies(self, reply: object) -> bool:
-        """Whether a test that has failed may try again, with copies of what it may have been kept from writing to."""
+    def _may_be_our_doing(self, reply: object) -> bool:
+        """A test that is kept from writing can fail in any way."""
         has_failed = isinstance(reply, protocol.Failed) and not (reply.missing or reply.out_of_memory)
-        if not (has_failed and self._starter.is_confining and isinstance(self._asked, protocol.Open)):
-            return False
-        if self._side.root == self._starter.origin.live:  # It passed in the test run, so any failure may be a refusal.
+        return has_failed and self._starter.is_confining
+
+    def _moves_to_the_mirror(self, reply: object) -> bool:
+        is_in_place = self._side.root == self._starter.origin.live
+        if is_in_place and self._may_be_our_doing(reply) and isinstance(self._asked, protocol.Open):
             with contextlib.suppress(OSError):
                 self._starter.use_mirror()
                 return True
-        if isinstance(reply, protocol.Failed) and reply.refused and not self._is_covered:
-            self._starter.use_cover()
-            return self._starter.covers
         return False
 
     def _error(self, failed: protocol.Failed) -> NoRace:
@@ -113,6 +132,10 @@ class Helper:
             problem += f" ({self._starter.logbook.keep(problem, failed.log)})"
         if failed.out_of_memory:
             return NoRoom(f"{problem}; {_ROOM}", in_setup=failed.in_setup)
+        printed = failed.log + logbook.tail(self._folder / "log", self._logged)
+        if self._may_be_our_doing(failed) and (self.is_covered or _REFUSED.search(printed)):
+            self.wants_other_cover = sandbox.is_offered(with_cover=True)
+            return NoRace(f"{problem}; {_CONFINED}")
         return (MissingTest if failed.missing else NoRace)(f"{problem}; {failed.advice or self.advice}")
 
     def ask(self, request: protocol.Request, kind: type[R], timeout_s: float) -> R:

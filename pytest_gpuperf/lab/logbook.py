@@ -32,7 +32,7 @@ class Logbook:
         return f"see {self._path}"
 
 
-def tail(output: Path) -> str:
+def tail(output: Path, start: int = 0) -> str:
     with output.open("rb") as file:
-        file.seek(max(0, output.stat().st_size - MAX_TAIL_BYTES))
+        file.seek(max(start, output.stat().st_size - MAX_TAIL_BYTES))
         return file.read().decode(errors="replace")

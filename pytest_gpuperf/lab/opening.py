@@ -40,6 +40,7 @@ class Entrant(NamedTuple):
 def opened(entrant: Entrant, helpers: Sequence[Helper]) -> Iterator[dict[Helper, Ready]]:
     """Each opening allocates the test's own inputs anew. A helper that is left in an unknown state is stopped."""
     try:
+        _cover_alike(helpers, is_covered=any(helper.is_covered for helper in helpers))
         for ahead, behind in itertools.permutations(helpers, 2):
             _catch_up(behind, ahead, entrant.timeout_s)
         yield _reproduced(entrant, helpers)
@@ -69,7 +70,7 @@ def _catch_up(behind: Helper, ahead: Helper, timeout_s: float) -> None:
 
 
 def _reproduced(entrant: Entrant, helpers: Sequence[Helper]) -> dict[Helper, Ready]:
-    ready = _open(entrant, helpers, Left())
+    ready = _open_either_way(entrant, helpers)
     # In a bisection neither side runs the code of the test run.
     for current in (helper for helper in helpers if helper.is_live):
         left = reproducing.left_by_others(entrant.conditions, ready[current].conditions)
@@ -90,6 +91,24 @@ def refuse_unreliable(helper: Helper, why: str) -> None:
     if why:
         advice = "it must be possible to time the test when it is run alone" if helper.is_live else helper.advice
         raise NoRace(f"{helper.label} cannot be timed: {why}; {advice}")
+
+
+def _open_either_way(entrant: Entrant, helpers: Sequence[Helper]) -> dict[Helper, Ready]:
+    """One test needs a cover in order to write, and another cannot reach its socket through one."""
+    try:
+        return _open(entrant, helpers, Left())
+    except NoRace:
+        if not any(helper.wants_other_cover for helper in helpers):
+            raise
+    _close(entrant, helpers)
+    _cover_alike(helpers, is_covered=not helpers[0].is_covered)
+    return _open(entrant, helpers, Left())
+
+
+def _cover_alike(helpers: Sequence[Helper], *, is_covered: bool) -> None:
+    """Files are slower to open under a cover, so both sides of a race have one or neither has."""
+    for helper in helpers:
+        helper.set_cover(is_covered)
 
 
 def _open(entrant: Entrant, helpers: Sequence[Helper], left: Left) -> dict[Helper, Ready]:

@@ -160,8 +160,6 @@ class Failed(NamedTuple):
     why: str
     missing: bool = False
     advice: str = ""
-    refused: bool = False
-    """It seems to have been kept from writing."""
     log: str = ""
     out_of_memory: bool = False
     in_setup: bool = False

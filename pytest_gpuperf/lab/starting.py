@@ -46,6 +46,8 @@ class Side(NamedTuple):
     """It then has compile caches of its own. The parent's are right only for the very code that the parent runs."""
     shares_tuning: bool = False
     """It takes the kernels that Inductor's autotuner picked for the test run."""
+    is_covered: bool = False
+    """It may seem to write to the temporary and home folders."""
     python: Path | None = None
     advice: str = "the test must pass when it is run alone"
     """What to do if it breaks."""
@@ -61,8 +63,6 @@ class Starter:
         """One for each helper that is running."""
         self.current_root = origin.live
         """Where helpers run the current code."""
-        self.covers = False
-        """Whether helpers may seem to write to the temporary and home folders."""
         self._caches: dict[tuple[Path, Path | None], Path] = {}
         self._also_writable = [os.path.abspath(origin.rootdir / each) for each in origin.settings.race_writable]
 
@@ -79,9 +79,6 @@ class Starter:
             root = self.home.new_folder() / (self.origin.live.name or "root")
             mirror.make(self.origin.live, root, self.home.scratch)
             self.current_root = root
-
-    def use_cover(self) -> None:
-        self.covers = sandbox.is_offered(with_cover=True)
 
     def _cover(self, folder: Path) -> sandbox.Cover:
         usual = {os.path.realpath(each) for each in ("/tmp", tempfile.gettempdir(), os.path.expanduser("~"))}
@@ -141,7 +138,7 @@ class Starter:
         rootdir = self.place(origin.rootdir, side.root)
         writable = self.writable(side, folder)
         path = origin.path()
-        cover = self._cover(folder) if self.covers else None
+        cover = self._cover(folder) if side.is_covered else None
         start = protocol.Start(origin.invocation(), origin.live, side.root, rootdir, path, folder, writable, cover)
         if not side.python:
             return start

@@ -1,14 +1,16 @@
 """Helpers and builds write only where they may, however they go about it."""
 
 import os
+import socket
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
 from pytest_gpuperf.lab import sandbox
 from pytest_gpuperf.lab.data import Shown
-from tests.lab.conftest import LEVEL, judged, kernel, touch
+from tests.lab.conftest import CONFTEST, LEVEL, judged, kernel, touch
 
 needs_namespaces = pytest.mark.skipif(
     subprocess.run("unshare -Urm true", shell=True, capture_output=True).returncode != 0, reason="no user namespaces"
@@ -105,8 +107,9 @@ def home(repo, tmp_path_factory, monkeypatch):
     [
         "open(log, 'a').write('ran '); assert open(log).read().endswith('ran ran ') or os.getpid() == {pid}",
         "import torch; torch.save(0, log + '.pt'); open(log, 'a').write('ran ')",
+        "import subprocess; subprocess.run('printf \"ran \" >> ~/log', shell=True, check=True)",
     ],
-    ids=["python", "native"],
+    ids=["python", "native", "child"],
 )
 def test_a_test_that_writes_to_the_home_folder_writes_once_and_is_still_raced(repo, home, writes):
     writes = "log = os.path.expanduser('~/log'); " + writes.format(pid=os.getpid())
@@ -124,6 +127,43 @@ def test_old_code_that_removes_a_temporary_file_is_raced_and_the_file_stays(repo
     repo.write("kernel.py", kernel("1.3"))
     assert judged(repo.run("--gpuperf-against=HEAD").only) == ("slower", "race")
     assert (home / "log").read_text() == "mine "
+
+
+@needs_namespaces
+def test_a_conftest_that_writes_there_is_raced_too(repo, home):
+    repo.write(
+        "conftest.py", textwrap.dedent(CONFTEST) + "\nimport os; open(os.path.expanduser('~/log'), 'a').write('ran ')"
+    )
+    repo.commit()
+    repo.write("kernel.py", kernel("1.3"))
+    assert judged(repo.run("--gpuperf-against=HEAD").only) == ("slower", "race")
+    assert (home / "log").read_text() == "mine ran "
+
+
+@needs_namespaces
+def test_both_sides_are_covered_or_neither_and_only_for_a_test_that_can_run_so(repo, home):
+    source = """
+        import os, socket
+        from tests.scripted import work
+        def dearer_if_covered(): work(1 + ("changes-" in open("/proc/self/mounts").read()), jitter=0.01)
+        def test_first(gpuperf): gpuperf(dearer_if_covered)
+        def test_writes(gpuperf):
+            {}
+            gpuperf(dearer_if_covered)
+        def test_connects(gpuperf, monkeypatch):
+            monkeypatch.chdir(os.path.expanduser("~"))
+            socket.socket(socket.AF_UNIX).connect("socket")
+            gpuperf(work, {}, jitter=0.01)
+    """
+    repo.tests(source.format("pass", 1)).commit()
+    repo.tests(source.format("open(os.path.expanduser('~/log'), 'a')", 1.3))
+    with socket.socket(socket.AF_UNIX) as server, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        server.bind("socket")
+        server.listen(99)
+        patch.undo()
+        verdicts = repo.run("--gpuperf-against=HEAD").verdicts
+    assert verdicts == {"test_first": "unchanged", "test_writes": "unchanged", "test_connects": "slower"}
 
 
 def test_with_no_namespaces_a_test_that_writes_elsewhere_is_told_why_it_has_no_race(repo, home, monkeypatch):

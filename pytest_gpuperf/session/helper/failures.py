@@ -11,9 +11,7 @@ from ...lab.protocol import Failed
 from ...provenance import loaded
 
 _OUT_OF_MEMORY = re.compile(r"out of memory|allocate memory|bad_alloc|ALLOC_FAILED", re.IGNORECASE)
-_REFUSED = re.compile(r"Permission denied|Read-only file system|cannot be opened|readonly database|unable to open")
 _ABOUT_CODE = (ImportError, NameError, AttributeError, SyntaxError, GpuperfError)
-_CONFINED = "a helper process may write only to its copy of the project, to tmp_path and to race_writable"
 
 
 def of(error: BaseException, root: Path, *, in_setup: bool, doing: str = "raised") -> Failed:
@@ -22,10 +20,7 @@ def of(error: BaseException, root: Path, *, in_setup: bool, doing: str = "raised
     log = "".join(traceback.format_exception(error))
     if "MemoryError" in type(error).__name__ or _OUT_OF_MEMORY.search(str(error)):
         return Failed("ran out of memory", log=log, out_of_memory=True, in_setup=in_setup)
-    why = f"{doing} {type(error).__name__}{_words(error)}{_place(error, root)}"
-    if _REFUSED.search(str(error)):
-        return Failed(why, log=log, advice=_CONFINED, refused=True)
-    return Failed(why, log=log)
+    return Failed(f"{doing} {type(error).__name__}{_words(error)}{_place(error, root)}", log=log)
 
 
 def _words(error: BaseException) -> str:
