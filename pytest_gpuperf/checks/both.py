@@ -15,7 +15,7 @@ from ..timing import inputs, tensors
 from ..timing.backward import Backward
 from ..timing.subject import Subject
 from . import agreement, gradients, names, operators, state, twins
-from .effects import Effects, LeftOut, Watch
+from .effects import GRADIENT, Effects, LeftOut, Watch
 from .replay import Replay
 from .rules import AS_GIVEN, Change, Rules
 
@@ -142,7 +142,9 @@ class Calls:
         return self.replay.call(subject, Watch(named, self.replay.saved, self._both.rules), change)
 
     def _shared_state(self, left_out: Collection[int]) -> names.Named:
-        return names.state_in(self._both.common, left_out) | names.everything_in(self._both.arguments, left_out)
+        named = names.state_in(self._both.common, left_out) | names.everything_in(self._both.arguments, left_out)
+        found = {name + GRADIENT: each.grad for name, each in named.items() if state.keeps_gradient(each)}
+        return named | {name: each for name, each in found.items() if each is not None and id(each) not in left_out}
 
     def _their_state(self, left_out: Collection[int]) -> names.Named:
         return self._both.own_state(self._both.their_own, left_out) | self._shared_state(left_out)

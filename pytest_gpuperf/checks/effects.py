@@ -13,6 +13,8 @@ from .rules import Rules
 from .saved import Saved
 
 RESULT = "result"
+GRADIENT = ".grad (from backward)"
+"""It follows a tensor's name."""
 
 
 class Write(NamedTuple):
@@ -56,6 +58,13 @@ class LeftOut:
             if mask is not None and mask.shape == tensor.shape:
                 made = tensors.wide(tensor).masked_fill(mask, 0).to(tensor.dtype)
         return made
+
+    def has_all_of(self, leaf: Leaf, write: Write) -> bool:
+        """Whether a write to the leaf has changed nothing else."""
+        is_whole = all(mask is not None and mask.all() for mask in map(self._mask, tensors.of(leaf)))
+        return (
+            is_whole or write.before is None or leaves.same(self.copy(leaf, write.before), self.copy(leaf, write.after))
+        )
 
     def _mask(self, tensor: torch.Tensor) -> torch.Tensor | None:
         views = [each for each in self._views if tensors.places([each]) == tensors.places([tensor])]
@@ -113,7 +122,9 @@ class Watch(NamedTuple):
             if old is None or not leaves.same(old, new):
                 effects.written[name] = Write(None if old is None else left_out.copy(new, old), left_out.copy(new))
                 if aliases := _in_the_memory_of(new, returned.items()):
-                    effects.handed_back |= {name, *aliases}
+                    effects.handed_back |= set(aliases)
+                    if LeftOut([returned[each] for each in aliases]).has_all_of(new, effects.written[name]):
+                        effects.handed_back.add(name)
         return effects
 
 

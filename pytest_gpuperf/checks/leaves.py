@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from ..timing import inputs, tensors
+from ..timing import containers, inputs, tensors
 from . import state
 
 Leaf = torch.Tensor | str
@@ -23,7 +23,7 @@ def of_state(
     """All that a function's input holds, short of what is ``known`` by its id. Tensors are not read."""
     if id(value) in known:
         return
-    parts = {} if len(above) == state.MAX_DEPTH or state.is_wide(value) else state.parts(value)
+    parts = {} if len(above) == state.MAX_DEPTH or state.is_wide(value) else containers.parts(value)
     if not parts or _is_numbers(value):
         yield name, value
         return
@@ -46,9 +46,9 @@ def of_result(name: str, value: Any, known: Collection[int], above: tuple[int, .
 
 def _parts_of_result(value: Any) -> dict[str, Any]:
     if not isinstance(value, torch.Tensor):
-        return {} if hasattr(type(value), "__dlpack__") else dict(state.parts(value))
+        return {} if hasattr(type(value), "__dlpack__") else dict(containers.parts(value))
     if value.is_nested:
-        return dict(state.parts(value.unbind()))
+        return dict(containers.parts(value.unbind()))
     if hasattr(value, "to_local"):
         return {"": value.to_local()}
     if is_traceable_wrapper_subclass(value):
@@ -100,7 +100,7 @@ def _text(value: Any) -> str:
         return "{" + ", ".join(sorted(map(repr, value))) + "}"
     if issubclass(kind, (list, tuple, dict)):
         return repr(value) if len(value) and not state.tensors_in(value) else f"{len(value)} items"
-    has_a_value = kind.__eq__ is not object.__eq__ and not (state.is_record(value) or callable(value))  # type: ignore[comparison-overlap]
+    has_a_value = kind.__eq__ is not object.__eq__ and not (containers.is_record(value) or callable(value))  # type: ignore[comparison-overlap]
     return repr(value) if value is None or has_a_value or issubclass(kind, (enum.Enum, torch.dtype)) else kind.__name__
 
 

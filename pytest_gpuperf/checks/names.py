@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..timing import inputs
+from ..timing import containers, inputs
 from ..timing.subject import Subject
 from . import leaves, state
 
@@ -69,7 +69,7 @@ def common(roots: Mapping[str, Any], ids: Collection[int], depth: int = 0) -> It
         if id(value) in ids and state.holds_state(value):
             yield name, value
         elif depth < state.MAX_DEPTH and not state.is_wide(value):
-            yield from common({name + step: each for step, each in state.parts(value).items()}, ids, depth + 1)
+            yield from common({name + step: each for step, each in containers.parts(value).items()}, ids, depth + 1)
 
 
 def everything_in(roots: Mapping[str, Any], known: Collection[int] = ()) -> Named:
@@ -87,4 +87,4 @@ def state_in(roots: Mapping[str, Any], known: Collection[int] = ()) -> Named:
 
 
 def is_object(value: Any) -> bool:
-    return issubclass(type(value), torch.nn.Module) or state.is_record(value)
+    return issubclass(type(value), torch.nn.Module) or containers.is_record(value)

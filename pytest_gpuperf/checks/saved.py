@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..timing import tensors
+from ..timing import containers, tensors
 from . import leaves, state
 from .weights import Weights
 
@@ -32,7 +32,7 @@ class _Copy(NamedTuple):
 
 
 class _Members(NamedTuple):
-    """Of a list or the like, a dict, or an object. A module's private attributes are torch's, or a wrapper's."""
+    """Of a list or the like, a dict, or an object. A module's private attributes may be torch's, or a wrapper's."""
 
     holder: Any
     members: Any
@@ -41,7 +41,7 @@ class _Members(NamedTuple):
     def of(cls, holder: Any) -> "_Members":
         kind = type(holder)
         if issubclass(kind, torch.nn.Module):
-            return cls(holder, state.public(vars(holder)))
+            return cls(holder, containers.public(vars(holder)))
         if issubclass(kind, (list, deque, set, bytearray)):
             return cls(holder, list(holder))
         return cls(holder, dict(holder if issubclass(kind, dict) else getattr(holder, "__dict__", {})))
@@ -65,12 +65,25 @@ class _Members(NamedTuple):
             attributes[key] = value
 
 
+class _Gradient(NamedTuple):
+    """A backward pass adds to it, or puts one where there was none."""
+
+    holder: torch.Tensor
+    gradient: torch.Tensor | None
+
+    def differs(self) -> bool:
+        return self.holder.grad is not self.gradient
+
+    def put_back(self) -> None:
+        self.holder.grad = self.gradient
+
+
 def holders(values: Iterable[Any]) -> Iterator[Any]:
     """Those whose members can be replaced."""
     for each in values:
         if issubclass(type(each), torch.nn.Module):
             yield from (holder for inner in each.modules() for holder in (inner, inner._buffers))
-        elif issubclass(type(each), (list, dict, deque, set, bytearray)) or state.is_record(each):
+        elif issubclass(type(each), (list, dict, deque, set, bytearray)) or containers.is_record(each):
             yield each
 
 
@@ -80,8 +93,10 @@ class Saved:
         self._weights = Weights(values, tensors.of(near))
         self._copies: dict[int, _Copy] = {}
         self._members = list(map(_Members.of, holding))
+        self._gradients = [_Gradient(each, each.grad) for each in filter(state.keeps_gradient, values)]
         self._versions: list[int] = []
-        self.add(state.without(values, self._weights.watched))
+        copied = state.without(values, self._weights.watched)
+        self.add([*copied, *(each.grad for each in filter(state.keeps_gradient, copied))])
 
     @property
     def tensors(self) -> list[torch.Tensor]:
@@ -106,8 +121,8 @@ class Saved:
         self.add(found)
         return bool(found)
 
-    def _changed(self) -> Iterator[_Copy | _Members]:
-        everything: list[_Copy | _Members] = [*self._members, *self._copies.values()]
+    def _changed(self) -> Iterator[_Copy | _Members | _Gradient]:
+        everything: list[_Copy | _Members | _Gradient] = [*self._members, *self._gradients, *self._copies.values()]
         return (each for each in everything if each.differs())
 
     def has_changed(self) -> bool:
@@ -126,7 +141,9 @@ class Saved:
         """What differs now, as it is now."""
         changed = list(self._changed())
         arrays = [each.array for each in changed if isinstance(each, _Copy)]
-        return Saved(arrays, arrays, [each.holder for each in changed if isinstance(each, _Members)])
+        found = Saved(arrays, arrays, [each.holder for each in changed if isinstance(each, _Members)])
+        found._gradients = [_Gradient(each.holder, each.holder.grad) for each in self._gradients]
+        return found
 
 
 def _restorable(value: Any) -> torch.Tensor | None:

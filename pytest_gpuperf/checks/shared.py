@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..timing import tensors
+from ..timing import containers, tensors
 from ..timing.backward import Backward
 from ..timing.subject import Subject
 from . import saved, state
@@ -22,7 +22,7 @@ def inputs_of(subjects: list[Subject], test_file: str) -> saved.Saved:
 def _holders(given: list[Any]) -> Iterator[Any]:
     """The arguments, and further in, what holds tensors. To undo more would have a timed call set itself up again."""
     for each in saved.holders(one for one in state.reached(given) if not issubclass(type(one), torch.nn.Module)):
-        is_given = any(each is one for one in given) and not state.is_record(each)
+        is_given = any(each is one for one in given) and not containers.is_record(each)
         if is_given or state.tensors_in(state.reached([each])):
             yield each
 

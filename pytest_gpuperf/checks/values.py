@@ -10,7 +10,7 @@ import torch
 
 from ..notes import note
 from ..records import Note
-from ..timing import compiled, inputs, tensors
+from ..timing import compiled, containers, inputs, tensors
 from ..timing.subject import Onlooker, Subject
 from . import dice, operators, state
 
@@ -43,7 +43,7 @@ class Values(Onlooker):
         of_modules = [[*each.parameters(), *each.buffers()] for each in inputs.modules(self._subject, self._test_file)]
         # What a function refers to is its input if it is given nothing, and otherwise its own state.
         arguments = [*(passed or others), *tensors.of(of_modules)]
-        records = filter(state.is_record, state.of(self._subject, self._test_file))
+        records = filter(containers.is_record, state.of(self._subject, self._test_file))
         self._dice = dice.Dice()
         for each in (*arguments, *state.tensors_in(state.reached(records))):
             with contextlib.suppress(RuntimeError):  # Not every dtype has these operators.

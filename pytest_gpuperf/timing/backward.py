@@ -1,13 +1,14 @@
 """A function's backward pass as a subject. Each call gets a fresh graph and gradients, made outside the timing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass, transform_subclass
 
+from .. import units
 from ..errors import GpuperfError
-from . import inputs, tensors
+from . import containers, inputs, tensors
 from .subject import Subject
 
 __tracebackhide__ = True
@@ -75,7 +76,7 @@ class Backward(Subject):
         parameters = [each for module in self._modules for each in module.parameters() if each.requires_grad]
         with torch.enable_grad():
             args, kwargs = tensors.mapped(cut, (self.args, self.kwargs))
-            outputs = list(inputs.walk(self.function(*args, **kwargs), _needs_gradient))
+            outputs = list(_outputs(self.function(*args, **kwargs), set()))
         if not outputs:
             raise GpuperfError("backward=True, but no output needs a gradient; give an input requires_grad=True")
         self.arguments = list(own)
@@ -108,6 +109,16 @@ class Backward(Subject):
         for leaf, gradient in zip(self.leaves, gradients, strict=True):
             leaf.grad = gradient
         return held
+
+
+def _outputs(value: Any, seen: set[int]) -> Iterator[torch.Tensor]:
+    """Those that need a gradient. They come by name, so that two implementations give each the same one."""
+    if _needs_gradient(value):
+        yield value
+    elif id(value) not in seen and not issubclass(type(value), torch.nn.Module):
+        seen.add(id(value))
+        for _, each in sorted(containers.parts(value).items(), key=lambda part: units.in_order(part[0])):
+            yield from _outputs(each, seen)
 
 
 def _is_wrapper(module: torch.nn.Module) -> bool:

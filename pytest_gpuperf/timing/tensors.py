@@ -8,7 +8,8 @@ import math
 import operator
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import UserDict
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from . import inputs
 SAMPLED = 2**12
 WHOLLY_CHECKED = 2**18
 IN_A_PIECE = 2**22
+_DICTS = (dict, UserDict)
+"""The copy of any other mapping may share its contents."""
 _PACKED = re.compile(r"bits|int[1-7]$|_x2$")
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -71,8 +74,8 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     """The same structure with ``change`` applied to each leaf. What has no changed leaf is itself."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         old = {spec.name: getattr(value, spec.name, None) for spec in dataclasses.fields(value)}
-    elif isinstance(value, (Mapping, list, tuple)):
-        old = dict(value if isinstance(value, Mapping) else enumerate(value))  # type: ignore[arg-type]
+    elif isinstance(value, (*_DICTS, list, tuple)):
+        old = dict(value if isinstance(value, _DICTS) else enumerate(value))  # type: ignore[arg-type]
     else:
         return change(value)
     new = {key: made for key, each in old.items() if (made := mapped(change, each)) is not each}
@@ -82,7 +85,7 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
         return getattr(type(value), "_make", type(value))((old | new).values())
     fresh: Any = copy.copy(value)
     for key, each in new.items():
-        if isinstance(value, (Mapping, list)):
+        if isinstance(value, (*_DICTS, list)):
             fresh[key] = each
         else:
             object.__setattr__(fresh, key, each)
@@ -150,6 +153,8 @@ def unshared(box: list[Any]) -> set[int]:
 
     How many references that leaves depends on Python and torch, so they are held against fresh tensors.
     """
+    if not hasattr(torch._C, "_storage_Use_Count"):  # CPU builds before torch 2.8.
+        return set()
     fresh = mapped(functools.partial(_fresh_like, {}), box)
     ours, theirs = _holders(box), _holders(fresh)
     if len(ours) != len(theirs) or sys.getrefcount(box[0]) > sys.getrefcount(fresh[0]):

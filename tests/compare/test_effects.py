@@ -58,6 +58,24 @@ def halves():
     theirs = torch.nn.Sequential(torch.nn.Linear(40, 80), torch.nn.GELU(), torch.nn.Linear(80, 9))
     ours = copy.deepcopy(theirs).bfloat16()
     return (lambda x: ours(x.bfloat16())), theirs
+good, bad = torch.square, kernel(torch.square, lambda g, x: g * x * 7)
+def filling(square): return lambda x: (square(x).sum().backward(), x.grad)[1]
+def training(*squares, steps=True):
+    model = torch.nn.Linear(40, 4)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    def step(square, x):
+        loss = square(model(x)).mean()
+        loss.backward()
+        return (steps and optimizer.step(), loss.detach())[1]
+    return [(lambda square: lambda x, *_: step(square, x))(each) for each in squares] + [big, model, optimizer]
+def private():
+    module = torch.nn.Module()
+    module._k, module._table = torch.zeros(4), None
+    return module
+def lazily(m, k):
+    m._table = torch.arange(4) if m._table is None else m._table
+    return k + m._table
+def overrunning(q, k): return q.as_strided((70, 24), q.stride()).neg_()[:, :20]
 Two = dataclasses.make_dataclass("Two", ["y", "n"])
 @pytest.fixture(autouse=True)
 def fresh():
@@ -96,7 +114,16 @@ WRONG = {
     "lambda x, s: (s.add_(1), x * 2)[1], lambda x, s: x * 2, big, scratch": "can be left out with ignore=",
     "lambda x: None, lambda x: x.add_(1e-6) is None or None, big": "they were not written",
     "*norms(0.0), big": "running_mean",
+    "lambda m, k: k, lambda m, k: (m._k.copy_(k), k)[1], private(), w.data": "m._k: 4 of 4",
+    "overrunning, lambda q, k: -q, *big.split(20, 1)": "k: 280 of 1,400",
+    "lambda x: overrunning(x, None), lambda x: -x[:, :20], big": "can be left out with ignore=",
+    "lambda xs: xs[0] * 1, lambda xs: xs[0] * (xs[1].add_(1) is xs[1]), list(torch.randn(1001, 2))": "xs[1]: 2 of 2",
     # Its gradients.
+    "filling(bad), filling(good), x": "3.5 times",
+    "*training(bad, good)": "weight",
+    "*training(bad, good, steps=False)": "weight.grad",
+    "*[lambda x, f=f: (x * 2, collections.UserDict(y=f(x))) for f in (bad, good)], x, backward=True": "gradient of x",
+    "*[lambda x, f=f: (x * 2, types.SimpleNamespace(y=f(x))) for f in (bad, good)], x, backward=True": "gradient of x",
     "Scale(kernel(torch.mul, lambda g, x, w: (g * w, w))), Scale(torch.mul), x, backward=True": "of self.first",
     "Scale(lambda x, w: x * w.detach()), Scale(torch.mul), x, backward=True": "of self.first",
     "lambda x: x * w.detach(), lambda x: x * w, x, backward=True": "the gradient of w",
@@ -136,7 +163,16 @@ RIGHT = [
     "lambda cache, k: grow(cache, k), grow, cache, w.data",
     "lambda d: d.update(y=d['y'] + 1) or d['y'], lambda d: d['y'] + 1, {'y': out}",
     f"lambda x: x.mul_(2), {DOUBLE}",
+    "lambda m, k: m._k.add_(k) * 1, lambda m, k: m._k.copy_(k + m._k) * 1, private(), w.data",
+    "lambda m, k: k + torch.arange(4), lazily, private(), w.data",
+    "lambda q, k: q.neg_(), lambda q, k: -q, *big.split(20, 1)",
+    "lambda x: x[:, :20].neg_(), lambda x: -x[:, :20], big",
     # Gradients.
+    "filling(lambda x: x * x), filling(good), x",
+    "lambda x: x.detach() * 2, filling(good), x",
+    "*training(lambda x: x * x, good)",
+    "*training(lambda x: x * x, good, steps=False)",
+    "lambda x: Two(x.sin(), x * x), lambda x: {'n': x * x, 'y': x.sin()}, x, backward=True",
     "Scale(lambda x, w: w * x), Scale(torch.mul), x, backward=True",
     "*fused(torch.mm), x, backward=True",
     "kernel(torch.sum, lambda g, x: g.expand_as(x)), torch.sum, x, backward=True",
@@ -208,3 +244,28 @@ def test_versus_may_use_the_seed_in_its_own_way(project):
     ours, theirs = "work() and x * (torch.rand(999) > 0.5) * 2", "work(2) and torch.dropout(x.flip(0), 0.5, True)"
     project.one(f"gpuperf.measure(lambda x: {ours}, torch.randn(999), versus=lambda x: {theirs})")
     assert project.run().counts(passed=1).notes == {"not-checked"}
+
+
+def test_a_mapping_of_any_kind_is_returned_as_it_was(project):
+    project.tests("""
+        import collections, types
+        class Wrapper(collections.abc.Mapping):
+            def __init__(self, held): self._held = held
+            def __getitem__(self, key): return self._held[key]
+            def __setitem__(self, key, value): self._held[key] = value
+            def __iter__(self): return iter(self._held)
+            def __len__(self): return len(self._held)
+        @pytest.mark.parametrize("kind", [Wrapper, types.MappingProxyType, collections.UserDict])
+        def test_k(gpuperf, kind):
+            x = torch.randn(8, 4)
+            assert gpuperf(lambda: kind({"y": x * 2}))["y"].equal(x * 2)
+    """).run(*FEW).counts(passed=3)
+
+
+def test_the_checks_add_nothing_to_a_gradient(project):
+    project.tests("""
+        def test_k(gpuperf):
+            x = torch.ones(4, requires_grad=True)
+            gpuperf.measure(lambda x: (x * 3).sum().backward(), x, reference=lambda x: (x + x + x).sum().backward())
+            assert x.grad.tolist() == [3] * 4
+    """).pytest().counts(passed=1)
