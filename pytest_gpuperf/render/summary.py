@@ -207,9 +207,8 @@ def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) 
         parts += [each.detail for each in result.findings if each.kind == "budget" and each.verdict == "slower"]
         parts.append(lines.figures(result, change.new_s))
         rest = "; ".join(filter(None, parts))
-        yield Row(
-            change.action, names[change.id], times, rest, list(filter(None, [lines.ranks(result)])), _warnings(result)
-        )
+        ranks = "" if result.best else lines.ranks(result)  # They are of the first pass, and a later one may be stored.
+        yield Row(change.action, names[change.id], times, rest, list(filter(None, [ranks])), _warnings(result))
 
 
 def _warnings(result: Result) -> list[str]:

@@ -61,15 +61,15 @@ class Branch:
         """By its allowances."""
         return [each.was for each in self.allowances.naming(key, self._entries) if each.was]
 
-    def _placed(self, grant: Allowance, entry: AnyEntry | None) -> Allowance:
-        is_used = grant.spent or (entry is not None and grant.file in entry.used)
-        arrived, of_main = self._place(grant.file, fetch=not is_used)
-        if entry and self._was_used_as_another(grant.file, entry):
-            grant = replace(grant, spent=True)
-        if entry and entry.unapproved and self.base(entry) and grant.file in self._files_at(entry.unapproved.commit):
+    def _placed(self, given: Allowance, entry: AnyEntry | None) -> Allowance:
+        is_used = given.spent or (entry is not None and given.file in entry.used)
+        arrived, of_main = self._place(given.file, fetch=not is_used)
+        if entry and self._was_used_as_another(given.file, entry):
+            given = replace(given, spent=True)
+        if entry and entry.unapproved and self.base(entry) and given.file in self._files_at(entry.unapproved.commit):
             # Main was recorded with it, so its change is part of how slow main is, and must not count on top of that.
-            return replace(grant, arrived=arrived, of_main=True, with_main=True)
-        return replace(grant, arrived=arrived, of_main=of_main)
+            return replace(given, arrived=arrived, of_main=True, with_main=True)
+        return replace(given, arrived=arrived, of_main=of_main)
 
     def main_alone_changed(self, entry: AnyEntry, baseline_file: Path) -> bool:
         """Whether main has changed what a test read since it was last recorded, and this branch has not."""

@@ -23,12 +23,17 @@ def is_in_forward(module: torch.nn.Module) -> bool:
     return any(value is module for frame in frames for value in frame.f_locals.values())
 
 
+def is_a_real_lookup() -> bool:
+    """Neither a compiler's trace, nor a checkpoint's repeat in a backward pass."""
+    return not torch.compiler.is_compiling() and torch._C._current_graph_task_id() < 0
+
+
 class Hook:
     def __init__(self, function: Callable[..., None]) -> None:
         self._function = function
 
     def __call__(self, module: torch.nn.Module, *arguments: Any) -> None:
-        if not torch.compiler.is_compiling() and torch._C._current_graph_task_id() < 0:
+        if is_a_real_lookup():
             self._function(*arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -23,7 +23,7 @@ from ..timing.observer import Observer, Step
 from ..timing.subject import Subject
 from . import lookups, survey
 from .batch import Batch, combined
-from .listeners import replace_forward
+from .listeners import is_a_real_lookup, replace_forward
 from .writer import ConfigWriter
 
 LOOK_AHEAD = 1000
@@ -149,7 +149,7 @@ class LookupObserver(Observer):
         forward = module.forward
 
         def tapped(*args: Any, **kwargs: Any) -> Any:
-            if not torch.compiler.is_compiling():
+            if is_a_real_lookup():
                 self._see(self._ops[module], lambda: lookups.read(module, *args, **kwargs), (*args, *kwargs.values()))
             return forward(*args, **kwargs)
 

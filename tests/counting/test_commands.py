@@ -51,4 +51,6 @@ def test_a_timed_run_with_a_time_missing_is_refused(kernel, cli):
     data = json.loads(project.run_file.read_text())
     data["results"][0]["median_s"] = None
     project.run_file.write_text(json.dumps(data))
-    assert "neither a time nor counts for test_k.py::test_k" in cli("accept", "--reason=Needed", project.run_file, code=2)
+    assert "neither a time nor counts for test_k.py::test_k" in cli(
+        "accept", "--reason=Needed", project.run_file, code=2
+    )

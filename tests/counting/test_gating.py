@@ -166,3 +166,11 @@ def test_lines_reach_markdown_and_github(kernel, monkeypatch):
     outcome = kernel.change(BASE, "y = x.relu() * 2\nreturn y.sum()", "", "--gpuperf-markdown=out.md")
     outcome.says("\n::error file=k.py,line=4,title=gpuperf%3A test_k is slower::+1 operator", "limit 5%25")
     assert "k.py:4  y = x.relu() \\* 2" in (kernel.project.path / "out.md").read_text()
+
+
+def test_a_test_that_asks_whether_it_was_timed_is_told(project):
+    project.tests("""
+        def test_k(benchmark):
+            benchmark(int)
+            assert benchmark.disabled or benchmark.stats["mean"] > 0
+    """).count().counts(passed=1)

@@ -1,9 +1,12 @@
 """Fixtures that outlast a test are loaded once in a helper, and large ones in one helper a side."""
 
 import pytest
+import torch
 
 from pytest_gpuperf.devices import memory
 from pytest_gpuperf.devices.cpu import Device
+from pytest_gpuperf.errors import GpuperfError
+from pytest_gpuperf.tbe.memory import require
 from tests.lab.conftest import LEVEL, LOST, judged, kernel, touch
 
 SUITE = """
@@ -94,6 +97,8 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
     assert memory.of_the_host() == (500, 1000)
     (tmp_path / "own").write_text("4:memory:/docker/1\n3:cpu:/\n")
     assert memory.of_the_host() == (500, 1000)
+    with pytest.raises(GpuperfError, match="has 500 B free"):
+        require(600, torch.device("cpu"), "tables")
 
 
 def test_a_generator_that_a_wide_fixture_holds_gives_helpers_the_test_runs_inputs(repo):

@@ -182,3 +182,12 @@ def test_a_lookup_inside_a_compiled_function_is_named_and_the_function_stays_com
             gpuperf.measure(lambda: (work(1), compiled()), warmup_iters=12, max_iters=4, report_dir="out")
     """)
     project.run().counts(passed=1).says("one inside torch.compile cannot be seen")
+
+
+def test_a_checkpoints_repeat_is_no_lookup(project, scripted):
+    step = "checkpoint(lambda: bag(ids).square(), use_reentrant=False).sum().backward()"
+    source = LOOKUP.format(
+        f"from torch.utils.checkpoint import checkpoint; gpuperf_tbe.watch(bag); gpuperf(lambda: {step})"
+    )
+    project.tests(source).run(*SIX_CALLS).counts(passed=1)
+    assert len(list(project.path.glob("out/*/tbe-*.json"))) == 6  # One for each call.

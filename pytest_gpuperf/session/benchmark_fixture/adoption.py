@@ -145,6 +145,7 @@ def _measure(fixture: Any, subject: Plain, **given: Any) -> Any:
         request.untraced.enter_context(PauseInstrumentation())
         (measurement,) = submit(request)
     subject.tear_down()
+    fixture.disabled = not measurement.measured  # By that, tests know whether there are stats.
     if measurement.measured:
         fixture.stats = publishing.stats(fixture, subject.iterations, measurement, item.config)
         if fixture.cprofile:
