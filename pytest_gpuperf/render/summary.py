@@ -207,7 +207,8 @@ def _change_rows(run: Run, changes: Sequence[Change], names: Mapping[str, str]) 
         parts += [each.detail for each in result.findings if each.kind == "budget" and each.verdict == "slower"]
         parts.append(lines.figures(result, change.new_s))
         rest = "; ".join(filter(None, parts))
-        ranks = "" if result.best else lines.ranks(result)  # They are of the first pass, and a later one may be stored.
+        is_first_pass = units.seconds(change.new_s or 0) == units.seconds(result.median_s or 0)
+        ranks = lines.ranks(result) if is_first_pass else ""  # Only the first pass has their times.
         yield Row(change.action, names[change.id], times, rest, list(filter(None, [ranks])), _warnings(result))
 
 

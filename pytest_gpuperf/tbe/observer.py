@@ -69,6 +69,7 @@ class LookupObserver(Observer):
         self._combined_id = self._free_id("combined", [*self._ops.values(), *self._known])
         self._bags = {op_id for module, op_id in self._ops.items() if lookups.is_bag(module)}
         self._tapped = dict(self._ops)
+        self._tap_of = functools.cache(self._tap)
         self._know_direct_call()
         self._leaves_inputs = True if self._known and not self._tapped else None
         """None until an untimed call has shown it. Explicit reports too may come from inside the function."""
@@ -125,7 +126,7 @@ class LookupObserver(Observer):
         self._is_timed = step.is_sample
         # Not hooks, which cost microseconds and miss a call of forward() itself, as FBGEMM's benchmarks make.
         tapped = self._tapped if not self._is_timed or self._is_due(self._first) else {}
-        undos = [replace_forward(module, self._tap(module)) for module in tapped]
+        undos = [replace_forward(module, self._tap_of(module)) for module in tapped]
         self._watchlist.listener = lambda op_id, read, arguments: self._see(self._op_id(op_id), read, arguments)
         self._subject.after_setup = self._read_known
         try:
@@ -145,7 +146,7 @@ class LookupObserver(Observer):
                     self._writer.add(op_id, self._subject.calls, read())
 
     def _tap(self, module: torch.nn.Module) -> Callable[..., Any]:
-        """A plain function, since torch.compile would compile again for each new callable object."""
+        """One plain function for all steps, since torch.compile would compile again for each new callable."""
         forward = module.forward
 
         def tapped(*args: Any, **kwargs: Any) -> Any:

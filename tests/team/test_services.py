@@ -34,7 +34,6 @@ def test_a_slow_branch_is_red_with_nothing_recorded_and_the_night_finds_its_comm
         ops.git("push", "-q", "--all", tmp_path / "origin.git")
 
     cli("init", f"--ci={name}")
-    shutil.rmtree(ops.path / "benchmarks")
     service = kind(tmp_path / "origin.git", tmp_path)
     ops.commit()
     ops.git("checkout", "-qb", "slow")
