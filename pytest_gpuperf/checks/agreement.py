@@ -8,7 +8,7 @@ import torch
 from ..timing import inputs, tensors
 from . import closeness, leaves, mismatch, other_values
 from .closeness import Bar
-from .effects import GRADIENT, RESULT, Effects, Write
+from .effects import GRADIENT, RESULT, Effects
 from .leaves import Leaf
 from .rules import AS_GIVEN, Change, Rules
 
@@ -213,14 +213,9 @@ def _pairs(actual: Effects, expected: Effects) -> dict[str, Pair]:
         if name not in expected.written and name not in actual.handed_back and before is not None:
             pairs[name] = Pair(after, before)
     for name in actual.written.keys() ^ expected.written.keys():
-        if _is_by_the_way(name, actual.written.get(name) or expected.written[name]):
+        if name.endswith(GRADIENT):  # A kernel may compute by hand what its reference leaves to autograd.
             pairs.pop(name, None)
     return pairs
-
-
-def _is_by_the_way(name: str, write: Write) -> bool:
-    """Only one side need have it: a gradient that autograd leaves behind, or a private cache made on first use."""
-    return name.endswith(GRADIENT) or (write.before is None and name.rpartition(".")[2].startswith("_"))
 
 
 def _is_none(effects: Effects) -> bool:

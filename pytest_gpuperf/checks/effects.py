@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..timing import tensors
+from ..timing import containers, tensors
 from . import leaves, state
 from .leaves import Leaf
 from .rules import Rules
@@ -62,9 +62,9 @@ class LeftOut:
     def has_all_of(self, leaf: Leaf, write: Write) -> bool:
         """Whether a write to the leaf has changed nothing else."""
         is_whole = all(mask is not None and mask.all() for mask in map(self._mask, tensors.of(leaf)))
-        return (
-            is_whole or write.before is None or leaves.same(self.copy(leaf, write.before), self.copy(leaf, write.after))
-        )
+        if is_whole or write.before is None:
+            return True
+        return leaves.same(self.copy(leaf, write.before), self.copy(leaf, write.after))
 
     def _mask(self, tensor: torch.Tensor) -> torch.Tensor | None:
         views = [each for each in self._views if tensors.places([each]) == tensors.places([tensor])]
@@ -116,7 +116,8 @@ class Watch(NamedTuple):
         ).items():
             was, old = before.get(name, (None, None))
             is_only_watched = value is was and state.is_array(value) and self.saved.copy_of(value) is None
-            if is_only_watched:
+            is_a_new_cache = value is not was and name.endswith(containers.PRIVATE)  # That could not be undone.
+            if is_only_watched or is_a_new_cache:
                 continue
             new = leaves.plain(value)
             if old is None or not leaves.same(old, new):

@@ -19,6 +19,7 @@ class Replay:
         near = [array for each in subjects for array in state.near(each, test_file)]
         reached = [value for each in subjects for value in state.of(each, test_file)]
         self.saved = saved.Saved([*near, *reached], near, saved.holders(state.reached(objects)))
+        self.saved.add_gradients([*near, *reached])
         self._generators = list(filter(dice.is_generator, reached))
         self._dice = dice.Dice(self._generators)
         self._kept: tuple[saved.Saved, dice.Dice] | None = None

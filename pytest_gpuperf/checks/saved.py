@@ -93,10 +93,9 @@ class Saved:
         self._weights = Weights(values, tensors.of(near))
         self._copies: dict[int, _Copy] = {}
         self._members = list(map(_Members.of, holding))
-        self._gradients = [_Gradient(each, each.grad) for each in filter(state.keeps_gradient, values)]
+        self._gradients: list[_Gradient] = []
         self._versions: list[int] = []
-        copied = state.without(values, self._weights.watched)
-        self.add([*copied, *(each.grad for each in filter(state.keeps_gradient, copied))])
+        self.add(state.without(values, self._weights.watched))
 
     @property
     def tensors(self) -> list[torch.Tensor]:
@@ -111,6 +110,12 @@ class Saved:
             if id(array) not in self._copies and (tensor := _restorable(array)) is not None:
                 self._copies[id(array)] = _Copy(array, tensor, tensor.detach().clone())
                 self._versions.append(tensors.version(tensor))
+
+    def add_gradients(self, values: Iterable[Any]) -> None:
+        """Those of watched weights are as large as the weights, so their values are not copied."""
+        ends = list(filter(state.keeps_gradient, values))
+        self._gradients += [_Gradient(each, each.grad) for each in ends]
+        self.add(each.grad for each in state.without(ends, self.watched))
 
     def copy_of(self, array: Any) -> torch.Tensor | None:
         return self._copies[id(array)].values if id(array) in self._copies else None

@@ -13,6 +13,8 @@ import torch
 
 _TOOLS = {"_pytest", "pluggy", "pytest_benchmark", __name__.partition(".")[0], "numpy", "triton"}
 _NO_STATE = sys.stdlib_module_names | _TOOLS
+PRIVATE = " (private)"
+"""It follows the name of a tensor that a module keeps to itself."""
 
 
 def is_record(value: object) -> bool:
@@ -51,8 +53,10 @@ def _of_module(module: torch.nn.Module) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for path, each in module.named_modules():
         prefix = f".{path}.".replace("._orig_mod.", ".") if path else "."
+        shown = public(vars(each))
         tensors = {name: value for name, value in vars(each).items() if type(value) is torch.Tensor}
-        held = {**public(vars(each)), **tensors, **each._parameters, **each._buffers}
+        private = {name + PRIVATE: value for name, value in tensors.items() if name not in shown}
+        held = {**shown, **private, **each._parameters, **each._buffers}
         found |= {prefix + name: value for name, value in held.items()}
     return found
 

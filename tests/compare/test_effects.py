@@ -114,7 +114,8 @@ WRONG = {
     "lambda x, s: (s.add_(1), x * 2)[1], lambda x, s: x * 2, big, scratch": "can be left out with ignore=",
     "lambda x: None, lambda x: x.add_(1e-6) is None or None, big": "they were not written",
     "*norms(0.0), big": "running_mean",
-    "lambda m, k: k, lambda m, k: (m._k.copy_(k), k)[1], private(), w.data": "m._k: 4 of 4",
+    "lambda m, k: k, lambda m, k: (m._k.copy_(k), k)[1], private(), w.data": "m._k (private): 4 of 4",
+    "lambda d: d['y'] + 1, lambda d: d.update(_z=d['y'] + 2) or d['y'] + 1, {'y': w.data}": "d._z: it is missing",
     "overrunning, lambda q, k: -q, *big.split(20, 1)": "k: 280 of 1,400",
     "lambda x: overrunning(x, None), lambda x: -x[:, :20], big": "can be left out with ignore=",
     "lambda xs: xs[0] * 1, lambda xs: xs[0] * (xs[1].add_(1) is xs[1]), list(torch.randn(1001, 2))": "xs[1]: 2 of 2",
@@ -164,12 +165,13 @@ RIGHT = [
     "lambda d: d.update(y=d['y'] + 1) or d['y'], lambda d: d['y'] + 1, {'y': out}",
     f"lambda x: x.mul_(2), {DOUBLE}",
     "lambda m, k: m._k.add_(k) * 1, lambda m, k: m._k.copy_(k + m._k) * 1, private(), w.data",
+    "*[lambda m, k: (setattr(m, '_k', k * 2), k + 1)[1]] * 2, private(), w.data",
     "lambda m, k: k + torch.arange(4), lazily, private(), w.data",
     "lambda q, k: q.neg_(), lambda q, k: -q, *big.split(20, 1)",
     "lambda x: x[:, :20].neg_(), lambda x: -x[:, :20], big",
     # Gradients.
     "filling(lambda x: x * x), filling(good), x",
-    "lambda x: x.detach() * 2, filling(good), x",
+    "lambda x: x.detach() * 2, filling(good), x, setup=lambda: setattr(x, 'grad', None)",
     "*training(lambda x: x * x, good)",
     "*training(lambda x: x * x, good, steps=False)",
     "lambda x: Two(x.sin(), x * x), lambda x: {'n': x * x, 'y': x.sin()}, x, backward=True",
@@ -268,4 +270,13 @@ def test_the_checks_add_nothing_to_a_gradient(project):
             x = torch.ones(4, requires_grad=True)
             gpuperf.measure(lambda x: (x * 3).sum().backward(), x, reference=lambda x: (x + x + x).sum().backward())
             assert x.grad.tolist() == [3] * 4
+    """).pytest().counts(passed=1)
+
+
+def test_a_comparison_leaves_the_gradient_that_its_functions_filled(project):
+    project.tests("""
+        def test_k(gpuperf):
+            x = torch.ones(4, requires_grad=True)
+            gpuperf.compare({"a": lambda x: (x * 3).sum().backward(), "b": lambda x: x.sum().backward()}, x)
+            assert x.grad.tolist() == [4] * 4
     """).pytest().counts(passed=1)
