@@ -106,6 +106,8 @@ class Trial(NamedTuple):
     """Given when the old side has an environment of its own."""
     shared_file: str = ""
     """A file that git ignores, and that both sides read."""
+    borrowed: str = ""
+    """Words for a file that the current code has made, and the old side has read."""
     old_environment: Mapping[str, str] | None = None
     """The old side's flags and variables."""
     is_only_pair: bool = False

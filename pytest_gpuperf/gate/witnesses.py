@@ -80,6 +80,7 @@ class Witnesses:
             found = self._hold_race()
             if case.entry and found.verdict(case.limit) == "unchanged" and self._exceeds(found.ratio):
                 found = self._hold_race(is_contested=True)
+            self._refuse_if_borrowed(found)
         except NoRace as cause:
             self.race, self.no_race = None, cause.with_traceback(None)
             return None
@@ -94,6 +95,12 @@ class Witnesses:
         self.race = race.run(self._case, self._lab, self._case.limit, is_contested=is_contested)
         self.shared = differences.shared(self._case, self.race.trials[-1])
         return self.race.estimate
+
+    def _refuse_if_borrowed(self, found: Estimate) -> None:
+        """What the old side has from the current code may hide a slowdown, and cannot make one."""
+        assert self.race is not None
+        if (borrowed := self.race.trials[-1].borrowed) and found.low <= self._case.limit:
+            raise NoRace(f"both sides used {borrowed}; keep it under $TMPDIR, or name its variable in race_caches")
 
     def _rest(self, raced: float) -> float:
         """How much slower it is on top of a lost race. That takes the same evidence as it would to fail by itself."""

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from ..checks import across
 from ..checks.rules import AS_GIVEN, Question, Rules
@@ -64,6 +65,7 @@ class Racer:
             old_graph_breaks=theirs.graph_breaks,
             old_versions=theirs.versions,
             shared_file=min(self._shared_data[pair], default=""),
+            borrowed=_borrowed(entrant, pair),
             old_environment={**theirs.conditions.flags, **environment.stored(theirs.conditions.variables)},
         )
 
@@ -78,7 +80,8 @@ class Racer:
             old, new = (helper.ask(Count(), Counted, entrant.timeout_s) for helper in pair)
         if not (old.work and new.work):
             raise NoRace(f"a fresh process could not count it: {old.failure or new.failure}")
-        return old.work, new.work
+        borrowed = _borrowed(entrant, pair)
+        return old.work, replace(new.work, unseen={**new.work.unseen, borrowed: 1}) if borrowed else new.work
 
     def outputs(self, entrant: Entrant, commit: str, rules: Rules, arguments: list[str]) -> Outputs:
         def ask(helper: Helper, question: Question) -> str | None:
@@ -126,3 +129,10 @@ class Racer:
         if not pair.new.is_live:
             self._guards.check_sides(pair.new.files, pair.old.files, self.pool.new_side.root, scratch)
         self._checked[pair] = seen
+
+
+def _borrowed(entrant: Entrant, pair: Pair) -> str:
+    """A cache of tuned settings, say, would give the old code the new code's speed."""
+    assert entrant.read is not None
+    found = entrant.read.cached & pair.old.files
+    return f"{min(found)}, which this run wrote and the old commit then read" if found else ""

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from ..provenance import loaded
+from ..provenance.sources import CODE_SUFFIXES
 
 _EVENTS = {"open", "exec", "sqlite3.connect", "ctypes.dlopen"}
 
@@ -14,6 +15,8 @@ class UsedFiles:
 
     def __init__(self) -> None:
         self._opened: set[str] = set()
+        self._replaced: set[str] = set()
+        """What it reads from these is its own."""
         self._modules = loaded.Modules()
         self._reported: set[str] = set()
         sys.addaudithook(self._audit)
@@ -27,10 +30,13 @@ class UsedFiles:
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _EVENTS:  # Timed code raises other events, such as for id(), so this test comes first.
             return
-        if event == "open" and args[2] & (os.O_WRONLY | os.O_TRUNC):
-            return
         target = getattr(args[0], "co_filename", None) if event == "exec" else args[0]
         if isinstance(target, (str, bytes, os.PathLike)):
             path = os.path.abspath(os.fsdecode(target))
-            if not loaded.is_installed(path) and not path.endswith(".pyc"):
+            flags = args[2] if event == "open" else 0
+            if flags & os.O_TRUNC and not path.endswith(CODE_SUFFIXES):  # Code is checked whoever wrote it.
+                self._replaced.add(path)
+            if flags & (os.O_WRONLY | os.O_TRUNC):
+                return
+            if not (loaded.is_installed(path) or path.endswith(".pyc") or path in self._replaced):
                 self._opened.add(path)

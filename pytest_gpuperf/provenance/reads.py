@@ -6,6 +6,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from . import loaded
@@ -30,6 +31,8 @@ class Reads:
         """The nodes that have read each file."""
         self.made: set[str] = set()
         """Written before any read."""
+        self.cached: set[str] = set()
+        """Those of them that were not written by a library, as a download is."""
         self.libraries = 0
         """How many were loaded other than by an import."""
         if not _hooked:  # An audit hook can never be removed.
@@ -47,9 +50,11 @@ class Reads:
     def _write(self, target: object) -> None:
         if (path := _outside_environment(target)) and path not in self.opened:
             self.made.add(path)
+            if not loaded.is_installed(_caller().f_code.co_filename):
+                self.cached.add(path)
 
     def _open(self, target: object, mode: object = None, flags: int = os.O_RDWR) -> None:
-        if _outside_environment(target) and not _RUNNER.match(_caller()):
+        if _outside_environment(target) and not _RUNNER.match(str(_caller().f_globals.get("__name__"))):
             if not flags & (os.O_WRONLY | os.O_TRUNC):
                 self._read(target)
             if flags & (os.O_WRONLY | os.O_RDWR):
@@ -83,13 +88,12 @@ def _outside_environment(target: object) -> str | None:
     return None if loaded.is_installed(path) or "__pycache__" in path else path
 
 
-def _caller() -> str:
-    """The nearest module outside the standard library."""
-    frame: Any = sys._getframe()
-    while frame:
-        name = str(frame.f_globals.get("__name__"))
+def _caller() -> FrameType:
+    """The nearest frame outside the standard library, or else the outermost."""
+    frame = sys._getframe()
+    while frame.f_back:
         file = frame.f_code.co_filename
-        if name != __name__ and not (file.startswith("<frozen") or loaded.is_standard(file)):
-            return name
+        if frame.f_globals is not globals() and not (file.startswith("<frozen") or loaded.is_standard(file)):
+            break
         frame = frame.f_back
-    return ""
+    return frame

@@ -40,6 +40,8 @@ class Read(NamedTuple):
     """Those of ``ignored`` that this very test read."""
     made: frozenset[str] = frozenset()
     """Untracked files that the run wrote before any read. Each is scratch, or a cache that a later run finds."""
+    cached: frozenset[str] = frozenset()
+    """The whole path of each such file that the project's code has made outside the project."""
 
 
 class Hashes:

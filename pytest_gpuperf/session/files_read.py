@@ -46,7 +46,9 @@ class FilesRead:
                 elif self._matters(name):
                     unowned[path] = name
         made = {name for path in reads.made.copy() for name in self._in_project(path)} - project.tracked
-        return Read(frozenset(files), frozenset(unowned.values()), made=frozenset(filter(self._matters, made))), unowned
+        read = Read(frozenset(files), frozenset(unowned.values()), made=frozenset(filter(self._matters, made)))
+        outside = (loaded.real(path) for path in reads.cached.copy() if not self._in_project(path))
+        return read._replace(cached=frozenset(outside)), unowned
 
     def _matters(self, name: str) -> bool:
         return Path(name).name not in VERSION_FILES and (self._project.root / name).is_file()

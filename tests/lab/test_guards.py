@@ -146,6 +146,43 @@ def test_race_caches_gives_each_side_its_own(repo, tmp_path, monkeypatch):
     repo.run("--gpuperf-race-caches=~/.cache").refused("names of environment variables")
 
 
+TUNED = """
+import json, os, torch
+from tests.scripted import work
+if {always} or not os.path.exists({path!r}):
+    with open({path!r}, "w") as file: json.dump({tuned}, file)
+ms = json.load(open({path!r})) * {more}
+def run(): return work(ms, jitter=0.01), torch.ones(int(ms * 1e5)).sum()
+"""
+
+
+@pytest.fixture
+def tuned(repo, tmp_path):
+    """Commits a kernel that keeps its speed in a file outside the project, and returns what changes it."""
+
+    def write(tuned=1, more=1, always=False):
+        repo.write("kernel.py", TUNED.format(path=str(tmp_path / "tuned.json"), tuned=tuned, more=more, always=always))
+        return repo
+
+    write().commit()
+    return write
+
+
+@pytest.mark.parametrize("mode", ["run", "count"])
+def test_an_old_side_that_reads_the_new_codes_cache_clears_nothing(tuned, mode):
+    outcome = getattr(tuned(tuned=1.15), mode)("--gpuperf-against=HEAD")
+    assert outcome.says("tuned.json, which this run wrote").only["verdict"] == "inconclusive"
+
+
+def test_it_still_shows_a_slowdown_in_the_code(tuned):
+    assert judged(tuned(more=1.15).run("--gpuperf-against=HEAD").only) == LOST
+
+
+def test_a_file_that_each_side_writes_anew_is_its_own(tuned):
+    tuned(always=True).commit()
+    assert tuned(always=True, more=1.0).run("--gpuperf-against=HEAD").only["verdict"] == "unchanged"
+
+
 def test_an_absolute_path_into_the_live_tree(repo):
     repo.write("real.py", kernel())
     repo.write("kernel.py", f"import runpy\nrun = runpy.run_path({str(repo.path / 'real.py')!r})['run']\n")
